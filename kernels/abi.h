@@ -1,0 +1,97 @@
+// The structures that the host and the kernel share. They mirror src/ping/plan.rs,
+// src/ping/trace.rs and src/gpu/job.rs, where each field is described; tests/layout.rs
+// holds the two sides together.
+#pragma once
+
+#include "shim.h"
+
+enum Role : u32 { INITIATOR, RESPONDER };
+enum End : u32 { DONE, NO_MEETING, LIMIT, TIMEOUT, PEER_LEFT, FAULT };
+enum Signal : u64 { ARMED = 1, LEFT = 2 };
+
+// The landing buffer holds the peer's signal word, then its message.
+constexpr u64 MESSAGE_OFFSET = 64;
+constexpr u32 MAX_LANES = 256;
+
+struct Plan {
+  u64 first_seq;
+  u64 pace_ns;
+  u64 deadline_ns;
+  u64 timeout_ns;
+  u64 meet_ns;
+  u64 limit_ns;
+  u64 jump_ns;
+  Role role;
+  u32 count;
+  u32 size;
+  u32 mtu;
+  u32 inlined;
+  u32 built;
+};
+
+struct Buffers {
+  u64 landing;
+  u64 source;
+  u64 source_iova;
+  u64 slot_stride;
+  u64 remote;
+  u32 lkey;
+  u32 rkey;
+};
+
+struct Queue {
+  u64 sq;
+  u64 sq_record;
+  u64 doorbell;
+  u64 cq;
+  u64 cq_record;
+  u32 sq_blocks;
+  u32 cq_entries;
+  u32 cqe_size;
+  u32 qpn;
+  u32 record_first;
+};
+
+struct Progress {
+  u32 produced;
+  u32 oldest;
+  u32 rung;
+  u32 completed;
+  u32 failed;
+  u32 syndrome;
+  u32 vendor_syndrome;
+};
+
+struct Record {
+  u64 elapsed_ns;
+  u64 cycles;
+  u64 jump_ns;
+  u64 jump_at_ns;
+  u64 overrun;
+};
+
+struct Summary {
+  u64 meeting_ns;
+  u64 elapsed_ns;
+  u64 cycles;
+  u64 clock_step_ns;
+  u32 end;
+  u32 pings;
+  u32 open;
+  u32 unacknowledged;
+  u32 overslept;
+};
+
+struct Job {
+  Plan plan;
+  Buffers buffers;
+  Queue queue;
+  Progress progress;
+  Summary summary;
+  u64 records;
+  u32 finished;
+};
+
+struct Lanes {
+  u64 jobs[MAX_LANES];
+};

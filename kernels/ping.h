@@ -1,0 +1,203 @@
+// One end of one burst. src/engine/cpu/burst.rs is the same loop for the cpu engine.
+// Every wait ends at the latest at `limit`.
+#pragma once
+
+#include "message.h"
+
+struct Burst {
+  const Plan plan;
+  const Buffers buffers;
+  const Queue queue;
+  Progress progress;
+  Record* const records;
+  const Idle idle;
+  const u32 pieces;
+  const u64 started;
+  const u64 limit;
+  Summary summary;
+  u64 last;  // when this thread last looked at its clock
+
+  RP_METHOD Burst(const Job& job, u64 now, Idle on_idle)
+      : plan(job.plan), buffers(job.buffers), queue(job.queue), progress(job.progress),
+        records((Record*)job.records), idle(on_idle), pieces(piece_count(plan)), started(now),
+        limit(now + plan.limit_ns), summary(), last(now) {}
+
+  // A long gap between two looks at the clock means that this thread was not running.
+  RP_METHOD bool look(u64 now, u64 since, Record& record) {
+    const bool jumped = now - last > plan.jump_ns;
+    if (jumped) {
+      if (record.jump_ns == 0) record.jump_at_ns = last > since ? last - since : 0;
+      record.jump_ns += now - last;
+    }
+    last = now;
+    return jumped;
+  }
+
+  RP_METHOD End expiry(u64 until) const { return until < limit ? TIMEOUT : LIMIT; }
+
+  // Polls until every piece of message `seq` is here. The clock is read after the load
+  // that decides, and a wait expires only after one more poll than it was due.
+  RP_METHOD End await_message(u64 seq, u64 since, u64 until, Record& record, u64& cycles) {
+    const u64 message = buffers.landing + MESSAGE_OFFSET;
+    const u64 left = signal_word(plan, LEFT);
+    bool peer_left = false;
+    for (u32 piece = 0;; ++piece) {
+      const Tag tag = tag_of(plan, piece);
+      const u64 wanted = low_bytes(seq, tag.width);
+      for (;;) {
+        const u64 signal = load64(buffers.landing);
+        if (read_tag(message, tag) == wanted) break;
+        const bool overdue = last >= until;
+        // A responder that was away before the request came has delayed nothing.
+        if (!look(now_ns(), since, record) && plan.role == RESPONDER && piece == 0) record.jump_ns = 0;
+        if (last - since > plan.deadline_ns) reap(queue, progress);
+        if (progress.failed) return FAULT;
+        if (peer_left) return PEER_LEFT;
+        if (overdue) return expiry(until);
+        peer_left = signal == left;
+        idle();
+      }
+      if (piece + 1 == pieces) {
+        cycles = now_cycles();
+        look(now_ns(), since, record);
+        return DONE;
+      }
+      if (piece % 8 == 7) look(now_ns(), since, record);
+    }
+  }
+
+  // Waits until at most one request is in flight, which frees the other payload slot.
+  RP_METHOD End make_room() {
+    const u64 until = smaller(limit, last + plan.timeout_ns);
+    while (outstanding(progress) > 1 && !progress.failed) {
+      if (reap_one(queue, progress)) continue;
+      if (now_ns() >= until) return expiry(until);
+      idle();
+    }
+    return progress.failed ? FAULT : DONE;
+  }
+
+  RP_METHOD End await_responder() {
+    for (;;) {
+      const u64 signal = load64(buffers.landing);
+      const bool overdue = last - started >= plan.meet_ns;
+      last = now_ns();
+      if (signal == signal_word(plan, ARMED)) return DONE;
+      if (signal == signal_word(plan, LEFT)) return PEER_LEFT;
+      if (overdue) return NO_MEETING;
+      idle();
+    }
+  }
+
+  // Moves `due` past the slots that had begun by `time`, and returns how many they were.
+  RP_METHOD u32 skip_slots(u32& slot, u64& due, u64 time) const {
+    const u32 first = slot;
+    for (; plan.pace_ns != 0 && slot < plan.count && due < time; ++slot) due += plan.pace_ns;
+    return slot - first;
+  }
+
+  RP_METHOD End initiate() {
+    const End meeting = await_responder();
+    summary.meeting_ns = last - started;
+    if (meeting != DONE) return meeting;
+
+    // A ping is begun only with time to judge it against the deadline.
+    const u64 last_start = limit - smaller(plan.deadline_ns, plan.limit_ns / 8);
+    u64 due = 0;
+    for (u32 slot = 0; slot < plan.count;) {
+      const u64 seq = plan.first_seq + summary.pings;
+      if (const End end = make_room()) return end;
+      u32 blocks = plan.built ? 0 : stage_message(queue, progress.produced, plan, buffers, seq);
+      if (due >= last_start) return LIMIT;
+      while ((last = now_ns()) < due) idle();
+      if (slot == 0) due = last;
+      summary.overslept += skip_slots(slot, due, last - plan.pace_ns);
+      if (slot == plan.count) break;
+      if (last >= last_start) return LIMIT;
+
+      Record record{};
+      const u64 posted = last = now_ns();
+      const u64 posted_cycles = now_cycles();
+      if (plan.built) blocks = stage_message(queue, progress.produced, plan, buffers, seq);
+      ring(queue, progress, blocks);
+      u64 cycles = posted_cycles;
+      const End end = await_message(seq, posted, smaller(limit, posted + plan.timeout_ns), record, cycles);
+      record.elapsed_ns = last - posted;
+      record.cycles = cycles - posted_cycles;
+
+      ++slot;
+      due += plan.pace_ns;
+      if (end == DONE) record.overrun = skip_slots(slot, due, last);
+      records[summary.pings++] = record;
+      summary.open = end != DONE;
+      if (end != DONE) return end;
+    }
+    return DONE;
+  }
+
+  RP_METHOD End respond() {
+    post_word(queue, progress, buffers, signal_word(plan, ARMED));
+    u64 until = smaller(limit, started + plan.meet_ns);
+    while (summary.pings < plan.count) {
+      const u64 seq = plan.first_seq + summary.pings;
+      if (const End end = make_room()) return end;
+      u32 blocks = plan.built ? 0 : stage_message(queue, progress.produced, plan, buffers, seq);
+
+      Record record{};
+      u64 cycles;
+      const u64 since = last;
+      const End end = await_message(seq, since, until, record, cycles);
+      if (summary.pings == 0) summary.meeting_ns = last - started;
+      if (end != DONE) return summary.pings == 0 && end == TIMEOUT ? NO_MEETING : end;
+      if (plan.built) blocks = stage_message(queue, progress.produced, plan, buffers, seq);
+      ring(queue, progress, blocks);
+      look(now_ns(), since, record);
+      records[summary.pings++] = record;
+      if (last >= limit && summary.pings < plan.count) return LIMIT;
+      until = smaller(limit, last + plan.pace_ns + plan.timeout_ns);
+    }
+    return DONE;
+  }
+
+  // Tells a peer that still expects messages that none will come.
+  RP_METHOD void leave(End end) {
+    if (summary.pings == plan.count && !summary.open) return;
+    reap(queue, progress);
+    summary.unacknowledged = outstanding(progress) != 0;
+    if (end != PEER_LEFT && !summary.open && !progress.failed) {
+      post_word(queue, progress, buffers, signal_word(plan, LEFT));
+    }
+  }
+};
+
+// The size of one step of now_ns, or zero if it is finer than this loop.
+RP_INLINE u64 clock_step() {
+  const u64 before = now_ns();
+  for (u32 i = 0; i < 256; ++i) {
+    if (const u64 step = now_ns() - before) return step;
+  }
+  return 0;
+}
+
+RP_INLINE void run_job(Job& job, Idle idle) {
+  const u64 started_cycles = now_cycles();
+  Burst burst(job, now_ns(), idle);
+  // A short tag could match by chance what an earlier burst left behind.
+  const Tag last_tag = tag_of(burst.plan, burst.pieces - 1);
+  if (last_tag.width < 8) {
+    write_tag(burst.buffers.landing + MESSAGE_OFFSET, last_tag, burst.plan.first_seq - 1);
+    fence();
+  }
+
+  const End end = burst.plan.role == INITIATOR ? burst.initiate() : burst.respond();
+  burst.leave(end);
+
+  burst.summary.end = end;
+  burst.summary.cycles = now_cycles() - started_cycles;
+  burst.summary.elapsed_ns = now_ns() - burst.started;
+  burst.summary.clock_step_ns = clock_step();
+  job.progress = burst.progress;
+  job.summary = burst.summary;
+  fence();
+  store32((u64)&job.finished, 1);
+}

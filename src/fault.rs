@@ -1,0 +1,79 @@
+//! What can go wrong with a pair, as `rdmapulse_errors_total` names it.
+
+use serde::{Deserialize, Serialize};
+use strum::{EnumIter, IntoStaticStr};
+
+/// The `kind` label of `rdmapulse_errors_total`.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumIter, IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ErrorKind {
+    /// The peer's control port could not be reached.
+    Connect,
+    /// The peer has another key or protocol, or refused the probe.
+    Handshake,
+    /// An established control connection closed or fell silent.
+    Control,
+    /// A port is down or unusable, or a verbs call failed.
+    Device,
+    /// A CUDA call failed, or the GPU may not be used.
+    Cuda,
+    /// A request neither completed nor failed in the time that its retries can take.
+    Stalled,
+    /// Completion: local length error.
+    LocalLength,
+    /// Completion: the NIC rejected the request or cannot send it.
+    LocalQpOperation,
+    /// Completion: the NIC could not read the payload.
+    LocalProtection,
+    /// Completion: local access error.
+    LocalAccess,
+    /// Completion: flushed, because the queue pair had already failed.
+    Flushed,
+    /// Completion: memory window bind error.
+    MemoryWindowBind,
+    /// Completion: an unexpected response.
+    BadResponse,
+    /// Completion: the peer's NIC found the request invalid.
+    RemoteInvalidRequest,
+    /// Completion: wrong key or range at the peer.
+    RemoteAccess,
+    /// Completion: the peer's NIC could not carry the request out.
+    RemoteOperation,
+    /// Completion: no acknowledgement after every retry.
+    RetryExceeded,
+    /// Completion: the receiver was never ready.
+    RnrRetryExceeded,
+    /// Completion: the peer aborted.
+    RemoteAbort,
+    /// Any other completion status, or a kind that only a newer peer knows.
+    #[serde(other)]
+    Other,
+}
+
+/// An error with its kind, and a message that gives the cause and, where known, the fix.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    /// How it is counted.
+    pub kind: ErrorKind,
+    /// What an operator reads.
+    pub message: String,
+}
+
+impl ErrorKind {
+    /// A fault of this kind.
+    pub fn because(self, message: impl Into<String>) -> Fault {
+        Fault { kind: self, message: message.into() }
+    }
+}
+
+/// The result of anything that touches a device or a peer.
+pub type Result<T> = std::result::Result<T, Fault>;
+
+/// Locks a mutex, poisoned or not: one panicked thread must not take /metrics down with it.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,79 @@
+//! Notices when a thread that carries requests along was not running.
+
+use std::time::Duration;
+
+use crate::clock::nanos;
+use crate::ping::trace::Stall;
+
+/// More stalls than this in one burst are not kept, so that recording one never allocates.
+const CAPACITY: usize = 256;
+
+/// A stepping thread's account of its own absences.
+pub struct StallLog {
+    threshold_ns: u64,
+    last_step_ns: u64,
+    gaps_ns: [u64; 2],
+    requests: u32,
+    stalls: Vec<Stall>,
+}
+
+impl StallLog {
+    /// Absences up to `threshold` are normal.
+    pub fn new(threshold: Duration) -> Self {
+        Self { threshold_ns: nanos(threshold), last_step_ns: 0, gaps_ns: [0; 2], requests: 0, stalls: Vec::with_capacity(CAPACITY) }
+    }
+
+    /// A step begins.
+    #[inline]
+    pub fn step(&mut self, now_ns: u64) {
+        self.gaps_ns = [now_ns.saturating_sub(self.last_step_ns), 0];
+        self.last_step_ns = now_ns;
+    }
+
+    /// This step found a request and passed it on, finishing at `now_ns`. It may have lain
+    /// there for as long as the thread was away, before this step or within it.
+    pub fn carried(&mut self, now_ns: u64) {
+        self.gaps_ns[1] = now_ns.saturating_sub(self.last_step_ns);
+        self.last_step_ns = now_ns;
+        let away = self.gaps_ns.iter().filter(|&&gap| gap > self.threshold_ns).sum();
+        let request = self.number();
+        self.held(request, away);
+    }
+
+    /// The number of a new request.
+    pub fn number(&mut self) -> u32 {
+        self.requests += 1;
+        self.requests - 1
+    }
+
+    /// Notes that `request` waited for this thread, if that was long enough to matter.
+    pub fn held(&mut self, request: u32, ns: u64) {
+        if ns > self.threshold_ns && self.stalls.len() < CAPACITY {
+            self.stalls.push(Stall { request, ns });
+        }
+    }
+
+    /// Moves the stalls out, and numbers requests from 0 again.
+    pub fn take(&mut self, into: &mut Vec<Stall>) {
+        into.append(&mut self.stalls);
+        self.requests = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_absence_next_to_a_request_counts() {
+        let mut log = StallLog::new(Duration::from_nanos(100));
+        log.step(5000);
+        log.step(5010);
+        log.carried(5020);
+        log.step(9020);
+        log.carried(9030);
+        let mut stalls = Vec::new();
+        log.take(&mut stalls);
+        assert_eq!(stalls, [Stall { request: 1, ns: 4000 }]);
+    }
+}

@@ -1,0 +1,87 @@
+//! A real port, through libibverbs: InfiniBand, RoCE or Soft-RoCE.
+
+mod context;
+mod errors;
+mod queue_pair;
+mod resources;
+#[doc(hidden)]
+pub mod sys;
+
+use std::sync::{Arc, Mutex, Weak};
+
+use context::Context;
+
+use super::port::{Fabric, PortInfo, PortName};
+use super::{Nic, Poster, QueuePair};
+use crate::fault::{ErrorKind, Result, lock};
+use crate::host::Host;
+
+/// Fails if libibverbs is not installed.
+pub fn check_library() -> Result<()> {
+    sys::Verbs::get().map(drop)
+}
+
+/// One port. It holds the device open only while it has queue pairs, so that the device
+/// can be removed and its driver unloaded.
+pub struct Verbs {
+    host: Host,
+    name: PortName,
+    gid_index: Option<u8>,
+    /// One for each [`Poster`]. libmlx5 shares doorbell registers under a lock that a
+    /// GPU cannot take, so the kernel's queue pairs stay apart from the driver's.
+    contexts: Mutex<[Weak<Context>; 2]>,
+}
+
+impl Verbs {
+    /// The port `name`, limited to one GID if `gid_index` is given.
+    pub fn new(host: Host, name: PortName, gid_index: Option<u8>) -> Self {
+        Self { host, name, gid_index, contexts: Mutex::default() }
+    }
+
+    fn context(&self, poster: Poster) -> Result<Arc<Context>> {
+        let slot = &mut lock(&self.contexts)[poster as usize];
+        if let Some(context) = slot.upgrade() {
+            return Ok(context);
+        }
+        let context = Arc::new(Context::open(&self.name.device)?);
+        *slot = Arc::downgrade(&context);
+        Ok(context)
+    }
+}
+
+impl Nic for Verbs {
+    fn describe(&self) -> Result<PortInfo> {
+        let unusable = |why: String| ErrorKind::Device.because(format!("{}: {why}", self.name));
+        let device = self.host.rdma_device(&self.name.device);
+        let port = device.usable_port(self.name.port).map_err(unusable)?;
+        let gids = port.allowed_gids(self.gid_index).map_err(unusable)?;
+
+        let attributes = self.context(Poster::Driver)?.query_port(self.name.port)?;
+        if attributes.state != sys::IBV_PORT_ACTIVE {
+            return Err(unusable("the port has just gone down".into()));
+        }
+        let fabric = match attributes.link_layer {
+            sys::IBV_LINK_LAYER_ETHERNET if device.software => Fabric::SoftRoce,
+            sys::IBV_LINK_LAYER_ETHERNET => Fabric::Roce,
+            _ => Fabric::Infiniband,
+        };
+        Ok(PortInfo {
+            name: self.name.clone(),
+            fabric,
+            mtu: 128 << attributes.active_mtu.min(5),
+            lid: attributes.lid,
+            needs_grh: attributes.flags & sys::IBV_QPF_GRH_REQUIRED != 0,
+            gids,
+            // RoCE has the default partition alone, and some drivers do not list it.
+            pkeys: if port.pkeys.is_empty() { vec![0xffff] } else { port.pkeys.clone() },
+        })
+    }
+
+    fn open(&self, poster: Poster, inline: u32) -> Result<Box<dyn QueuePair>> {
+        let context = self.context(poster)?;
+        if poster == Poster::Kernel {
+            context.require_mlx5()?;
+        }
+        Ok(Box::new(queue_pair::VerbsQp::new(context, self.name.port, inline)?))
+    }
+}

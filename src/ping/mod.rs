@@ -1,0 +1,6 @@
+//! One burst as data: what both ping loops are told, what they return, and what it means.
+
+pub mod message;
+pub mod outcome;
+pub mod plan;
+pub mod trace;

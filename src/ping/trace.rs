@@ -1,0 +1,171 @@
+//! What one end saw of a burst, before anything is concluded from it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fault::Fault;
+
+/// Why a ping loop stopped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::FromRepr)]
+#[serde(rename_all = "snake_case")]
+#[repr(u32)]
+pub enum End {
+    /// It went through the whole burst.
+    Done,
+    /// The other end did not start in time, or this one did not run at all.
+    #[default]
+    NoMeeting,
+    /// It reached the launch limit.
+    Limit,
+    /// It waited out the timeout.
+    Timeout,
+    /// The other end said that it had left.
+    PeerLeft,
+    /// A request failed.
+    Fault,
+}
+
+/// One ping at one end. Laid out as in `kernels/abi.h`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Record {
+    /// The round trip, or for an open ping how long the initiator waited.
+    pub elapsed_ns: u64,
+    /// The same span in GPU cycles, or 0.
+    pub cycles: u64,
+    /// For how long this end was not running.
+    pub jump_ns: u64,
+    /// When, after the post, it first stopped running.
+    pub jump_at_ns: u64,
+    /// Slots of the timetable that began before the reply came.
+    pub overrun: u64,
+}
+
+/// One burst at one end. Laid out as in `kernels/abi.h`.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Summary {
+    /// How long it waited for the other end.
+    pub meeting_ns: u64,
+    /// How long it ran.
+    pub elapsed_ns: u64,
+    /// The same span in GPU cycles, or 0.
+    pub cycles: u64,
+    /// The resolution of the nanosecond figures, or 0 if it is too fine to matter.
+    pub clock_step_ns: u64,
+    /// An [`End`].
+    pub end: u32,
+    /// Pings sent by an initiator, or answered by a responder.
+    pub pings: u32,
+    /// Whether the last ping sent had no reply when the loop stopped.
+    pub open: u32,
+    /// Whether a request had no completion when the loop stopped early.
+    pub unacknowledged: u32,
+    /// Slots of the timetable that passed while the initiator was not running.
+    pub overslept: u32,
+}
+
+impl Summary {
+    /// Why the loop stopped.
+    pub fn end(&self) -> End {
+        End::from_repr(self.end).unwrap_or(End::Fault)
+    }
+
+    /// A ping's time, refined by the cycle counter at the rate that it had in this burst.
+    /// A kernel moved to another multiprocessor reads another counter, so the refined
+    /// figure stands only within one step of the coarse one.
+    pub fn time_of(&self, record: &Record) -> u64 {
+        if self.cycles == 0 {
+            return record.elapsed_ns;
+        }
+        let fine = (record.cycles as f64 * self.elapsed_ns as f64 / self.cycles as f64).round() as u64;
+        if fine.abs_diff(record.elapsed_ns) <= self.clock_step_ns { fine } else { record.elapsed_ns }
+    }
+}
+
+/// A time for which a proxy or the emulated NIC held up a request because it was not running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stall {
+    /// Which request of the burst, from 0. A responder's first is its signal.
+    pub request: u32,
+    /// For how long.
+    pub ns: u64,
+}
+
+/// What became of one end's requests after its loop stopped.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivery {
+    /// Some request was still in flight when the timeout passed.
+    pub slow: bool,
+    /// Why the queue pair must be replaced, if it must.
+    pub fault: Option<Fault>,
+}
+
+/// All that one end knows of a burst.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// The loop's own account.
+    pub summary: Summary,
+    /// One for each of `summary.pings`.
+    pub records: Vec<Record>,
+    /// What held requests up on their way out.
+    pub stalls: Vec<Stall>,
+    /// How the requests ended.
+    pub delivery: Delivery,
+    /// From the scheduled start until the loop ran.
+    pub launch_wait: Duration,
+}
+
+/// What the responder tells the initiator after a burst.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// Why it stopped.
+    pub end: End,
+    /// Pings answered.
+    pub answered: u32,
+    /// For how long it saw no acknowledgement of its signal, if it left without one.
+    pub unacknowledged_ns: u64,
+    /// Pings that it held up by not running, and for how many nanoseconds.
+    pub jumps: Vec<(u32, u64)>,
+    /// How its requests ended.
+    pub delivery: Delivery,
+}
+
+/// Keeps a report within one control message. Pings past it read as late, never as better.
+const MAX_JUMPS: usize = 2000;
+
+impl From<Trace> for Report {
+    fn from(trace: Trace) -> Self {
+        let own = (0..).zip(&trace.records).filter(|(_, record)| record.jump_ns > 0);
+        let stalls = trace.stalls.iter().filter_map(|stall| Some((stall.request.checked_sub(1)?, stall.ns)));
+        let summary = trace.summary;
+        let unheard = summary.pings == 0 && summary.unacknowledged != 0 && trace.stalls.is_empty();
+        Self {
+            end: summary.end(),
+            answered: summary.pings,
+            unacknowledged_ns: if unheard { summary.meeting_ns } else { 0 },
+            jumps: own.map(|(ping, record)| (ping, record.jump_ns)).chain(stalls).take(MAX_JUMPS).collect(),
+            delivery: trace.delivery,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cycles_refine_a_coarse_clock_at_the_rate_of_this_burst() {
+        let summary = Summary { elapsed_ns: 1_000_000, cycles: 1_500_000, clock_step_ns: 1024, ..Summary::default() };
+        let record = |cycles| Record { elapsed_ns: 15_360, cycles, ..Record::default() };
+        assert_eq!(summary.time_of(&record(22_500)), 15_000);
+        assert_eq!(summary.time_of(&record(u64::MAX - 5)), 15_360, "another multiprocessor's counter");
+    }
+
+    #[test]
+    fn a_responders_stalls_are_numbered_by_ping_not_by_request() {
+        let stalls = vec![Stall { request: 0, ns: 5 }, Stall { request: 3, ns: 7 }];
+        assert_eq!(Report::from(Trace { stalls, ..Trace::default() }).jumps, [(2, 7)]);
+    }
+}
