@@ -52,9 +52,7 @@ impl Pinned {
         let _ = set_current_timer_slack(NonZeroU64::new(1));
         let before = sched_getaffinity(None).ok().filter(|allowed| {
             let mut wanted = CpuSet::new();
-            cpus.iter()
-                .filter(|&&cpu| cpu < CpuSet::MAX_CPU && allowed.is_set(cpu))
-                .for_each(|&cpu| wanted.set(cpu));
+            cpus.iter().filter(|&&cpu| cpu < CpuSet::MAX_CPU && allowed.is_set(cpu)).for_each(|&cpu| wanted.set(cpu));
             wanted.count() > 0 && sched_setaffinity(None, &wanted).is_ok()
         });
         std::thread::sleep(start.saturating_duration_since(Instant::now()));

@@ -31,7 +31,8 @@ impl Ringer {
             rung: 0,
             stalls: StallLog::new(jump_threshold),
         };
-        let seen = Queues { doorbell: words.slice(0, 8), sq_record: words.slice(64, 8), doorbell_is_io: false, ..queues };
+        let seen =
+            Queues { doorbell: words.slice(0, 8), sq_record: words.slice(64, 8), doorbell_is_io: false, ..queues };
         Ok((ringer, seen))
     }
 

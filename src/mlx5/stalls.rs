@@ -20,7 +20,13 @@ pub struct StallLog {
 impl StallLog {
     /// Absences up to `threshold` are normal.
     pub fn new(threshold: Duration) -> Self {
-        Self { threshold_ns: nanos(threshold), last_step_ns: 0, gaps_ns: [0; 2], requests: 0, stalls: Vec::with_capacity(CAPACITY) }
+        Self {
+            threshold_ns: nanos(threshold),
+            last_step_ns: 0,
+            gaps_ns: [0; 2],
+            requests: 0,
+            stalls: Vec::with_capacity(CAPACITY),
+        }
     }
 
     /// A step begins.

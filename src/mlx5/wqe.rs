@@ -29,7 +29,8 @@ pub fn decode(wqe: &[u8], index: u16, qpn: u32) -> Option<Write<'_>> {
     } else {
         (Payload::Registered { len: length, lkey: word(36)?, iova: long(40)? }, 48)
     };
-    let control = [u32::from(index) << 8 | u32::from(OP_WRITE), qpn << 8 | end.div_ceil(UNIT_BYTES) as u32, ASK_FOR_CQE, 0];
+    let control =
+        [u32::from(index) << 8 | u32::from(OP_WRITE), qpn << 8 | end.div_ceil(UNIT_BYTES) as u32, ASK_FOR_CQE, 0];
     let sound = [word(0)?, word(4)?, word(8)?, word(12)?] == control && word(28)? == 0 && length & !INLINE_FLAG != 0;
     sound.then_some(Write { remote: long(16)?, rkey: word(24)?, payload })
 }

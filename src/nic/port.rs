@@ -193,7 +193,9 @@ const FULL_MEMBER: u16 = 0x8000;
 fn agree_on_partition(a: &[u16], b: &[u16], wanted: Option<u16>) -> std::result::Result<[u16; 2], String> {
     let find = |table: &[u16], key: u16| {
         let entries = (0_u16..=u16::MAX).zip(table.iter().copied());
-        entries.filter(|entry| entry.1 | FULL_MEMBER == key | FULL_MEMBER).max_by_key(|entry| (entry.1, Reverse(entry.0)))
+        entries
+            .filter(|entry| entry.1 | FULL_MEMBER == key | FULL_MEMBER)
+            .max_by_key(|entry| (entry.1, Reverse(entry.0)))
     };
     let usable = |key: u16| {
         let (ours, theirs) = find(a, key).zip(find(b, key))?;
@@ -203,9 +205,10 @@ fn agree_on_partition(a: &[u16], b: &[u16], wanted: Option<u16>) -> std::result:
         Some(key) => usable(key).ok_or_else(|| {
             format!("partition {key:#06x} is not in both P_Key tables with a full member; check rdma.pkey")
         }),
-        None => a.iter().find_map(|&key| usable(key)).ok_or_else(|| {
-            "they share no partition with a full member; check the subnet manager's partitions".into()
-        }),
+        None => a
+            .iter()
+            .find_map(|&key| usable(key))
+            .ok_or_else(|| "they share no partition with a full member; check the subnet manager's partitions".into()),
     }
 }
 

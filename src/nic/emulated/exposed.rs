@@ -35,7 +35,8 @@ impl Card {
     }
 
     pub(super) fn expose(&self, landing: &Span, rkey: u32) -> Result<()> {
-        let file = landing.file().ok_or_else(|| ErrorKind::Device.because("the emulated NIC did not allocate this buffer"))?;
+        let file =
+            landing.file().ok_or_else(|| ErrorKind::Device.because("the emulated NIC did not allocate this buffer"))?;
         self.0.u64(IOVA).store(landing.address(), Relaxed);
         self.0.u64(FILE).store(file.as_raw_fd() as u64, Relaxed);
         self.0.u64(RKEY).store(rkey.into(), Release);
@@ -43,7 +44,11 @@ impl Card {
     }
 
     pub(super) fn locator(&self) -> Option<Locator> {
-        Some(Locator { pid: std::process::id(), file: self.0.file()?.as_raw_fd(), token: self.0.u64(TOKEN).load(Relaxed) })
+        Some(Locator {
+            pid: std::process::id(),
+            file: self.0.file()?.as_raw_fd(),
+            token: self.0.u64(TOKEN).load(Relaxed),
+        })
     }
 }
 
@@ -64,7 +69,8 @@ impl Target {
     pub(super) fn open(locator: Option<Locator>) -> Result<Self> {
         let open = || {
             let Locator { pid, file, token } = locator?;
-            let card = map(pid, file).filter(|card| card.size() == CARD_BYTES && card.u64(TOKEN).load(Acquire) == token)?;
+            let card =
+                map(pid, file).filter(|card| card.size() == CARD_BYTES && card.u64(TOKEN).load(Acquire) == token)?;
             let landing = map(pid, card.u64(FILE).load(Acquire) as i32)?;
             Some(Self { token, card, landing })
         };

@@ -121,7 +121,8 @@ impl EmulatedQp {
 
         request.placed += 1;
         let finished = request.placed == pieces;
-        let pause_ns = if finished { request.back_ns } else { request.reorder_ns.filter(|_| request.placed == 1).unwrap_or(0) };
+        let pause_ns =
+            if finished { request.back_ns } else { request.reorder_ns.filter(|_| request.placed == 1).unwrap_or(0) };
         request.due_ns = now + pause_ns;
         self.delivered += usize::from(finished);
     }

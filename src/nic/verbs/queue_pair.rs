@@ -26,8 +26,8 @@ impl VerbsQp {
     pub(super) fn new(context: Arc<Context>, port: u8, inline: u32) -> Result<Self> {
         // SAFETY: the context is open, and its table of calls never changes.
         let calls = unsafe { (*context.raw).post_send.zip((*context.raw).poll_cq) };
-        let (post_send, poll_cq) =
-            calls.ok_or_else(|| ErrorKind::Device.because(format!("{} has no data path in user space", context.device)))?;
+        let (post_send, poll_cq) = calls
+            .ok_or_else(|| ErrorKind::Device.because(format!("{} has no data path in user space", context.device)))?;
         let resources = Arc::new(Resources::new(context, inline)?);
         Ok(Self { resources, port, psn: fastrand::u32(..1 << 24), post_send, poll_cq })
     }
@@ -107,9 +107,10 @@ impl QueuePair for VerbsQp {
     #[inline]
     fn post(&mut self, write: &Write<'_>) -> Result<()> {
         let (mut piece, inline) = match write.payload {
-            Payload::Inline(bytes) => {
-                (sys::ibv_sge { addr: bytes.as_ptr() as u64, length: bytes.len() as u32, lkey: 0 }, sys::IBV_SEND_INLINE)
-            }
+            Payload::Inline(bytes) => (
+                sys::ibv_sge { addr: bytes.as_ptr() as u64, length: bytes.len() as u32, lkey: 0 },
+                sys::IBV_SEND_INLINE,
+            ),
             Payload::Registered { iova, len, lkey } => (sys::ibv_sge { addr: iova, length: len, lkey }, 0),
         };
         let mut request = sys::ibv_send_wr {

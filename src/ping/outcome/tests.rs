@@ -57,9 +57,12 @@ fn the_responder_and_a_proxy_are_witnesses_too() {
 
 #[test]
 fn one_lost_packet_is_one_timeout_and_ends_the_burst() {
-    for (lost_request, end, waited) in
-        [(true, End::Timeout, 10_000), (false, End::Timeout, 10_000), (true, End::Limit, 1500), (false, End::PeerLeft, 900)]
-    {
+    for (lost_request, end, waited) in [
+        (true, End::Timeout, 10_000),
+        (false, End::Timeout, 10_000),
+        (true, End::Limit, 1500),
+        (false, End::PeerLeft, 900),
+    ] {
         let mut own = trace(&[10, 10, waited], end);
         let mut peer = report(if lost_request { 2 } else { 3 }, End::Limit);
         own.delivery.slow = lost_request;

@@ -1,0 +1,195 @@
+//! What the kernel is handed for one lane, and the kernel's own source built for the CPU.
+//! Laid out as in `kernels/abi.h`.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::Acquire;
+
+use crate::fault::Result;
+use crate::memory::{Plain, Span};
+use crate::mlx5::Queues;
+use crate::nic::status::Failure;
+use crate::ping::plan::{Buffers, Plan};
+use crate::ping::trace::{Record, Summary};
+
+/// The most lanes in one launch.
+pub const MAX_LANES: usize = 256;
+
+/// [`Queues`] by address.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+#[allow(missing_docs, reason = "described in Queues")]
+pub struct Queue {
+    pub sq: u64,
+    pub sq_record: u64,
+    pub doorbell: u64,
+    pub cq: u64,
+    pub cq_record: u64,
+    pub sq_blocks: u32,
+    pub cq_entries: u32,
+    pub cqe_size: u32,
+    pub qpn: u32,
+    /// Whether the record is written before the only strike, as libmlx5 does it.
+    pub record_first: u32,
+}
+
+impl Queue {
+    /// `locate` gives the address by which the poster reaches a span, told whether it is I/O memory.
+    pub fn of(queues: &Queues, record_first: bool, mut locate: impl FnMut(&Span, bool) -> Result<u64>) -> Result<Self> {
+        queues.check()?;
+        Ok(Self {
+            sq: locate(&queues.sq, false)?,
+            sq_record: locate(&queues.sq_record, false)?,
+            doorbell: locate(&queues.doorbell, queues.doorbell_is_io)?,
+            cq: locate(&queues.cq, false)?,
+            cq_record: locate(&queues.cq_record, false)?,
+            sq_blocks: queues.sq_blocks() as u32,
+            cq_entries: queues.cq_entries() as u32,
+            cqe_size: queues.cqe_size as u32,
+            qpn: queues.qpn,
+            record_first: record_first.into(),
+        })
+    }
+}
+
+/// How far a queue has got. It is carried from burst to burst, and every count wraps.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Progress {
+    /// Blocks handed to the NIC.
+    pub produced: u32,
+    /// No WQE before this block is still in flight.
+    pub oldest: u32,
+    /// Requests handed to the NIC.
+    pub rung: u32,
+    /// Completions consumed.
+    pub completed: u32,
+    /// Whether one of them was an error.
+    pub failed: u32,
+    /// The first error's syndrome.
+    pub syndrome: u32,
+    /// And its vendor syndrome.
+    pub vendor_syndrome: u32,
+}
+
+impl Progress {
+    /// Whether every request has completed, or else the first failure.
+    pub fn drained(&self) -> std::result::Result<bool, Failure> {
+        match self.failed {
+            0 => Ok(self.rung == self.completed),
+            _ => Err(Failure::from_syndrome(self.syndrome as u8, self.vendor_syndrome)),
+        }
+    }
+}
+
+/// One end of one burst.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+#[allow(missing_docs, reason = "described in their types")]
+pub struct Job {
+    pub plan: Plan,
+    pub buffers: Buffers,
+    pub queue: Queue,
+    pub progress: Progress,
+    pub summary: Summary,
+    /// The address of room for `plan.count` records.
+    pub records: u64,
+    /// Set last, once everything else is visible.
+    pub finished: u32,
+}
+
+// SAFETY: integers alone.
+unsafe impl Plain for Job {}
+// SAFETY: integers alone.
+unsafe impl Plain for Record {}
+
+/// A job and its records, in memory that the kernel can reach.
+#[derive(Clone)]
+pub struct JobMemory {
+    span: Span,
+    address: u64,
+    capacity: u32,
+}
+
+impl JobMemory {
+    /// With room for `capacity` records. `locate` gives the kernel's address for a span.
+    pub fn new(capacity: u32, locate: impl FnOnce(&Span) -> Result<u64>) -> Result<Self> {
+        let span = Span::private(Self::record_offset(capacity))?;
+        Ok(Self { address: locate(&span)?, span, capacity })
+    }
+
+    fn record_offset(index: u32) -> usize {
+        size_of::<Job>() + index as usize * size_of::<Record>()
+    }
+
+    /// The kernel's address for the job.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// Sets the job for the next launch. Panics if its records would not fit.
+    pub fn load(&self, job: Job) {
+        assert!(job.plan.count <= self.capacity, "more pings than records");
+        self.span.write(0, Job { records: self.address + Self::record_offset(0) as u64, finished: 0, ..job });
+    }
+
+    /// Whether the kernel is done with it.
+    #[inline]
+    pub fn finished(&self) -> bool {
+        self.span.u32(std::mem::offset_of!(Job, finished)).load(Acquire) != 0
+    }
+
+    /// The job as the kernel left it.
+    pub fn job(&self) -> Job {
+        self.span.read(0)
+    }
+
+    /// The first `count` records.
+    pub fn records(&self, count: u32) -> Vec<Record> {
+        (0..count.min(self.capacity)).map(|index| self.span.read(Self::record_offset(index))).collect()
+    }
+}
+
+unsafe extern "C" {
+    fn rdmapulse_run_job(job: *mut Job, step: extern "C" fn(*mut c_void), context: *mut c_void);
+    fn rdmapulse_knock(queue: *const Queue, progress: *mut Progress, buffers: *const Buffers);
+    fn rdmapulse_reap(queue: *const Queue, progress: *mut Progress);
+}
+
+/// Runs a job on this thread, calling `step` whenever it polls in vain.
+///
+/// # Safety
+/// Every address in the job must be one of this process, and stay mapped throughout.
+pub unsafe fn run_on_cpu<F: FnMut()>(job: &JobMemory, mut step: F) {
+    extern "C" fn call<F: FnMut()>(step: *mut c_void) {
+        // SAFETY: this is the closure below, which outlives the job and is used by nothing else.
+        unsafe { (*step.cast::<F>())() }
+    }
+    // SAFETY: the span starts with a job, and the rest is the caller's promise.
+    unsafe { rdmapulse_run_job(job.span.address() as *mut Job, call::<F>, (&raw mut step).cast()) }
+}
+
+/// The kernel's queues, worked from the CPU between launches.
+pub struct CpuView {
+    queue: Queue,
+    _queues: Queues,
+}
+
+impl CpuView {
+    /// Of these queues.
+    pub fn new(queues: Queues) -> Result<Self> {
+        Ok(Self { queue: Queue::of(&queues, true, |span, _| Ok(span.address()))?, _queues: queues })
+    }
+
+    /// Posts a WRITE that means nothing to the peer's signal word.
+    pub fn knock(&self, progress: &mut Progress, buffers: &Buffers) {
+        // SAFETY: the queues are checked and held, and an inline WRITE touches nothing else.
+        unsafe { rdmapulse_knock(&self.queue, progress, buffers) }
+    }
+
+    /// Consumes the completions that are there.
+    pub fn reap(&self, progress: &mut Progress) {
+        // SAFETY: the queues are checked and held.
+        unsafe { rdmapulse_reap(&self.queue, progress) }
+    }
+}

@@ -1,0 +1,12 @@
+//! A continuous RDMA latency probe whose pings are posted from a CUDA kernel.
+//! `docs/architecture.md` shows how the modules fit together.
+
+pub mod clock;
+pub mod config;
+pub mod fault;
+pub mod gpu;
+pub mod host;
+pub mod memory;
+pub mod mlx5;
+pub mod nic;
+pub mod ping;
