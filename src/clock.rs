@@ -34,6 +34,12 @@ impl Moment {
         Self { instant: Instant::now(), wall_ns: nanos(wall) as i64 }
     }
 
+    /// The moment of `instant`, provided the wall clock does not step in between.
+    pub fn at(self, instant: Instant) -> Self {
+        let since = |later: Instant, earlier| nanos(later.saturating_duration_since(earlier)) as i64;
+        self.shifted(since(instant, self.instant) - since(self.instant, instant))
+    }
+
     /// The moment `ns` later, or earlier if negative, provided the wall clock does not step.
     pub fn shifted(self, ns: i64) -> Self {
         let by = Duration::from_nanos(ns.unsigned_abs());

@@ -3,10 +3,15 @@
 
 pub mod clock;
 pub mod config;
+pub mod control;
+pub mod engine;
 pub mod fault;
 pub mod gpu;
 pub mod host;
 pub mod memory;
 pub mod mlx5;
 pub mod nic;
+pub mod pair;
 pub mod ping;
+pub mod schedule;
+pub mod stats;

@@ -1,2 +1,218 @@
-//! The config.
+//! The config: its keys and defaults. `docs/configuration.md` describes each.
+#![allow(missing_docs, reason = "the keys are described once, in the manual")]
+
+mod check;
+pub mod cost;
+mod load;
+mod names;
+mod probe;
 pub mod units;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use load::Source;
+pub use names::{Choice, DeviceName, PeerAddress, parse_listen};
+pub use probe::Probe;
+use serde::Deserialize;
+
+use crate::engine::{Engine, Registration};
+use crate::gpu::inventory::Selector;
+use crate::nic::emulated::Conditions;
+use crate::nic::port::Path;
+use crate::schedule::budget::Policy;
+
+pub const HTTP_PORT: u16 = 9785;
+pub const CONTROL_PORT: u16 = 18585;
+
+/// A config or input file that cannot be used. The message names the place and the fix.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub node: String,
+    pub state_dir: Option<PathBuf>,
+    pub dedicated: bool,
+    pub http: Http,
+    pub control: Control,
+    pub rdma: Rdma,
+    pub gpu: Gpu,
+    pub cpu: Cpu,
+    pub peers: Peers,
+    pub metrics: Metrics,
+    pub emulated: Conditions,
+    pub probes: Vec<Probe>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            node: rustix::system::uname().nodename().to_string_lossy().into(),
+            state_dir: None,
+            dedicated: false,
+            http: Http::default(),
+            control: Control::default(),
+            rdma: Rdma::default(),
+            gpu: Gpu::default(),
+            cpu: Cpu::default(),
+            peers: Peers::default(),
+            metrics: Metrics::default(),
+            emulated: Conditions::default(),
+            probes: vec![Probe { objective: Some(0.999), ..Probe::default() }],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Http {
+    #[serde(deserialize_with = "names::listen")]
+    pub listen: SocketAddr,
+    pub remote_admin: bool,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, HTTP_PORT).into(), remote_admin: false }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Control {
+    #[serde(deserialize_with = "names::some_listen")]
+    pub listen: Option<SocketAddr>,
+    pub key_file: Option<PathBuf>,
+}
+
+impl Control {
+    /// Where to listen. Without a key the default is this host alone.
+    pub fn address(&self) -> SocketAddr {
+        let host = if self.key_file.is_some() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+        self.listen.unwrap_or((host, CONTROL_PORT).into())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rdma {
+    pub devices: Vec<DeviceName>,
+    pub wait_for_devices: bool,
+    pub gid_index: Option<u8>,
+    pub service_level: u8,
+    pub traffic_class: u8,
+    pub pkey: Option<u16>,
+    pub flow_label: Option<u32>,
+    pub ack_timeout: u8,
+    pub retry_count: u8,
+    #[serde(deserialize_with = "units::size")]
+    pub inline: u32,
+}
+
+impl Default for Rdma {
+    fn default() -> Self {
+        Self {
+            devices: Vec::new(),
+            wait_for_devices: false,
+            gid_index: None,
+            service_level: 0,
+            traffic_class: 0,
+            pkey: None,
+            flow_label: None,
+            ack_timeout: 14,
+            retry_count: 7,
+            // The most that keeps an mlx5 WQE within one block.
+            inline: 28,
+        }
+    }
+}
+
+impl Rdma {
+    /// The settings of a queue pair. Unless one is configured its flow label comes from
+    /// `seed`, so that a reconnect keeps its ECMP path.
+    pub fn path(&self, seed: u64) -> Path {
+        let Self { service_level, traffic_class, pkey, ack_timeout, retry_count, .. } = *self;
+        // Fourteen bits, as many as reach the UDP source port.
+        let flow_label = self.flow_label.unwrap_or(1 + (seed % 0x3fff) as u32);
+        Path { service_level, traffic_class, flow_label, pkey, ack_timeout, retry_count }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gpu {
+    pub engine: Choice<Engine>,
+    pub memory: Choice<Registration>,
+    #[serde(deserialize_with = "units::share")]
+    pub budget: f64,
+    #[serde(deserialize_with = "units::duration")]
+    pub launch_limit: Duration,
+    pub exclude: Vec<Selector>,
+    pub spare: Option<Selector>,
+    pub map: BTreeMap<String, Selector>,
+    pub record_first: bool,
+    pub kernel_on_cpu: bool,
+}
+
+impl Default for Gpu {
+    fn default() -> Self {
+        Self {
+            engine: Choice(None),
+            memory: Choice(None),
+            budget: 0.002,
+            launch_limit: Duration::from_millis(2),
+            exclude: Vec::new(),
+            spare: None,
+            map: BTreeMap::new(),
+            record_first: false,
+            kernel_on_cpu: false,
+        }
+    }
+}
+
+impl Gpu {
+    /// The budget of each GPU.
+    pub fn policy(&self) -> Policy {
+        Policy { share: self.budget, limit: self.launch_limit }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cpu {
+    pub affinity: Option<Vec<usize>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Peers {
+    #[serde(rename = "static")]
+    pub listed: Vec<PeerAddress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metrics {
+    #[serde(deserialize_with = "units::duration")]
+    pub window: Duration,
+    #[serde(deserialize_with = "units::durations")]
+    pub buckets: Vec<Duration>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let microseconds = [
+            2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 18, 20, 25, 30, 35, 40, 50, 75, 100, 150, 250, 500, 1000, 2500, 5000,
+            10_000, 100_000, 1_000_000,
+        ];
+        Self { window: Duration::from_secs(300), buckets: microseconds.map(Duration::from_micros).into() }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,3 +1,69 @@
-//! GPUs.
+//! The seam to the GPU: a driver that lists GPUs, and a context that runs the kernel.
+#![allow(unsafe_code)]
+
+pub mod cuda;
+pub mod fleet;
 pub mod inventory;
 pub mod job;
+pub mod lane;
+pub mod launcher;
+pub mod on_cpu;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use inventory::{GpuInfo, Inventory};
+use lane::Lane;
+
+use crate::fault::Result;
+use crate::memory::{Owner, Span};
+use crate::nic::Memory;
+
+/// Finds GPUs and opens them.
+pub trait Driver: Send + Sync {
+    /// The GPUs as they are now. It takes a context on none of them.
+    fn inventory(&self) -> Result<Inventory>;
+
+    /// A context on `gpu`, which lasts as long as its last holder.
+    fn open(&self, gpu: &GpuInfo) -> Result<Arc<dyn Gpu>>;
+
+    /// Whether this process holds device files that only its end can close.
+    fn is_loaded_for_good(&self) -> bool {
+        false
+    }
+}
+
+/// A context on one GPU.
+///
+/// # Safety
+/// The kernel that `run` starts must be able to use each address from `map` and
+/// `allocate` for as long as its owner lives.
+pub unsafe trait Gpu: Send + Sync {
+    /// Lets the kernel reach host memory, or with `io` a device's register.
+    fn map(&self, span: &Span, io: bool) -> Result<Mapped>;
+
+    /// Zeroed GPU memory, exported as a dma-buf if asked.
+    fn allocate(&self, len: usize, dma_buf: bool) -> Result<Memory>;
+
+    /// Runs the lanes side by side in one launch, none for longer than `limit` once it has
+    /// started. Whatever it returns, no kernel is left running on their memory.
+    fn run(&self, lanes: &mut [Lane], limit: Duration) -> Result<()>;
+
+    /// Whether the context has failed for good, and must be let go by every holder.
+    fn is_broken(&self) -> bool {
+        false
+    }
+
+    /// Whether the kernel really runs on the CPU.
+    fn is_cpu(&self) -> bool {
+        false
+    }
+}
+
+/// Host memory that the kernel can reach.
+pub struct Mapped {
+    /// Where the kernel finds it.
+    pub address: u64,
+    /// Keeps it so.
+    pub owner: Owner,
+}

@@ -12,7 +12,8 @@ const CAPACITY: usize = 256;
 pub struct StallLog {
     threshold_ns: u64,
     last_step_ns: u64,
-    gaps_ns: [u64; 2],
+    /// Before the last step, before this one, and within this one.
+    gaps_ns: [u64; 3],
     requests: u32,
     stalls: Vec<Stall>,
 }
@@ -23,7 +24,7 @@ impl StallLog {
         Self {
             threshold_ns: nanos(threshold),
             last_step_ns: 0,
-            gaps_ns: [0; 2],
+            gaps_ns: [0; 3],
             requests: 0,
             stalls: Vec::with_capacity(CAPACITY),
         }
@@ -32,16 +33,17 @@ impl StallLog {
     /// A step begins.
     #[inline]
     pub fn step(&mut self, now_ns: u64) {
-        self.gaps_ns = [now_ns.saturating_sub(self.last_step_ns), 0];
+        self.gaps_ns = [self.gaps_ns[1], now_ns.saturating_sub(self.last_step_ns), 0];
         self.last_step_ns = now_ns;
     }
 
     /// This step found a request and passed it on, finishing at `now_ns`. It may have lain
-    /// there for as long as the thread was away, before this step or within it.
+    /// there for as long as the thread was away, back to the last step's look at the doorbell.
     pub fn carried(&mut self, now_ns: u64) {
-        self.gaps_ns[1] = now_ns.saturating_sub(self.last_step_ns);
+        self.gaps_ns[2] = now_ns.saturating_sub(self.last_step_ns);
         self.last_step_ns = now_ns;
         let away = self.gaps_ns.iter().filter(|&&gap| gap > self.threshold_ns).sum();
+        self.gaps_ns = [0; 3];
         let request = self.number();
         self.held(request, away);
     }
@@ -74,9 +76,11 @@ mod tests {
     fn only_an_absence_next_to_a_request_counts() {
         let mut log = StallLog::new(Duration::from_nanos(100));
         log.step(5000);
+        log.step(5005);
         log.step(5010);
         log.carried(5020);
         log.step(9020);
+        log.step(9025);
         log.carried(9030);
         let mut stalls = Vec::new();
         log.take(&mut stalls);

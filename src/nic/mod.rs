@@ -13,7 +13,7 @@ use crate::fault::Result;
 use crate::memory::{Owner, Span};
 use crate::mlx5::Queues;
 use crate::ping::trace::Stall;
-use port::{Path, PortInfo, Route};
+use port::{Path, PortInfo, PortName, Route};
 use status::Completion;
 
 /// Requests that a queue pair holds. A burst has at most three in flight.
@@ -23,6 +23,14 @@ pub const MAX_INLINE: u32 = 220;
 
 /// One port of one device.
 pub trait Nic: Send + Sync {
+    /// Which port it is.
+    fn name(&self) -> PortName;
+
+    /// Fails if the port is down or gone. Cheap enough to ask every second.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The port as it is now, or why it cannot be used. Addresses move, so ask before each connect.
     fn describe(&self) -> Result<PortInfo>;
 

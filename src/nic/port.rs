@@ -123,6 +123,22 @@ pub struct Path {
 }
 
 impl Path {
+    /// Refuses what verbs has no room for, naming the key.
+    pub fn check(&self) -> std::result::Result<(), String> {
+        let limits = [
+            ("service_level", self.service_level.into(), 0..=15),
+            ("flow_label", self.flow_label, 0..=0xf_ffff),
+            // Zero would wait for ever.
+            ("ack_timeout", self.ack_timeout.into(), 1..=31),
+            ("retry_count", self.retry_count.into(), 0..=7),
+            ("pkey", self.pkey.map_or(1, |pkey| pkey & !FULL_MEMBER).into(), 1..=0xffff),
+        ];
+        match limits.into_iter().find(|(_, value, range)| !range.contains(value)) {
+            Some((key, value, range)) => Err(format!("{key} is {value}; it must be from {} to {}", range.start(), range.end())),
+            None => Ok(()),
+        }
+    }
+
     /// The wait before a retransmission.
     pub fn retry_after(&self) -> Duration {
         Duration::from_nanos(4096 << self.ack_timeout.min(31))

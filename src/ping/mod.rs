@@ -3,4 +3,5 @@
 pub mod message;
 pub mod outcome;
 pub mod plan;
+pub mod spec;
 pub mod trace;

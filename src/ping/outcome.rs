@@ -1,5 +1,7 @@
 //! Gives every scheduled ping of a burst exactly one outcome, or one reason for not being sent.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
@@ -83,6 +85,18 @@ impl Ping {
     /// How the slots that it overran are counted.
     pub fn overrun_reason(&self) -> Unsent {
         if self.outcome == Outcome::Preempted { Unsent::Preempted } else { Unsent::Overrun }
+    }
+}
+
+impl Burst {
+    /// Why the ticks were lost that came before this burst was over.
+    pub fn reason_for_overrunning(&self, interval: Duration) -> Unsent {
+        let late = self.pings.iter().filter(|ping| ping.outcome == Outcome::Late);
+        match self.rest.0 {
+            reason if reason.is_miss() => reason,
+            _ if Duration::from_nanos(late.map(|ping| ping.rtt_ns).sum()) >= interval / 2 => Unsent::Overrun,
+            _ => Unsent::Preempted,
+        }
     }
 }
 

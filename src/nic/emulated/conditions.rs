@@ -17,8 +17,10 @@ pub struct Conditions {
     #[serde(deserialize_with = "units::duration")]
     pub delay: Duration,
     /// The share of transmissions that are lost and sent again after the ACK timeout.
+    #[serde(deserialize_with = "units::share")]
     pub loss: f64,
     /// The share of requests that take `tail` longer.
+    #[serde(deserialize_with = "units::share")]
     pub tail_share: f64,
     /// See `tail_share`.
     #[serde(deserialize_with = "units::duration")]

@@ -28,11 +28,6 @@ pub struct Emulated {
 }
 
 impl Emulated {
-    /// Its port.
-    pub fn name() -> PortName {
-        PortName { device: DEVICE.into(), port: 1 }
-    }
-
     /// Changes what happens to requests sent from now on, on every queue pair.
     pub fn set(&self, conditions: &Conditions) {
         self.conditions.set(conditions);
@@ -40,9 +35,13 @@ impl Emulated {
 }
 
 impl Nic for Emulated {
+    fn name(&self) -> PortName {
+        PortName { device: DEVICE.into(), port: 1 }
+    }
+
     fn describe(&self) -> Result<PortInfo> {
         Ok(PortInfo {
-            name: Self::name(),
+            name: self.name(),
             fabric: Fabric::Emulated,
             mtu: MTU,
             lid: 0,

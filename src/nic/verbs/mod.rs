@@ -50,6 +50,14 @@ impl Verbs {
 }
 
 impl Nic for Verbs {
+    fn name(&self) -> PortName {
+        self.name.clone()
+    }
+
+    fn check(&self) -> Result<()> {
+        self.host.port_is_active(&self.name).map_err(|why| ErrorKind::Device.because(format!("{}: {why}", self.name)))
+    }
+
     fn describe(&self) -> Result<PortInfo> {
         let unusable = |why: String| ErrorKind::Device.because(format!("{}: {why}", self.name));
         let device = self.host.rdma_device(&self.name.device);

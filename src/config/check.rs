@@ -1,0 +1,111 @@
+//! The rules that involve a range, or more than one key.
+
+use std::time::Duration;
+
+use super::Config;
+use crate::nic::{MAX_INLINE, emulated};
+
+const MAX_PEERS: usize = 1024;
+const MAX_PROBES: usize = 64;
+const MAX_BUCKETS: usize = 256;
+const MAX_NAME: usize = 253;
+
+fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(otherwise()) }
+}
+
+fn within(key: &str, value: Duration, least: Duration, most: Duration) -> Result<(), String> {
+    require((least..=most).contains(&value), || format!("{key} is {value:?}; it must be from {least:?} to {most:?}"))
+}
+
+fn at_most(key: &str, count: usize, most: usize) -> Result<(), String> {
+    require(count <= most, || format!("{key} has {count} entries; it may have {most} at most"))
+}
+
+fn name(key: &str, name: &str) -> Result<(), String> {
+    let fits = (1..=MAX_NAME).contains(&name.len()) && !name.contains(char::is_control);
+    require(fits, || format!("{key} is {name:?}; it must be 1 to {MAX_NAME} printable characters"))
+}
+
+impl Config {
+    /// The first rule that it breaks, by key.
+    pub fn check(&self) -> Result<(), String> {
+        name("node", &self.node)?;
+        let control = self.control.address();
+        require(self.control.key_file.is_some() || control.ip().is_loopback(), || {
+            format!(
+                "control.listen is {control}, which other hosts can reach, so control.key_file is needed; \
+                 make a key with `rdmapulse keygen`, and give every node the same one"
+            )
+        })?;
+        require(control != self.http.listen || control.port() == 0, || {
+            format!("http.listen and control.listen are both {control}; give each a port of its own")
+        })?;
+        at_most("peers.static", self.peers.listed.len(), MAX_PEERS)?;
+        self.check_hardware()?;
+        self.check_metrics()?;
+        self.check_probes()
+    }
+
+    fn check_hardware(&self) -> Result<(), String> {
+        let Self { rdma, gpu, emulated, .. } = self;
+        rdma.path(0).check().map_err(|why| format!("rdma.{why}"))?;
+        require(rdma.inline <= MAX_INLINE, || format!("rdma.inline is {}; it must be at most {MAX_INLINE}", rdma.inline))?;
+        require(rdma.devices.iter().all(|name| name.device != emulated::DEVICE || name.port.unwrap_or(1) == 1), || {
+            "rdma.devices: the emulated NIC has only port 1".into()
+        })?;
+        require(gpu.budget > 0.0, || "gpu.budget is 0; to stay off the GPUs, set gpu.engine = \"cpu\"".into())?;
+        within("gpu.launch_limit", gpu.launch_limit, Duration::from_micros(100), Duration::from_secs(5))?;
+        require(gpu.spare.iter().chain(gpu.map.values()).all(|selector| selector.to_string() != "all"), || {
+            "gpu.spare and gpu.map name one GPU each, not \"all\"".into()
+        })?;
+        within("emulated.delay", emulated.delay, Duration::ZERO, Duration::from_secs(5))?;
+        within("emulated.tail", emulated.tail, Duration::ZERO, Duration::from_secs(5))
+    }
+
+    fn check_metrics(&self) -> Result<(), String> {
+        let buckets = &self.metrics.buckets;
+        within("metrics.window", self.metrics.window, Duration::from_secs(1), Duration::from_secs(86_400))?;
+        at_most("metrics.buckets", buckets.len(), MAX_BUCKETS)?;
+        require(!buckets.is_empty() && buckets.is_sorted_by(|a, b| a < b), || {
+            "metrics.buckets must list at least one duration, each longer than the last".into()
+        })
+    }
+
+    fn check_probes(&self) -> Result<(), String> {
+        at_most("probes", self.probes.len(), MAX_PROBES)?;
+        for (index, probe) in self.probes.iter().enumerate() {
+            let rules = || {
+                name("name", &probe.name)?;
+                require(self.probes[..index].iter().all(|other| other.name != probe.name), || {
+                    "name is taken by an earlier probe; give each its own".into()
+                })?;
+                require(!probe.continuous || probe.burst.is_none(), || {
+                    "a continuous probe fills its interval; leave burst out".into()
+                })?;
+                require(!probe.continuous || self.dedicated, || {
+                    "a continuous probe takes a whole GPU or core at each end; set dedicated = true on both nodes".into()
+                })?;
+                require(probe.objective.is_none_or(|share| share > 0.0 && share < 1.0), || {
+                    "objective must be above 0 and below 1, such as 0.999".into()
+                })?;
+                probe.path(self.rdma.path(0)).check()?;
+                probe.spec().check()
+            };
+            rules().map_err(|why| format!("probes[{index}] ({:?}): {why}", probe.name))?;
+        }
+        Ok(())
+    }
+
+    /// A key that differs in `new`, and takes effect only at a restart.
+    pub fn needs_restart_for(&self, new: &Self) -> Option<&'static str> {
+        let changed = [
+            ("node", self.node != new.node),
+            ("state_dir", self.state_dir != new.state_dir),
+            ("http.listen", self.http.listen != new.http.listen),
+            ("control.listen", self.control.address() != new.control.address()),
+            ("gpu.kernel_on_cpu", self.gpu.kernel_on_cpu != new.gpu.kernel_on_cpu),
+        ];
+        changed.into_iter().find_map(|(key, changed)| changed.then_some(key))
+    }
+}

@@ -1,0 +1,78 @@
+//! What a config will cost, worked out without touching a device.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use super::units::Seconds;
+use super::{Config, Probe};
+use crate::engine::Engine;
+use crate::schedule::budget::SWITCH_COST;
+
+/// A typical round trip of a GPU engine, for estimates.
+const ASSUMED_RTT: Duration = Duration::from_micros(20);
+/// And a typical link, 100 Gb/s.
+const ASSUMED_BYTES_PER_SECOND: f64 = 12.5e9;
+
+/// Shows the cost of a config for each port, and warns of what will not fit.
+pub struct Cost<'a>(pub &'a Config);
+
+fn burst_length(probe: &Probe) -> Duration {
+    let spec = probe.spec();
+    let rtt = ASSUMED_RTT + Duration::from_secs_f64(2.0 * f64::from(spec.size) / ASSUMED_BYTES_PER_SECOND);
+    spec.paced_length().max(rtt * spec.burst)
+}
+
+impl Cost<'_> {
+    fn gpu(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Config { gpu, probes, .. } = self.0;
+        if gpu.engine.0 == Some(Engine::Cpu) {
+            return writeln!(f, "GPU: not used");
+        }
+        let metered = || probes.iter().filter(|probe| !probe.continuous);
+        // Probes of one interval share a launch, whatever the number of peers.
+        let share_of = |interval: Duration| {
+            let longest = metered().filter(|probe| probe.interval == interval).map(burst_length).max();
+            (longest.unwrap_or_default().min(gpu.launch_limit) + SWITCH_COST).div_duration_f64(interval)
+        };
+        let share: f64 = metered().map(|probe| probe.interval).collect::<BTreeSet<_>>().into_iter().map(share_of).sum();
+        let (wanted, budget) = (100.0 * share.abs(), 100.0 * gpu.budget);
+        let stall = Seconds(gpu.policy().worst_launch().as_secs_f64());
+        writeln!(f, "GPU: about {wanted:.3}% of its time, of a budget of {budget:.3}%; a launch stalls its tenant for {stall} at most")?;
+        if share > gpu.budget {
+            writeln!(f, "warning: that is over gpu.budget, so some bursts will go unsent; lengthen an interval, or raise it")?;
+        }
+        for probe in metered().filter(|probe| burst_length(probe) > gpu.launch_limit) {
+            writeln!(f, "warning: a burst of {:?} will not fit gpu.launch_limit on a GPU; lower its burst", probe.name)?;
+        }
+        for probe in probes.iter().filter(|probe| probe.continuous) {
+            writeln!(f, "warning: {:?} is continuous, and takes the whole GPU or a core for each pair", probe.name)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Cost<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Config { node, probes, peers, .. } = self.0;
+        let peers = peers.listed.iter().collect::<BTreeSet<_>>().len();
+        writeln!(f, "node {node}: {peers} peer(s) and {} probe(s), so {} queue pair(s) out of each port", probes.len(), peers * probes.len())?;
+        for probe in probes {
+            let spec = probe.spec();
+            let per_second = peers as f64 / spec.interval.as_secs_f64();
+            writeln!(
+                f,
+                "probe {}: {} pings of {} B every {}; {:.0} pings/s, {}/s of payload each way, {:.2}% of a core while polling",
+                probe.name,
+                spec.burst,
+                spec.size,
+                humantime::format_duration(spec.interval),
+                per_second * f64::from(spec.burst),
+                bytesize::ByteSize((per_second * f64::from(spec.burst) * f64::from(spec.size)) as u64),
+                100.0 * per_second * burst_length(probe).as_secs_f64(),
+            )?;
+        }
+        self.gpu(f)?;
+        writeln!(f, "Times assume a {} round trip. Answering peers costs as much again in CPU, and shares the launches.", Seconds(ASSUMED_RTT.as_secs_f64()))
+    }
+}

@@ -1,0 +1,113 @@
+use super::cost::Cost;
+use super::*;
+
+fn parse(text: &str, environment: &[(&str, &str)]) -> Result<Config, Invalid> {
+    let environment = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    Source { file: Some("node.toml".into()), environment }.parse(text)
+}
+
+#[test]
+fn the_sample_config_spells_out_the_defaults() {
+    assert_eq!(parse(include_str!("../../deploy/rdmapulse.toml"), &[]), Ok(Config::default()));
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let clean = "[gpu]\nengine='gpu'\nbudget=0.005\n[[probes]]\nsize=4096\ndeadline='50us'\nobjective=0.999";
+    let saved = "\u{feff}# ours\r\n[gpu]\r\nengine='GPU'\r\nbudget='0.5 %'\r\n\r\n[[probes]]\r\nsize='4 KiB'\r\n\
+                 deadline='50 µs'\r\nobjective='99.9%'";
+    assert_eq!(parse(saved, &[]).unwrap(), parse(clean, &[]).unwrap());
+}
+
+#[test]
+fn peers_are_read_in_every_usual_form() {
+    for (text, host, port) in [
+        ("GPU-002", "gpu-002", 18585),
+        ("gpu-002.example:7", "gpu-002.example", 7),
+        ("2001:db8::7", "2001:db8::7", 18585),
+        ("[2001:DB8::7]", "2001:db8::7", 18585),
+        ("[2001:db8::7]:9", "2001:db8::7", 9),
+    ] {
+        let peer = PeerAddress { host: host.into(), port };
+        assert_eq!((text.parse(), peer.to_string().parse()), (Ok(peer.clone()), Ok(peer)));
+    }
+}
+
+#[test]
+fn each_mistake_names_its_place_and_its_fix() {
+    for (text, expected) in [
+        ("[rdma]\ndevises = []", &["line 2", "devises", "`devices`"][..]),
+        ("[[probes]]\n\ninterval = 5", &["line 3", "no unit", "\"5ms\""]),
+        ("[[probes]]\ndeadline = '50'", &["line 2", "no unit"]),
+        ("[[probes]]\ntimeout = 'soon'", &["line 2", "not a duration"]),
+        ("[[probes]]\nsize = 0", &["probes[0] (\"write\")", "1 B to 1 MiB"]),
+        ("[[probes]]\nsize = '2MiB'", &["size is 2097152"]),
+        ("[[probes]]\nsize = -1", &["line 2", "1 B to 1 MiB"]),
+        ("[[probes]]\nburst = 0", &["burst is 0"]),
+        ("[[probes]]\ninterval = '1ms'", &["set pace"]),
+        ("[[probes]]\ndeadline = '1s'", &["at most the timeout"]),
+        ("[[probes]]\npace = '1s'", &["lower burst"]),
+        ("[[probes]]\npace = '500y'\nburst = 9999", &["lower burst"]),
+        ("[[probes]]\nobjective = 99.9", &["line 2", "0 to 1"]),
+        ("[[probes]]\nobjective = nan", &["line 2", "0 to 1"]),
+        ("[[probes]]\n[[probes]]", &["probes[1]", "its own"]),
+        ("[[probes]]\ncontinuous = true\npace = '1ms'", &["dedicated = true"]),
+        ("dedicated = true\n[[probes]]\ncontinuous = true", &["needs a pace"]),
+        ("[control]\nlisten = '0.0.0.0:18585'", &["key_file", "keygen"]),
+        ("[http]\nlisten = '9785'", &["line 2", "127.0.0.1:9785"]),
+        ("[gpu]\nengine = 'cuda'", &["auto, gpu, gpu-assisted, gpu-proxy, cpu"]),
+        ("[gpu]\nbudget = 0", &["gpu.engine = \"cpu\""]),
+        ("[rdma]\nack_timeout = 0", &["rdma.ack_timeout is 0", "1 to 31"]),
+        ("[rdma]\ndevices = ['../x']", &["line 2", "mlx5_0:1"]),
+        ("[peers]\nstatic = ['http://a']", &["line 2", "gpu-002"]),
+        ("[metrics]\nbuckets = ['2us', '1us']", &["longer than the last"]),
+        ("peers = [", &["line 1"]),
+    ] {
+        let message = parse(text, &[]).unwrap_err().0;
+        assert!(message.starts_with("node.toml") && expected.iter().all(|part| message.contains(part)), "{message}");
+    }
+}
+
+#[test]
+fn the_environment_overrides_keys_of_every_type() {
+    let environment = [
+        ("RDMAPULSE_NODE", "007"),
+        ("RDMAPULSE_HTTP__LISTEN", ":9000"),
+        ("RDMAPULSE_RDMA__PKEY", "0x8001"),
+        ("RDMAPULSE_RDMA__DEVICES", "mlx5_0"),
+        ("RDMAPULSE_PEERS__STATIC", "a, b:1"),
+        ("RDMAPULSE_CPU__AFFINITY", "2,3"),
+        ("RDMAPULSE_GPU__EXCLUDE", "[0, 'all']"),
+        ("RDMAPULSE_GPU__MAP__MLX5_0", "1"),
+        ("RDMAPULSE_PROBES__0__DEADLINE", "20us"),
+        ("RDMAPULSE_PROBES__1__NAME", "big"),
+        ("RDMAPULSE_SERVICE_HOST", "192.0.2.1"),
+        ("STATE_DIRECTORY", "/var/lib/a:/var/lib/b"),
+    ];
+    let same = "node='007'\nstate_dir='/var/lib/a'\nhttp.listen='0.0.0.0:9000'\nrdma={pkey=0x8001,devices=['mlx5_0'],inline=0}\n\
+                peers.static=['a','b:1']\ncpu.affinity=[2,3]\ngpu={exclude=['0','all'],map={mlx5_0=1}}\n\
+                probes=[{deadline='20us',objective=0.999},{name='big'}]";
+    assert_eq!(parse("node = 'file'\nrdma.inline = 0", &environment).unwrap(), parse(same, &[]).unwrap());
+}
+
+#[test]
+fn a_bad_variable_is_named() {
+    for (name, value, expected) in [
+        ("RDMAPULSE_HTTP__LISTN", ":1", "`listen`"),
+        ("RDMAPULSE_GPU__LAUNCH_LIMIT", "2", "no unit"),
+        ("RDMAPULSE_PEERS__STATIC", "a,b c", "not a peer"),
+        ("RDMAPULSE_PROBES__99999999999__SIZE", "8", "from 0 to 1"),
+    ] {
+        let message = parse("", &[(name, value)]).unwrap_err().0;
+        assert!(message.starts_with(name) && message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn the_cost_warns_of_what_will_not_fit() {
+    let cost = |text| Cost(&parse(text, &[]).unwrap()).to_string();
+    let default = cost("peers.static = ['a', 'b']");
+    assert!(default.contains("64 pings/s") && default.contains("0.099%") && !default.contains("warning"), "{default}");
+    assert!(cost("[[probes]]\ninterval = '100ms'").contains("over gpu.budget"));
+    assert!(cost("[[probes]]\npace = '100us'").contains("gpu.launch_limit"));
+}

@@ -1,0 +1,46 @@
+//! Waits, on the CPU, for the requests that a ping loop left in flight.
+
+use std::time::{Duration, Instant};
+
+use crate::fault::{ErrorKind, Result};
+use crate::ping::trace::{Delivery, Stall};
+
+/// A healthy request completes within this, so it is not worth a sleep.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// A queue pair between bursts.
+pub(crate) trait Wire {
+    /// Posts a WRITE that means nothing, to see whether it completes.
+    fn knock(&mut self);
+    /// Moves things along, and says whether every request has completed.
+    fn drained(&mut self) -> Result<bool>;
+    /// Whether requests move only while `drained` is being called.
+    fn is_stepped(&self) -> bool;
+    /// Moves out the stalls of the last burst.
+    fn take_stalls(&mut self, into: &mut Vec<Stall>);
+}
+
+/// Drains `wire`. It was slow if that took more than `patience`, and has stalled after `bound` more.
+pub(super) fn settle(wire: &mut dyn Wire, patience: Duration, bound: Duration) -> Delivery {
+    let began = Instant::now();
+    let mut delivery = Delivery::default();
+    let mut overdue_looks = 0;
+    loop {
+        // The clock is read first, so that this thread's own absence is not the fabric's fault.
+        let waited = began.elapsed();
+        match wire.drained() {
+            Ok(true) => return delivery,
+            Ok(false) => overdue_looks += u32::from(waited >= patience),
+            Err(fault) => return Delivery { fault: Some(fault), ..delivery },
+        }
+        // A stepped request takes a few looks to be posted, placed and completed.
+        delivery.slow = overdue_looks > if wire.is_stepped() { 3 } else { 0 };
+        if delivery.slow && waited >= patience + bound {
+            let why = format!("a request neither completed nor failed in {waited:.0?}; check the link and the route");
+            return Delivery { fault: Some(ErrorKind::Stalled.because(why)), ..delivery };
+        }
+        if waited > SPIN + if wire.is_stepped() { patience } else { Duration::ZERO } {
+            std::thread::sleep((waited / 16).min(Duration::from_millis(2)));
+        }
+    }
+}

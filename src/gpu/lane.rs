@@ -1,0 +1,207 @@
+//! One queue pair attached to the kernel. The three GPU engines differ only in who
+//! consumes its doorbell.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Gpu;
+use super::job::{CpuView, Job, JobMemory, Progress, Queue};
+use crate::engine::{Engine, Registration, Shape, Wire};
+use crate::fault::{ErrorKind, Result};
+use crate::memory::{Owner, Span};
+use crate::mlx5::proxy::Proxy;
+use crate::mlx5::ringer::Ringer;
+use crate::mlx5::{Geometry, Queues};
+use crate::nic::{Access, Keys, Memory, Nic, Poster, QueuePair};
+use crate::ping::plan::{Buffers, Plan};
+use crate::ping::trace::{Stall, Trace};
+
+/// For how long the thread that stepped a launch goes on carrying its last requests.
+/// Handing them to another thread would delay the burst's last reply.
+const LINGER: Duration = Duration::from_millis(1);
+
+/// How a queue pair is attached.
+#[derive(Clone)]
+pub struct Attachment {
+    /// Where the kernel runs.
+    pub gpu: Arc<dyn Gpu>,
+    /// Who consumes the doorbell.
+    pub engine: Engine,
+    /// Where the buffers are.
+    pub memory: Registration,
+    /// See [`Queue::record_first`].
+    pub record_first: bool,
+}
+
+enum Consumer {
+    Nic,
+    Ringer(Ringer),
+    Proxy(Proxy),
+}
+
+/// A queue pair, its buffers and its job. A launch borrows it, so it cannot be dropped under
+/// a kernel. Each mapping holds what it maps, and each registration its memory, so CUDA lets
+/// go first, then the NIC, and GPU memory is freed last.
+pub struct Lane {
+    _mappings: Vec<Owner>,
+    job: JobMemory,
+    queue: Queue,
+    progress: Progress,
+    pub(crate) buffers: Buffers,
+    view: CpuView,
+    consumer: Consumer,
+    pub(crate) qp: Box<dyn QueuePair>,
+    finished_at: Option<Instant>,
+    gpu: Arc<dyn Gpu>,
+}
+
+impl Lane {
+    /// Makes a queue pair on `nic` for the kernel. Returns the keys to its landing buffer too.
+    pub fn attach(nic: &dyn Nic, to: &Attachment, shape: &Shape) -> Result<(Self, Keys)> {
+        let poster = if to.engine == Engine::GpuProxy { Poster::Driver } else { Poster::Kernel };
+        let mut qp = nic.open(poster, shape.inline)?;
+        let (consumer, queues) = match to.engine {
+            Engine::GpuProxy => {
+                let queues = Queues::in_memory(qp.address().qpn, Geometry::PLAIN, &Span::private(192)?)?;
+                (Consumer::Proxy(Proxy::new(queues.clone(), shape.jump)), queues)
+            }
+            Engine::GpuAssisted => {
+                let (ringer, queues) = Ringer::interpose(qp.queues()?, shape.jump)?;
+                (Consumer::Ringer(ringer), queues)
+            }
+            _ => (Consumer::Nic, qp.queues()?),
+        };
+
+        let mut mappings = Vec::new();
+        let mut map = |span: &Span, io: bool| {
+            let mapped = to.gpu.map(span, io)?;
+            mappings.push(mapped.owner);
+            Ok(mapped.address)
+        };
+        let queue = Queue::of(&queues, to.record_first, &mut map)?;
+        let job = JobMemory::new(shape.pings, |span| map(span, false))?;
+        let mut buffer = |len: usize, access: Access| {
+            let memory = match to.memory {
+                Registration::Host => Memory::Host(nic.allocate(len)?),
+                on_gpu => to.gpu.allocate(len, on_gpu == Registration::DmaBuf)?,
+            };
+            let address = match &memory {
+                Memory::Host(span) => map(span, false)?,
+                Memory::Gpu { address, .. } => *address,
+            };
+            qp.register(memory, access).map(|keys| (address, keys))
+        };
+        let (landing, landing_keys) = buffer(shape.landing_bytes(), Access::Landing)?;
+        let (source, source_keys) = buffer(shape.source_bytes(), Access::Source)?;
+
+        let lane = Self {
+            _mappings: mappings,
+            job,
+            queue,
+            progress: Progress::default(),
+            buffers: shape.buffers(landing, source, source_keys),
+            view: CpuView::new(queues)?,
+            consumer,
+            qp,
+            finished_at: None,
+            gpu: to.gpu.clone(),
+        };
+        Ok((lane, landing_keys))
+    }
+
+    /// The context that it is mapped into.
+    pub fn gpu(&self) -> &Arc<dyn Gpu> {
+        &self.gpu
+    }
+
+    /// What the kernel is handed.
+    pub fn job(&self) -> &JobMemory {
+        &self.job
+    }
+
+    /// Readies it for one burst.
+    pub fn load(&mut self, plan: Plan) {
+        self.finished_at = None;
+        self.job.load(Job { plan, buffers: self.buffers, queue: self.queue, progress: self.progress, ..Job::default() });
+    }
+
+    /// Whether the kernel is done with this burst, which gives the queue back to the CPU.
+    #[inline]
+    pub fn finished(&mut self) -> bool {
+        if self.finished_at.is_none() && self.job.finished() {
+            self.finished_at = Some(Instant::now());
+            self.progress = self.job.job().progress;
+        }
+        self.finished_at.is_some()
+    }
+
+    /// Carries requests along, if that takes a CPU.
+    #[inline]
+    pub fn step(&mut self) {
+        match &mut self.consumer {
+            Consumer::Nic => {}
+            Consumer::Ringer(ringer) => ringer.step(),
+            Consumer::Proxy(proxy) => proxy.step(self.qp.as_mut()),
+        }
+        self.qp.step();
+    }
+
+    /// Whether `step` does anything.
+    pub fn needs_steps(&self) -> bool {
+        !matches!(self.consumer, Consumer::Nic) || self.qp.needs_steps()
+    }
+
+    /// For how long the kernel ran.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.job.job().summary.elapsed_ns)
+    }
+
+    /// What the kernel saw of a burst that was due at `start`. Empty if it did not run.
+    pub fn trace(&self, start: Instant) -> Trace {
+        let Some(finished_at) = self.finished_at else { return Trace::default() };
+        let summary = self.job.job().summary;
+        let launch_wait = finished_at.saturating_duration_since(start).saturating_sub(self.elapsed());
+        Trace { summary, records: self.job.records(summary.pings), launch_wait, ..Trace::default() }
+    }
+}
+
+impl Wire for Lane {
+    fn knock(&mut self) {
+        self.view.knock(&mut self.progress, &self.buffers);
+    }
+
+    fn drained(&mut self) -> Result<bool> {
+        self.step();
+        self.view.reap(&mut self.progress);
+        Ok(self.progress.drained()?)
+    }
+
+    fn is_stepped(&self) -> bool {
+        self.needs_steps()
+    }
+
+    fn take_stalls(&mut self, into: &mut Vec<Stall>) {
+        match &mut self.consumer {
+            Consumer::Nic => {}
+            Consumer::Ringer(ringer) => ringer.stalls.take(into),
+            Consumer::Proxy(proxy) => proxy.stalls.take(into),
+        }
+        self.qp.take_stalls(into);
+    }
+}
+
+/// Goes on stepping finished lanes for a moment, until their last requests have completed.
+pub fn linger(lanes: &mut [Lane]) {
+    let until = Instant::now() + LINGER;
+    let busy = |lane: &mut Lane| lane.needs_steps() && lane.drained() == Ok(false);
+    while lanes.iter_mut().map(busy).filter(|&busy| busy).count() > 0 && Instant::now() < until {}
+}
+
+/// Runs lanes of one context in one launch.
+pub fn launch(lanes: &mut [Lane], limit: Duration) -> Result<()> {
+    let Some(gpu) = lanes.first().map(|lane| lane.gpu.clone()) else { return Ok(()) };
+    if !lanes.iter().all(|lane| Arc::ptr_eq(&lane.gpu, &gpu)) {
+        return Err(ErrorKind::Cuda.because("the GPU's context was replaced between two lanes of one launch"));
+    }
+    gpu.run(lanes, limit)
+}

@@ -1,0 +1,68 @@
+//! A stand-in for a GPU that runs the kernel's own source on CPU threads.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::inventory::{ComputeMode, GpuInfo, Inventory};
+use super::lane::{Lane, linger};
+use super::{Driver, Gpu, Mapped, job};
+use crate::fault::{ErrorKind, Result};
+use crate::memory::Span;
+use crate::nic::Memory;
+
+/// Both the driver and its one GPU.
+pub struct OnCpu;
+
+impl Driver for OnCpu {
+    fn inventory(&self) -> Result<Inventory> {
+        let gpu = GpuInfo {
+            uuid: "on-cpu".into(),
+            name: "the kernel's source on the CPU".into(),
+            compute_mode: Some(ComputeMode::Default),
+            ..GpuInfo::default()
+        };
+        Ok(Inventory { gpus: vec![gpu], ..Inventory::default() })
+    }
+
+    fn open(&self, _: &GpuInfo) -> Result<Arc<dyn Gpu>> {
+        static ONE: std::sync::LazyLock<Arc<OnCpu>> = std::sync::LazyLock::new(|| Arc::new(OnCpu));
+        Ok(ONE.clone())
+    }
+}
+
+fn run_lane(lane: &mut Lane) {
+    let job = lane.job().clone();
+    lane.step();
+    // SAFETY: a lane holds all that its job points to, mapped at this process's own addresses.
+    unsafe { job::run_on_cpu(&job, || lane.step()) };
+    lane.finished();
+    linger(std::slice::from_mut(lane));
+}
+
+// SAFETY: the kernel runs in this process, where a span is at its own address.
+unsafe impl Gpu for OnCpu {
+    fn map(&self, span: &Span, _io: bool) -> Result<Mapped> {
+        Ok(Mapped { address: span.address(), owner: Arc::new(span.clone()) })
+    }
+
+    fn allocate(&self, _: usize, _: bool) -> Result<Memory> {
+        Err(ErrorKind::Cuda.because("the CPU has no GPU memory"))
+    }
+
+    fn run(&self, lanes: &mut [Lane], _limit: Duration) -> Result<()> {
+        assert!(lanes.iter().all(|lane| lane.gpu().is_cpu()), "a lane mapped for a real GPU");
+        let Some((first, others)) = lanes.split_first_mut() else { return Ok(()) };
+        std::thread::scope(|scope| {
+            for lane in others {
+                scope.spawn(|| run_lane(lane));
+            }
+            run_lane(first);
+        });
+        Ok(())
+    }
+
+    fn is_cpu(&self) -> bool {
+        true
+    }
+}

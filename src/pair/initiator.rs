@@ -1,0 +1,249 @@
+//! Keeps one probe running on one pair, and accounts for every tick whatever happens.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::time::{sleep, sleep_until};
+use tracing::{debug, info, warn};
+
+use super::series::{Labels, Method, Series, State};
+use super::session::{Ended, Round, Session};
+use super::{Identity, PortState, PortWatch};
+use crate::clock::{Moment, nanos};
+use crate::config::PeerAddress;
+use crate::control::channel::Channel;
+use crate::control::message::Farewell;
+use crate::engine::rig::Rig;
+use crate::fault::{ErrorKind, lock};
+use crate::nic::port::Path;
+use crate::ping::outcome::Unsent;
+use crate::ping::spec::Spec;
+use crate::schedule::backoff::Backoff;
+use crate::schedule::timetable::{Phase, Timetable};
+
+/// How long before a tick both ends are booked.
+const LEAD: Duration = Duration::from_millis(20);
+/// For how long a peer that said it was restarting may be away without being down.
+const RESTART_GRACE: Duration = Duration::from_secs(30);
+
+/// What a pair's task is given.
+pub struct Pair {
+    /// This node.
+    pub identity: Arc<Identity>,
+    /// The local port.
+    pub port: PortWatch,
+    /// Where the peer listens.
+    pub peer: Arc<PeerAddress>,
+    /// What to send.
+    pub spec: Spec,
+    /// The queue pair's settings.
+    pub path: Path,
+    /// Stable for this pair.
+    pub seed: u64,
+    /// Where the results go.
+    pub series: Arc<Mutex<Series>>,
+}
+
+struct Initiator {
+    pair: Pair,
+    ticks: Ticks,
+    backoff: Backoff,
+    /// The peer has announced that it may be away until then.
+    excused_until: Option<Instant>,
+}
+
+/// The timetable, and the counting of ticks that pass without a burst.
+struct Ticks {
+    timetable: Timetable,
+    pings: u64,
+    series: Arc<Mutex<Series>>,
+}
+
+impl Ticks {
+    fn skip_to(&mut self, now: Moment, reason: Unsent) {
+        let pings = self.timetable.skip_to(now) * self.pings;
+        lock(&self.series).tally.unsent(reason, pings, now.instant);
+    }
+
+    /// Awaits `work`, counting each tick meanwhile by the state that the pair is in.
+    async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        tokio::pin!(work);
+        loop {
+            let done = tokio::select! {
+                value = &mut work => Some(value),
+                () = sleep_until(self.timetable.next().instant.into()) => None,
+            };
+            let state = lock(&self.series).state;
+            match state {
+                State::Paused => self.skip_to(Moment::now(), Unsent::Paused),
+                State::Down => self.skip_to(Moment::now(), Unsent::Down),
+                // Nothing is scheduled until the first attempt has ended.
+                _ => drop(self.timetable.skip_to(Moment::now())),
+            }
+            if let Some(value) = done {
+                return value;
+            }
+        }
+    }
+}
+
+impl Pair {
+    /// Runs until it is dropped, its port is, or the peer turns out to be this node.
+    pub async fn run(self) {
+        let timetable = Timetable::new(self.spec.interval, Phase::FLEET, Moment::now());
+        let ticks = Ticks { timetable, pings: self.spec.scheduled().into(), series: self.series.clone() };
+        let backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
+        Initiator { pair: self, ticks, backoff, excused_until: None }.run().await;
+    }
+
+    async fn connect(&self, rig: Arc<Rig>) -> Result<Session, Ended> {
+        let Identity { node, instance, key, .. } = &*self.identity;
+        let key = *lock(key);
+        let channel = Channel::dial(&self.peer, key).await?;
+        let (engine, launches) = (rig.label(), rig.kernel.is_some());
+        let mut session = Session::open(channel, rig, (node, *instance), self.spec, self.path).await?;
+        session.peer.launches |= launches;
+
+        let peer = &session.peer;
+        let (peer_device, peer_port) = (peer.port.name.device.clone(), peer.port.name.port.to_string());
+        let labels = Labels { peer: peer.node.clone(), peer_device, peer_port, ..lock(&self.series).labels.clone() };
+        self.identity.claim(&labels, &self.peer)?;
+        let method = Method { engine, peer_engine: peer.engine.clone(), fabric: session.fabric() };
+        let mtu = session.terms.route.mtu;
+        info!(node = peer.node, port = %peer.port.name, method.engine, method.peer_engine, %method.fabric, mtu, "pair is up");
+        lock(&self.series).connected(labels, method, mtu);
+        Ok(session)
+    }
+}
+
+impl Initiator {
+    async fn run(mut self) {
+        loop {
+            let port = self.pair.port.borrow_and_update().clone();
+            let wait = match port {
+                PortState::Ready(rig) => match self.attempt(rig).await {
+                    Some(Ended::Peer(Farewell::Myself)) => return self.enter(State::Myself),
+                    Some(ended) => {
+                        self.note(ended);
+                        self.backoff.failed()
+                    }
+                    None => continue,
+                },
+                PortState::Failed(fault) => {
+                    lock(&self.pair.series).failed(fault);
+                    self.backoff.failed()
+                }
+                PortState::Paused(_) => {
+                    self.enter(State::Paused);
+                    Duration::MAX
+                }
+                PortState::Starting => Duration::MAX,
+            };
+            let port = &mut self.pair.port;
+            match self.ticks.during(tokio::time::timeout(wait, port.changed())).await {
+                Ok(Ok(())) => self.backoff.reset(),
+                Ok(Err(_)) => return,
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn enter(&self, state: State) {
+        if std::mem::replace(&mut lock(&self.pair.series).state, state) != state {
+            info!(%state, "pair is not probed");
+        }
+    }
+
+    /// Decides whether the end of a session is a fault.
+    fn note(&mut self, ended: Ended) {
+        let now = Instant::now();
+        match &ended {
+            Ended::Peer(Farewell::Paused(left)) => self.excused_until = now.checked_add(left.saturating_add(RESTART_GRACE)),
+            // Once only: a peer that never finishes starting is down.
+            Ended::Peer(Farewell::Restarting) => {
+                self.excused_until = Some(self.excused_until.map_or(now + RESTART_GRACE, |until| until.min(now + RESTART_GRACE)));
+            }
+            Ended::Fault(fault) if matches!(fault.kind, ErrorKind::Connect | ErrorKind::Control) => {}
+            _ => self.excused_until = self.excused_until.map(|_| now),
+        }
+        if self.excused_until.is_some_and(|until| now < until) {
+            return self.enter(State::Paused);
+        }
+        let fault = ended.into_fault();
+        let kind = <&str>::from(fault.kind);
+        if lock(&self.pair.series).failed(fault.clone()) {
+            warn!(kind, "pair is down: {fault}");
+        } else {
+            debug!(kind, "pair is still down: {fault}");
+        }
+    }
+
+    /// Connects, and probes for as long as that works. `None` if the local port changed.
+    async fn attempt(&mut self, rig: Arc<Rig>) -> Option<Ended> {
+        let mut port = self.pair.port.clone();
+        let connected = self.ticks.during(async {
+            tokio::select! {
+                session = self.pair.connect(rig) => Some(session),
+                _ = port.changed() => None,
+            }
+        });
+        let mut session = match connected.await? {
+            Ok(session) => session,
+            Err(ended) => return Some(ended),
+        };
+        self.excused_until = None;
+        self.ticks.timetable.phase = match (self.pair.spec.continuous, session.peer.launches) {
+            (true, _) => Phase::Fixed,
+            (_, true) => Phase::FLEET,
+            // With no launch to share, pairs keep out of each other's way.
+            _ => Phase::Shuffled(self.pair.seed),
+        };
+        self.ticks.timetable.skip_to(Moment::now());
+
+        let lead = LEAD.min(self.pair.spec.interval / 2);
+        loop {
+            let tick = self.ticks.timetable.next();
+            tokio::select! {
+                biased;
+                _ = port.changed() => {
+                    self.enter(State::Paused);
+                    return None;
+                }
+                ended = session.farewell() => return Some(ended),
+                () = sleep(tick.instant.saturating_duration_since(Instant::now() + lead)) => {}
+            }
+            self.ticks.timetable.advance(Moment::now());
+            let round = session.burst(Moment::now().at(tick.instant)).await;
+            if let Some(ended) = self.account(round, tick.instant) {
+                return Some(ended);
+            }
+            self.backoff.reset();
+        }
+    }
+
+    /// Counts a round, and the ticks that it ran into.
+    fn account(&mut self, Round { mut burst, trace, ended }: Round, start: Instant) -> Option<Ended> {
+        let (spec, now) = (self.pair.spec, Moment::now());
+        let mut between = (if burst.pings.is_empty() { burst.rest.0 } else { Unsent::Rearm }, spec.scheduled() - spec.burst);
+        if spec.continuous && ended.is_none() && burst.rest.0.is_miss() {
+            // The fault is over. The slots still to come wait for the next launch, not for the fabric.
+            let ahead = spec.burst.saturating_sub(spec.slots_in(now.instant.saturating_duration_since(start))).min(burst.rest.1);
+            burst.rest.1 -= ahead;
+            between = (Unsent::Rearm, between.1 + ahead);
+        }
+        {
+            let mut series = lock(&self.pair.series);
+            series.record(&burst, &trace, now.instant);
+            series.tally.unsent(between.0, between.1.into(), now.instant);
+        }
+        // A continuous probe would rather start late than lose a whole interval.
+        let grace = if spec.continuous { spec.interval / 2 } else { Duration::ZERO };
+        let reason = match &ended {
+            Some(ended) if ended.is_excused() => Unsent::Paused,
+            Some(_) => Unsent::Down,
+            None => burst.reason_for_overrunning(spec.interval),
+        };
+        self.ticks.skip_to(now.shifted(-(nanos(grace) as i64)), reason);
+        ended
+    }
+}

@@ -1,0 +1,116 @@
+//! A probe as both ends must know it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::clock::nanos;
+
+/// The longest message.
+pub const MAX_SIZE: u32 = 1 << 20;
+/// The most pings in a burst.
+pub const MAX_BURST: u32 = 10_000;
+/// The longest that a ping loop runs.
+pub const MAX_RUN: Duration = Duration::from_secs(10);
+/// A continuous probe rests for this long in each interval, to collect its results and start again.
+pub const REARM_GAP: Duration = Duration::from_millis(5);
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
+const MAX_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What a ping does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Op {
+    /// An RDMA WRITE each way.
+    Write,
+}
+
+/// When a request is prepared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Posting {
+    /// Before the clock starts.
+    Staged,
+    /// Inside the timed span.
+    Built,
+}
+
+/// What is sent, and how often. `docs/configuration.md` describes each field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the keys of a probe")]
+pub struct Spec {
+    pub op: Op,
+    pub size: u32,
+    pub burst: u32,
+    pub interval: Duration,
+    pub pace: Option<Duration>,
+    pub deadline: Duration,
+    pub timeout: Duration,
+    pub posting: Posting,
+    pub continuous: bool,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            op: Op::Write,
+            size: 8,
+            burst: 32,
+            interval: Duration::from_secs(1),
+            pace: None,
+            deadline: Duration::from_micros(50),
+            timeout: Duration::from_millis(10),
+            posting: Posting::Staged,
+            continuous: false,
+        }
+    }
+}
+
+impl Spec {
+    /// How many slots of the pace fit in `span`.
+    pub fn slots_in(&self, span: Duration) -> u32 {
+        let slots = self.pace.and_then(|pace| nanos(span).checked_div(nanos(pace)));
+        slots.unwrap_or(0).try_into().unwrap_or(u32::MAX)
+    }
+
+    /// Pings scheduled in one interval. A continuous probe has more than its burst.
+    pub fn scheduled(&self) -> u32 {
+        if self.continuous { self.slots_in(self.interval).max(self.burst) } else { self.burst }
+    }
+
+    /// From the first slot of a paced burst to the end of its last.
+    pub fn paced_length(&self) -> Duration {
+        self.pace.unwrap_or_default().saturating_mul(self.burst)
+    }
+
+    /// Refuses what cannot work, naming the key and the fix.
+    pub fn check(&self) -> Result<(), String> {
+        let Self { size, burst, interval, deadline, timeout, .. } = *self;
+        let length = self.paced_length();
+        let most = if self.continuous { interval } else { interval / 2 }.min(MAX_RUN / 2);
+        Err(match () {
+            () if !(1..=MAX_SIZE).contains(&size) => format!("size is {size}; it must be from 1 B to 1 MiB"),
+            () if !(MIN_INTERVAL..=MAX_INTERVAL).contains(&interval) => {
+                format!("interval is {interval:?}; it must be from 10ms to 1 day. For faster pings set pace")
+            }
+            () if self.pace.is_some_and(|pace| pace < Duration::from_micros(1)) => {
+                "pace must be at least 1us; leave it out to ping back to back".into()
+            }
+            () if self.continuous && self.pace.is_none() => "continuous needs a pace, such as \"100us\"".into(),
+            () if self.continuous && !(1..=MAX_BURST).contains(&burst) => {
+                format!("interval holds {burst} pings at this pace; change either so that it holds 1 to {MAX_BURST}")
+            }
+            () if !(1..=MAX_BURST).contains(&burst) => format!("burst is {burst}; it must be from 1 to {MAX_BURST}"),
+            () if timeout > MAX_TIMEOUT => format!("timeout is {timeout:?}; it must be at most {MAX_TIMEOUT:?}"),
+            () if deadline.is_zero() || deadline > timeout => {
+                format!("deadline is {deadline:?}; it must be above zero and at most the timeout, {timeout:?}")
+            }
+            () if length > most => format!(
+                "burst times pace is {length:?}, and at this interval may be {most:?} at most; \
+                 lower burst, or set continuous = true"
+            ),
+            () => return Ok(()),
+        })
+    }
+}

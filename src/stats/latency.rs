@@ -1,0 +1,168 @@
+//! The round trips of one pair: buckets since the start, and distributions over a window.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::distribution::{Distribution, WHOLE, seconds};
+use super::sliding::Sliding;
+use crate::clock::nanos;
+use crate::ping::outcome::{Outcome, Ping};
+
+/// The quantiles that are exported, in thousandths.
+pub const QUANTILES: [u64; 6] = [0, 500, 900, 990, 999, WHOLE];
+
+/// A count, and a sum in seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Total {
+    /// How many.
+    pub count: u64,
+    /// Their sum.
+    pub sum: f64,
+}
+
+impl Total {
+    /// Adds one value.
+    pub fn add(&mut self, ns: u64) {
+        *self = self.plus(Self { count: 1, sum: seconds(ns as f64) });
+    }
+
+    /// Both together.
+    pub fn plus(self, other: Self) -> Self {
+        Self { count: self.count + other.count, sum: self.sum + other.sum }
+    }
+
+    /// The mean, or NaN.
+    pub fn mean(self) -> f64 {
+        self.sum / self.count as f64
+    }
+}
+
+#[derive(Default)]
+struct Slice {
+    first: Distribution,
+    later: Distribution,
+    differences: Total,
+}
+
+/// Records pings.
+pub struct Latency {
+    bounds_ns: Vec<u64>,
+    /// Samples in each bucket alone. Those above the last bound are only in the totals.
+    buckets: Vec<u64>,
+    first: Total,
+    later: Total,
+    window: Sliding<Slice>,
+}
+
+/// Quantiles over the window, in seconds.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[allow(missing_docs, reason = "named by their quantiles")]
+pub struct Quantiles {
+    pub min: f64,
+    pub median: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub p999: f64,
+    pub max: f64,
+    /// Samples in the window.
+    pub samples: u64,
+    /// All samples since the start.
+    pub total: Total,
+}
+
+impl Quantiles {
+    fn of(distribution: &Distribution, total: Total) -> Self {
+        let [min, median, p90, p99, p999, max] = QUANTILES.map(|quantile| distribution.quantile(quantile));
+        Self { min, median, p90, p99, p999, max, samples: distribution.count(), total }
+    }
+
+    /// In the order of [`QUANTILES`].
+    pub fn values(&self) -> [f64; 6] {
+        [self.min, self.median, self.p90, self.p99, self.p999, self.max]
+    }
+}
+
+/// The three forms of jitter, in seconds.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Jitter {
+    /// The standard deviation.
+    pub stddev: f64,
+    /// The mean absolute difference of consecutive pings in a burst.
+    pub ipdv: f64,
+    /// The 99th percentile less the median.
+    pub spread: f64,
+}
+
+/// The figures at one moment.
+#[derive(Clone, Debug, Serialize)]
+pub struct Reading {
+    /// Of all pings.
+    pub rtt_seconds: Quantiles,
+    /// Of the first ping of each burst, which meets cold caches.
+    pub first_rtt_seconds: Quantiles,
+    /// Of the others.
+    pub later_rtt_seconds: Quantiles,
+    /// Of all pings.
+    pub jitter_seconds: Jitter,
+    /// Each bound in seconds, with the samples since the start that were not above it.
+    #[serde(skip)]
+    pub buckets: Vec<(f64, u64)>,
+}
+
+/// The differences between consecutive pings of a burst. A preempted ping has no neighbours.
+pub fn differences(pings: &[Ping]) -> impl Iterator<Item = u64> {
+    let timed = pings.windows(2).filter(|two| two.iter().all(|ping| ping.outcome != Outcome::Preempted));
+    timed.map(|two| two[0].rtt_ns.abs_diff(two[1].rtt_ns))
+}
+
+impl Latency {
+    /// With these bucket bounds, in rising order.
+    pub fn new(bounds: &[Duration], window: Duration) -> Self {
+        let (first, later) = Default::default();
+        let bounds_ns = bounds.iter().copied().map(nanos).collect();
+        Self { bounds_ns, buckets: vec![0; bounds.len()], first, later, window: Sliding::new(window) }
+    }
+
+    /// Adds the pings of one burst, but for those that were preempted.
+    pub fn record(&mut self, pings: &[Ping], now: Instant) {
+        let slice = self.window.current(now);
+        for (index, ping) in pings.iter().enumerate().filter(|(_, ping)| ping.outcome != Outcome::Preempted) {
+            let (distribution, total) =
+                if index == 0 { (&mut slice.first, &mut self.first) } else { (&mut slice.later, &mut self.later) };
+            distribution.record(ping.rtt_ns);
+            total.add(ping.rtt_ns);
+            if let Some(bucket) = self.buckets.get_mut(self.bounds_ns.partition_point(|&bound| bound < ping.rtt_ns)) {
+                *bucket += 1;
+            }
+        }
+        differences(pings).for_each(|ns| slice.differences.add(ns));
+    }
+
+    /// The figures as of `now`.
+    pub fn read(&self, now: Instant) -> Reading {
+        let mut sum = Slice::default();
+        for slice in self.window.live(now) {
+            sum.first.merge(&slice.first);
+            sum.later.merge(&slice.later);
+            sum.differences = sum.differences.plus(slice.differences);
+        }
+        let mut all = sum.first.clone();
+        all.merge(&sum.later);
+        let rtt = Quantiles::of(&all, self.first.plus(self.later));
+        let cumulative = self.buckets.iter().scan(0, |below, count| {
+            *below += count;
+            Some(*below)
+        });
+        Reading {
+            rtt_seconds: rtt,
+            first_rtt_seconds: Quantiles::of(&sum.first, self.first),
+            later_rtt_seconds: Quantiles::of(&sum.later, self.later),
+            jitter_seconds: Jitter { stddev: all.stddev(), ipdv: sum.differences.mean(), spread: rtt.p99 - rtt.median },
+            buckets: self.bounds_ns.iter().map(|&ns| seconds(ns as f64)).zip(cumulative).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,6 @@
+//! Turns judged bursts into counts and distributions. Plain logic that is handed the time.
+
+pub mod distribution;
+pub mod latency;
+mod sliding;
+pub mod tally;
