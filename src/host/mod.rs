@@ -1,25 +1,66 @@
-//! The host.
-#![allow(missing_docs, unused)]
-#[derive(Clone)]
-pub struct Host;
-pub struct RdmaDevice {
-    pub software: bool,
+//! What sysfs and procfs say of this host: RDMA devices, PCI topology and the NVIDIA driver.
+//!
+//! Hosts leave files out and make reads fail. Each file is read by itself, and what cannot
+//! be read is `None`. Nothing here opens a device or reads a counter.
+
+mod device;
+mod distance;
+mod files;
+mod management;
+mod nvidia;
+mod pairing;
+mod pci;
+mod port;
+mod process;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use device::RdmaDevice;
+pub use distance::Distance;
+use files::Entry;
+pub use nvidia::NvidiaDriver;
+pub use pci::Iommu;
+pub use port::{LinkLayer, Port, PortState};
+pub use process::{Capability, Limit};
+
+/// A sysfs and a procfs. Only vital product data is remembered, and clones share it;
+/// everything else is read anew by each call.
+#[derive(Clone, Debug)]
+pub struct Host {
+    sysfs: Entry,
+    procfs: Entry,
+    markers: Arc<management::Markers>,
 }
-pub struct Port {
-    pub pkeys: Vec<u16>,
-}
+
 impl Host {
-    pub fn rdma_device(&self, _: &str) -> RdmaDevice {
-        todo!()
+    /// This host.
+    pub fn live() -> Self {
+        Self { sysfs: Entry::system("/sys"), procfs: Entry::system("/proc"), markers: Arc::default() }
     }
-}
-impl RdmaDevice {
-    pub fn usable_port(&self, _: u8) -> Result<&Port, String> {
-        todo!()
+
+    /// The trees at two other roots. A link that leads out of its root is not followed.
+    pub fn at(sysfs: impl Into<PathBuf>, procfs: impl Into<PathBuf>) -> Self {
+        Self { sysfs: Entry::confined(sysfs.into()), procfs: Entry::confined(procfs.into()), markers: Arc::default() }
     }
-}
-impl Port {
-    pub fn allowed_gids(&self, _: Option<u8>) -> Result<Vec<crate::nic::port::Gid>, String> {
-        todo!()
+
+    /// Such as `6.8.0-45-generic`.
+    pub fn kernel_release(&self) -> Option<String> {
+        self.procfs.join("sys/kernel/osrelease").text()
+    }
+
+    /// The host name.
+    pub fn name(&self) -> Option<String> {
+        self.procfs.join("sys/kernel/hostname").text()
+    }
+
+    /// The version of a loaded kernel module, if it declares one.
+    pub fn module_version(&self, module: &str) -> Option<String> {
+        self.sysfs.join("module").child(module)?.join("version").text()
+    }
+
+    /// The MTU of a network interface.
+    pub fn netdev_mtu(&self, netdev: &str) -> Option<u32> {
+        self.sysfs.join("class/net").child(netdev)?.join("mtu").parse()
     }
 }
