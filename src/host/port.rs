@@ -89,6 +89,9 @@ impl Port {
     pub fn allowed_gids(&self, gid_index: Option<u8>) -> Result<Vec<Gid>, String> {
         let gids = self.gids.as_deref().unwrap_or_default();
         match gid_index {
+            _ if self.gids.is_none() && self.needs_gid() => Err("the port has no usable GID, as its table cannot be \
+                read; check that sysfs is whole, and in a container use hostNetwork or a secondary network"
+                .into()),
             _ if gids.is_empty() && self.needs_gid() => Err("the port has no usable GID; give its network interface \
                 an IP address, and in a container use hostNetwork or attach that interface as a secondary network"
                 .into()),

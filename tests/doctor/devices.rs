@@ -63,6 +63,8 @@ fn roce_without_a_gid_names_the_remedy_and_infiniband_needs_none() {
     tree.roce("mlx5_0").hole(1);
     tree.infiniband("mlx5_1").set("ports/1/gids/0", ZERO).set("ports/1/gids/1", "fe80:0000:0000:0000:0:0:0:0");
     assert_mentions(&refusal(&tree, "mlx5_0"), &["no usable GID", "hostNetwork", "secondary network"]);
+    tree.roce("mlx5_2").remove("ports/1/gids");
+    assert_mentions(&refusal(&tree, "mlx5_2"), &["no usable GID", "cannot be read"]);
     assert_eq!(gids(&tree, "mlx5_1", None), Ok(vec![]));
     assert_eq!(tree.usable(), ["mlx5_1:1"]);
 }
