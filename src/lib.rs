@@ -5,6 +5,7 @@ pub mod clock;
 pub mod config;
 pub mod control;
 pub mod engine;
+pub mod doctor;
 pub mod fault;
 pub mod gpu;
 pub mod host;

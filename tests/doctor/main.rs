@@ -1,5 +1,8 @@
-//! Reads hosts that exist only as trees of files.
+//! Reads and examines hosts that exist only as trees of files.
 
+mod checks;
 mod devices;
+mod fixtures;
+mod output;
 mod topology;
 mod tree;

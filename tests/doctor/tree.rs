@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use rdmapulse::doctor::Live;
+use rdmapulse::gpu::inventory::{ComputeMode, GpuInfo, Inventory};
 use rdmapulse::host::Host;
 use tempfile::TempDir;
 
@@ -92,6 +94,41 @@ impl Tree {
         let root = TempDir::new().unwrap();
         let [sys, proc, outside] = ["sys", "proc", "outside"].map(|name| Dir(root.path().into()).dir(name));
         Self { host: Host::at(&sys.0, &proc.0), sys, proc, outside, _root: root }
+    }
+
+    /// A host with nothing to change: one NIC and one GPU under a switch, seen by a process with no capability.
+    pub fn healthy() -> Self {
+        let tree = Self::new();
+        tree.nic("mlx5_0", &behind_switch(0), 0);
+        tree.gpu(&behind_switch(1), 0);
+        tree.sys.set_bytes("bus/pci/devices/0000:02:00.0/config", &[0; 4096]);
+        tree.sys.set_bytes("bus/pci/devices/0000:02:01.0/config", &[0; 4096]);
+        tree.proc.set("sys/kernel/osrelease", "6.8.0-45-generic").set("sys/kernel/hostname", "gpu-001.example.net");
+        tree.proc.set("modules", "nvidia 1 0 - Live").set("self/status", "CapEff:\t0000000000000000");
+        tree.proc.set("self/limits", "Max locked memory         unlimited            unlimited            bytes");
+        let driver = tree.proc.dir("driver/nvidia");
+        driver.set("version", "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.65.06  Release Build");
+        driver.set("params", "RegistryDwords: \"PeerMappingOverride=1;\"\nRegistryDwordsPerDevice: \"\"");
+        tree
+    }
+
+    /// What the libraries would say of this host if all were well.
+    pub fn live(&self) -> Live {
+        let describe = |gpu| GpuInfo {
+            name: "NVIDIA H100".into(),
+            uuid: "GPU-8f6c1d2e-0000-4000-8000-00005e005301".into(),
+            compute_mode: Some(ComputeMode::Default),
+            mig: Some(false),
+            capability: Some((9, 0)),
+            ..gpu
+        };
+        let gpus = self.host.gpus_in_files().into_iter().map(describe).collect();
+        Live {
+            inventory: Ok(Inventory { driver: Some("580.65.06".into()), cuda: Some(13_000), gpus }),
+            verbs: Ok(()),
+            mtus: self.host.usable_ports().into_iter().map(|port| (port, 4096)).collect(),
+            dma_buf: Some(true),
+        }
     }
 
     /// An active InfiniBand device with no PCI function.

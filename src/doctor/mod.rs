@@ -1,0 +1,39 @@
+//! Tells an operator whether this host can give a meaningful number, and what to change.
+//!
+//! `survey` reads the host, `checks` judges what it found, and `text` prints the result.
+
+mod checks;
+mod libraries;
+mod redact;
+mod report;
+mod survey;
+mod text;
+
+use std::collections::BTreeMap;
+
+pub use report::{Check, DeviceReport, GidReport, GpuReport, MatrixRow, PortReport, Report, Status, Versions};
+use survey::Facts;
+
+use crate::gpu::inventory::Inventory;
+use crate::host::Host;
+use crate::nic::port::PortName;
+
+/// What cannot come from files.
+#[derive(Clone, Debug)]
+pub struct Live {
+    /// The driver and its GPUs, or why they cannot be listed.
+    pub inventory: Result<Inventory, String>,
+    /// Whether libibverbs loads.
+    pub verbs: Result<(), String>,
+    /// The active MTU of each port that verbs could query. A usable port that is not here did not open.
+    pub mtus: BTreeMap<PortName, u32>,
+    /// Whether CUDA says that the GPUs export dma-bufs.
+    pub dma_buf: Option<bool>,
+}
+
+/// Examines `host`. Without `live`, it reads files under the host's two roots and nothing else.
+pub fn examine(host: &Host, live: Option<&Live>) -> Report {
+    let facts = Facts::gather(host, live);
+    let checks = checks::all(&facts);
+    Report { checks, ..facts.report }
+}
