@@ -1,0 +1,146 @@
+//! Messages from the kernel's `stage_message`, through a ring and the emulated NIC to the peer.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use rdmapulse::fault::ErrorKind;
+use rdmapulse::memory::Span;
+use rdmapulse::nic::MAX_INLINE;
+use rdmapulse::ping::message::{MESSAGE_OFFSET, Tag};
+use rdmapulse::ping::plan::Plan;
+
+use crate::harness::bytes;
+use crate::wire::{LANDING_BYTES, MTU, Rig};
+
+/// No two of its bytes are alike, and none is zero.
+const SEQ: u64 = 0x8877_6655_4433_2210;
+const UNTOUCHED: u8 = 0xee;
+
+pub fn plan(size: u32, inlined: bool) -> Plan {
+    Plan { size, mtu: MTU, inlined: inlined.into(), ..Plan::default() }
+}
+
+fn post(rig: &mut Rig, plan: &Plan, seq: u64) -> u32 {
+    let blocks = rig.kernel.stage(plan, &rig.link.buffers, &rig.link.source, seq);
+    rig.kernel.ring(blocks);
+    blocks
+}
+
+/// Sends a message, and compares the whole landing buffer with what the cpu engine would send.
+#[track_caller]
+fn assert_arrives(rig: &mut Rig, plan: &Plan, seq: u64) -> u32 {
+    let wanted = Span::private(LANDING_BYTES).unwrap();
+    wanted.place(0, &[UNTOUCHED; LANDING_BYTES]);
+    wanted.place(MESSAGE_OFFSET, &vec![0; plan.size as usize]);
+    Tag::all(plan).for_each(|tag| tag.write(&wanted, MESSAGE_OFFSET, seq));
+
+    rig.link.source.place(0, &[0; 2 * LANDING_BYTES]);
+    rig.link.landing.place(0, &[UNTOUCHED; LANDING_BYTES]);
+    let blocks = post(rig, plan, seq);
+    assert_eq!(rig.drain(), Ok(()), "{} bytes", plan.size);
+    let landed = bytes(&rig.link.landing);
+    let difference = landed.iter().zip(bytes(&wanted)).position(|(&landed, wanted)| landed != wanted);
+    assert_eq!(difference, None, "{} bytes, {:?}", plan.size, rig.kernel.progress);
+    blocks
+}
+
+#[test]
+fn an_inline_message_of_any_size_arrives_with_its_tag() {
+    for mut rig in Rig::all() {
+        for size in 1..=MAX_INLINE {
+            let blocks = assert_arrives(&mut rig, &plan(size, true), SEQ + u64::from(size));
+            assert_eq!(blocks, (36 + size).div_ceil(64), "{size} bytes");
+        }
+    }
+}
+
+#[test]
+fn a_message_by_pointer_arrives_with_a_tag_on_every_piece() {
+    for mut rig in Rig::all() {
+        for size in (1..=2 * MTU + 17).chain([(LANDING_BYTES - MESSAGE_OFFSET) as u32]) {
+            for seq in [SEQ, SEQ + 1] {
+                assert_eq!(assert_arrives(&mut rig, &plan(size, false), seq), 1);
+            }
+        }
+    }
+}
+
+#[test]
+fn staging_the_next_message_leaves_the_one_in_flight_alone() {
+    let plan = plan(3 * MTU, false);
+    for mut rig in Rig::all() {
+        post(&mut rig, &plan, SEQ);
+        rig.kernel.stage(&plan, &rig.link.buffers, &rig.link.source, SEQ + 1);
+        assert_eq!(rig.drain(), Ok(()));
+        assert!(Tag::all(&plan).all(|tag| tag.holds(&rig.link.landing, MESSAGE_OFFSET, SEQ)));
+    }
+}
+
+#[test]
+fn a_long_wqe_may_start_at_any_block_of_the_ring() {
+    for mut rig in Rig::all() {
+        let ring = rig.kernel.queues.sq_blocks() as u32;
+        for (size, blocks) in [(92, 2), (156, 3), (220, 4)] {
+            for start in 0..ring {
+                while rig.kernel.progress.produced % ring != start {
+                    assert_arrives(&mut rig, &plan(8, true), SEQ);
+                }
+                assert_eq!(assert_arrives(&mut rig, &plan(size, true), SEQ + u64::from(start)), blocks);
+            }
+        }
+    }
+}
+
+#[test]
+fn requests_go_on_past_the_16_bit_index_and_the_32_bit_block_count() {
+    // Three in flight, of seven blocks together, so that each wrap meets another of them.
+    let plans = [plan(8, true), plan(220, true), plan(40, true)];
+    for mut rig in Rig::all() {
+        // A fresh ring, as far as the NIC can tell.
+        (rig.kernel.progress.produced, rig.kernel.progress.oldest) = (0xffff_0000, 0xffff_0000);
+        for round in 0..23_000 {
+            for plan in &plans {
+                post(&mut rig, plan, SEQ + round);
+            }
+            assert_eq!(rig.drain(), Ok(()), "round {round}");
+            // The longest overwrote the first, and the last overwrote only zeroes.
+            assert!(plans[1..].iter().flat_map(Tag::all).all(|tag| tag.holds(
+                &rig.link.landing,
+                MESSAGE_OFFSET,
+                SEQ + round
+            )));
+        }
+        assert_eq!((rig.kernel.progress.completed, rig.kernel.progress.produced), (69_000, 7 * 23_000 - 0x1_0000));
+    }
+}
+
+#[test]
+fn a_knock_clears_the_signal_word_and_nothing_else() {
+    for mut rig in Rig::all() {
+        rig.link.landing.place(0, &[UNTOUCHED; LANDING_BYTES]);
+        rig.kernel.knock_at(&rig.link.buffers);
+        assert_eq!(rig.drain(), Ok(()));
+        assert_eq!(rig.link.landing.u64(0).load(Relaxed), 0);
+        assert_eq!(bytes(&rig.link.landing)[8..], [UNTOUCHED; LANDING_BYTES - 8]);
+    }
+}
+
+#[test]
+fn what_the_nic_refuses_reaches_the_kernel_with_its_cause() {
+    let spoilers: [(fn(&mut Rig), _); 4] = [
+        (|rig| rig.link.buffers.rkey ^= 1, ErrorKind::RemoteAccess),
+        (|rig| rig.link.buffers.remote += LANDING_BYTES as u64, ErrorKind::RemoteAccess),
+        (|rig| rig.link.buffers.lkey ^= 1, ErrorKind::LocalProtection),
+        (|rig| rig.link.peer = None, ErrorKind::RetryExceeded),
+    ];
+    for (spoil, kind) in spoilers {
+        for mut rig in Rig::all() {
+            assert_arrives(&mut rig, &plan(64, false), SEQ);
+            let before = bytes(&rig.link.landing);
+            spoil(&mut rig);
+            post(&mut rig, &plan(64, false), SEQ + 1);
+            post(&mut rig, &plan(64, false), SEQ + 2);
+            assert_eq!(rig.drain(), Err(kind));
+            assert_eq!(bytes(&rig.link.landing), before);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! A CPU that rings for the kernel.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use rdmapulse::mlx5::proxy::Proxy;
+use rdmapulse::mlx5::ringer::Ringer;
+use rdmapulse::mlx5::{Geometry, Queues};
+
+use crate::harness::{GEOMETRIES, Kernel, bytes, fresh_queues};
+use crate::wire::{Scripted, THRESHOLD};
+
+/// The NIC's own queues, and a kernel that reaches their doorbell through a ringer.
+fn interposed(geometry: Geometry) -> (Queues, Ringer, Kernel) {
+    let real = Queues { doorbell_is_io: true, ..fresh_queues(geometry) };
+    let (ringer, seen) = Ringer::interpose(real.clone(), THRESHOLD).unwrap();
+    (real, ringer, Kernel::new(seen))
+}
+
+fn record_and_doorbell(queues: &Queues) -> [String; 2] {
+    [&queues.sq_record, &queues.doorbell].map(|span| hex::encode(bytes(span)))
+}
+
+#[test]
+fn only_the_ringer_writes_the_real_record_and_doorbell() {
+    for (real, mut ringer, mut kernel) in GEOMETRIES.map(interposed) {
+        assert!(!kernel.queues.doorbell_is_io, "the kernel has no register to map");
+        ringer.step();
+        kernel.knock();
+        kernel.knock();
+        assert_eq!(record_and_doorbell(&real), ["0000000000000000", "0000000000000000"]);
+        ringer.step();
+        assert_eq!(record_and_doorbell(&real), ["0000000000000002", "0000020012345600"]);
+    }
+}
+
+#[test]
+fn a_strike_is_passed_on_once() {
+    let (real, mut ringer, mut kernel) = interposed(Geometry::PLAIN);
+    kernel.knock();
+    ringer.step();
+    assert_ne!(real.doorbell.u64(0).swap(0, Relaxed), 0);
+    ringer.step();
+    assert_eq!(real.doorbell.u64(0).load(Relaxed), 0);
+}
+
+#[test]
+fn the_real_record_follows_the_strike_and_not_the_kernels_record() {
+    let (real, mut ringer, mut kernel) = interposed(Geometry::PLAIN);
+    kernel.knock();
+    // As between the kernel's first strike and its record.
+    kernel.queues.sq_record.u64(0).store(0, Relaxed);
+    ringer.step();
+    assert_eq!(record_and_doorbell(&real), ["0000000000000001", "0000010012345600"]);
+}
+
+#[test]
+fn a_nic_behind_a_ringer_completes_requests_past_the_16_bit_index() {
+    for (real, mut ringer, mut kernel) in GEOMETRIES.map(interposed) {
+        let (mut nic, mut qp) = (Proxy::new(real, THRESHOLD), Scripted::default());
+        for request in 0..0x1_0020 {
+            kernel.knock();
+            ringer.step();
+            nic.step(&mut qp);
+            assert_eq!((kernel.reap(), kernel.progress.drained()), (1, Ok(true)), "request {request}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! What lies behind a ring: a queue pair that does as it is told, or two emulated ones.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rdmapulse::fault::{ErrorKind, Result};
+use rdmapulse::memory::Span;
+use rdmapulse::mlx5::proxy::Proxy;
+use rdmapulse::mlx5::{Geometry, Queues};
+use rdmapulse::nic::emulated::Emulated;
+use rdmapulse::nic::port::{Path, Route};
+use rdmapulse::nic::status::Completion;
+use rdmapulse::nic::{Access, Address, Keys, MAX_INLINE, Memory, Nic, Poster, QueuePair, Write};
+use rdmapulse::ping::plan::Buffers;
+
+use crate::harness::{Kernel, fresh_queues};
+
+pub const MTU: u32 = 256;
+pub const LANDING_BYTES: usize = 4096;
+pub const THRESHOLD: Duration = Duration::from_micros(20);
+/// Enough for anything that is under way to end: with no delay set, steps alone move it.
+pub const STEPS: usize = 64;
+
+/// Counts requests, and completes them with `outcomes` and then with success.
+#[derive(Default)]
+pub struct Scripted {
+    pub posted: u32,
+    pub polled: u32,
+    pub outcomes: VecDeque<Completion>,
+    pub refuses: bool,
+    pub holds_completions: bool,
+}
+
+impl QueuePair for Scripted {
+    fn post(&mut self, _: &Write<'_>) -> Result<()> {
+        if self.refuses {
+            return Err(ErrorKind::Device.because("refused"));
+        }
+        self.posted += 1;
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Option<Completion> {
+        (self.polled < self.posted && !self.holds_completions).then(|| {
+            self.polled += 1;
+            self.outcomes.pop_front().unwrap_or(Ok(()))
+        })
+    }
+
+    fn register(&mut self, _: Memory, _: Access) -> Result<Keys> {
+        unreachable!("a proxy only posts and polls")
+    }
+
+    fn address(&self) -> Address {
+        unreachable!("a proxy only posts and polls")
+    }
+
+    fn connect(&mut self, _: &Address, _: &Route, _: &Path) -> Result<()> {
+        unreachable!("a proxy only posts and polls")
+    }
+
+    fn queues(&mut self) -> Result<Queues> {
+        unreachable!("a proxy only posts and polls")
+    }
+}
+
+pub fn connect(qp: &mut dyn QueuePair, peer: &Address) -> Result<()> {
+    let route = Route { mtu: MTU, peer_lid: 0, gids: None, pkey_index: 0 };
+    let path = Path { service_level: 0, traffic_class: 0, flow_label: 0, pkey: None, ack_timeout: 1, retry_count: 2 };
+    qp.connect(peer, &route, &path)
+}
+
+/// An emulated queue pair that is connected to another.
+pub struct Link {
+    pub nic: Emulated,
+    pub qp: Box<dyn QueuePair>,
+    pub peer: Option<Box<dyn QueuePair>>,
+    pub source: Span,
+    /// The peer's.
+    pub landing: Span,
+    pub buffers: Buffers,
+}
+
+impl Link {
+    pub fn new(poster: Poster) -> Self {
+        let nic = Emulated::default();
+        let (mut qp, mut peer) = (nic.open(poster, MAX_INLINE).unwrap(), nic.open(Poster::Driver, 0).unwrap());
+        let (source, landing) = (nic.allocate(2 * LANDING_BYTES).unwrap(), nic.allocate(LANDING_BYTES).unwrap());
+        let local = qp.register(Memory::Host(source.clone()), Access::Source).unwrap();
+        let remote = peer.register(Memory::Host(landing.clone()), Access::Landing).unwrap();
+        connect(&mut *qp, &peer.address()).unwrap();
+        let buffers = Buffers {
+            source_iova: local.iova,
+            lkey: local.lkey,
+            remote: remote.iova,
+            rkey: remote.rkey,
+            ..Buffers::default()
+        };
+        Self { nic, qp, peer: Some(peer), source, landing, buffers }
+    }
+}
+
+/// The kernel's source, posting over a [`Link`].
+pub struct Rig {
+    pub kernel: Kernel,
+    pub link: Link,
+    proxy: Option<Proxy>,
+}
+
+impl Rig {
+    /// Through a proxy, as `gpu-proxy` posts.
+    pub fn proxied(geometry: Geometry) -> Self {
+        let queues = fresh_queues(geometry);
+        let proxy = Some(Proxy::new(queues.clone(), THRESHOLD));
+        Self { kernel: Kernel::new(queues), link: Link::new(Poster::Driver), proxy }
+    }
+
+    /// On the emulated NIC's own queues.
+    pub fn direct() -> Self {
+        let mut link = Link::new(Poster::Kernel);
+        Self { kernel: Kernel::new(link.qp.queues().unwrap()), link, proxy: None }
+    }
+
+    pub fn all() -> [Self; 3] {
+        [Self::proxied(Geometry::PLAIN), Self::proxied(Geometry::AWKWARD), Self::direct()]
+    }
+
+    /// Steps until every request has completed, or one has failed.
+    #[track_caller]
+    pub fn drain(&mut self) -> std::result::Result<(), ErrorKind> {
+        for _ in 0..STEPS {
+            if let Some(proxy) = &mut self.proxy {
+                proxy.step(&mut *self.link.qp);
+            }
+            self.link.qp.step();
+            self.kernel.reap();
+            if self.kernel.progress.drained().map_err(|failure| failure.kind)? {
+                return Ok(());
+            }
+        }
+        panic!("stuck at {:?}", self.kernel.progress);
+    }
+}
