@@ -99,7 +99,12 @@ impl Span {
 
     /// The file behind a span made by [`Span::shared`].
     pub(crate) fn file(&self) -> Option<&OwnedFd> {
-        self.owner.downcast_ref::<Mapping>()?.file.as_ref()
+        self.owner.downcast_ref::<Mapping>().filter(|mapping| mapping.len == self.len)?.file.as_ref()
+    }
+
+    /// The same memory, keeping `also` alive too.
+    pub(crate) fn holding(&self, also: Owner) -> Self {
+        Self { owner: Arc::new((self.owner.clone(), also)), ..*self }
     }
 
     /// Where it starts in this process.

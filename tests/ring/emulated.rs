@@ -173,3 +173,17 @@ fn queue_pairs_of_one_nic_do_not_share_a_doorbell_or_inherit_one() {
         drop((0..50).map(|_| open()).collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_part_of_an_allocation_cannot_be_a_landing_buffer() {
+    let mut link = link();
+    let part = Memory::Host(link.landing.slice(64, 64));
+    assert_eq!(link.qp.register(part, Access::Landing).err().map(|fault| fault.kind), Some(ErrorKind::Device));
+}
+
+#[test]
+fn queues_that_outlive_their_queue_pair_keep_their_doorbell() {
+    let nic = Emulated::default();
+    let [old, new] = [(); 2].map(|()| nic.open(Poster::Kernel, 0).unwrap().queues().unwrap());
+    assert_ne!(old.doorbell.address(), new.doorbell.address());
+}

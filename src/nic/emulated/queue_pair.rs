@@ -58,7 +58,7 @@ pub(super) struct EmulatedQp {
     stalls: StallLog,
     /// Reads the NIC's own mlx5 queues, once they have been handed over.
     front: Option<Box<Proxy>>,
-    words: Option<Words>,
+    words: Option<Arc<Words>>,
 }
 
 impl EmulatedQp {
@@ -77,7 +77,7 @@ impl EmulatedQp {
             packet: vec![0; MTU as usize].into(),
             stalls: StallLog::new(Fabric::Emulated.jump_threshold()),
             front: None,
-            words,
+            words: words.map(Arc::new),
         })
     }
 
@@ -204,7 +204,7 @@ impl QueuePair for EmulatedQp {
         let Some(words) = &self.words else {
             return Err(ErrorKind::Device.because(format!("the queue pair was not opened for {:?}", Poster::Kernel)));
         };
-        let queues = Queues::in_memory(self.qpn, Geometry::AWKWARD, &words.span)?;
+        let queues = Queues::in_memory(self.qpn, Geometry::AWKWARD, &words.span.holding(words.clone()))?;
         self.front = Some(Box::new(Proxy::new(queues.clone(), Fabric::Emulated.jump_threshold())));
         Ok(queues)
     }
