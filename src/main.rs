@@ -1,1 +1,5 @@
-fn main() {}
+//! The `rdmapulse` command.
+
+fn main() -> std::process::ExitCode {
+    rdmapulse::cli::main()
+}

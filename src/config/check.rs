@@ -50,10 +50,13 @@ impl Config {
     fn check_hardware(&self) -> Result<(), String> {
         let Self { rdma, gpu, emulated, .. } = self;
         rdma.path(0).check().map_err(|why| format!("rdma.{why}"))?;
-        require(rdma.inline <= MAX_INLINE, || format!("rdma.inline is {}; it must be at most {MAX_INLINE}", rdma.inline))?;
-        require(rdma.devices.iter().all(|name| name.device != emulated::DEVICE || name.port.unwrap_or(1) == 1), || {
-            "rdma.devices: the emulated NIC has only port 1".into()
+        require(rdma.inline <= MAX_INLINE, || {
+            format!("rdma.inline is {}; it must be at most {MAX_INLINE}", rdma.inline)
         })?;
+        require(
+            rdma.devices.iter().all(|name| name.device != emulated::DEVICE || name.port.unwrap_or(1) == 1),
+            || "rdma.devices: the emulated NIC has only port 1".into(),
+        )?;
         require(gpu.budget > 0.0, || "gpu.budget is 0; to stay off the GPUs, set gpu.engine = \"cpu\"".into())?;
         within("gpu.launch_limit", gpu.launch_limit, Duration::from_micros(100), Duration::from_secs(5))?;
         require(gpu.spare.iter().chain(gpu.map.values()).all(|selector| selector.to_string() != "all"), || {
@@ -84,7 +87,8 @@ impl Config {
                     "a continuous probe fills its interval; leave burst out".into()
                 })?;
                 require(!probe.continuous || self.dedicated, || {
-                    "a continuous probe takes a whole GPU or core at each end; set dedicated = true on both nodes".into()
+                    "a continuous probe takes a whole GPU or core at each end; set dedicated = true on both nodes"
+                        .into()
                 })?;
                 require(probe.objective.is_none_or(|share| share > 0.0 && share < 1.0), || {
                     "objective must be above 0 and below 1, such as 0.999".into()
@@ -104,6 +108,7 @@ impl Config {
             ("state_dir", self.state_dir != new.state_dir),
             ("http.listen", self.http.listen != new.http.listen),
             ("control.listen", self.control.address() != new.control.address()),
+            ("rdma.gid_index", self.rdma.gid_index != new.rdma.gid_index),
             ("gpu.kernel_on_cpu", self.gpu.kernel_on_cpu != new.gpu.kernel_on_cpu),
         ];
         changed.into_iter().find_map(|(key, changed)| changed.then_some(key))

@@ -38,12 +38,22 @@ impl Cost<'_> {
         let share: f64 = metered().map(|probe| probe.interval).collect::<BTreeSet<_>>().into_iter().map(share_of).sum();
         let (wanted, budget) = (100.0 * share.abs(), 100.0 * gpu.budget);
         let stall = Seconds(gpu.policy().worst_launch().as_secs_f64());
-        writeln!(f, "GPU: about {wanted:.3}% of its time, of a budget of {budget:.3}%; a launch stalls its tenant for {stall} at most")?;
+        writeln!(
+            f,
+            "GPU: about {wanted:.3}% of its time, of a budget of {budget:.3}%; a launch stalls its tenant for {stall} at most"
+        )?;
         if share > gpu.budget {
-            writeln!(f, "warning: that is over gpu.budget, so some bursts will go unsent; lengthen an interval, or raise it")?;
+            writeln!(
+                f,
+                "warning: that is over gpu.budget, so some bursts will go unsent; lengthen an interval, or raise it"
+            )?;
         }
         for probe in metered().filter(|probe| burst_length(probe) > gpu.launch_limit) {
-            writeln!(f, "warning: a burst of {:?} will not fit gpu.launch_limit on a GPU; lower its burst", probe.name)?;
+            writeln!(
+                f,
+                "warning: a burst of {:?} will not fit gpu.launch_limit on a GPU; lower its burst",
+                probe.name
+            )?;
         }
         for probe in probes.iter().filter(|probe| probe.continuous) {
             writeln!(f, "warning: {:?} is continuous, and takes the whole GPU or a core for each pair", probe.name)?;
@@ -56,7 +66,12 @@ impl fmt::Display for Cost<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Config { node, probes, peers, .. } = self.0;
         let peers = peers.listed.iter().collect::<BTreeSet<_>>().len();
-        writeln!(f, "node {node}: {peers} peer(s) and {} probe(s), so {} queue pair(s) out of each port", probes.len(), peers * probes.len())?;
+        writeln!(
+            f,
+            "node {node}: {peers} peer(s) and {} probe(s), so {} queue pair(s) out of each port",
+            probes.len(),
+            peers * probes.len()
+        )?;
         for probe in probes {
             let spec = probe.spec();
             let per_second = peers as f64 / spec.interval.as_secs_f64();
@@ -73,6 +88,10 @@ impl fmt::Display for Cost<'_> {
             )?;
         }
         self.gpu(f)?;
-        writeln!(f, "Times assume a {} round trip. Answering peers costs as much again in CPU, and shares the launches.", Seconds(ASSUMED_RTT.as_secs_f64()))
+        writeln!(
+            f,
+            "Times assume a {} round trip. Answering peers costs as much again in CPU, and shares the launches.",
+            Seconds(ASSUMED_RTT.as_secs_f64())
+        )
     }
 }

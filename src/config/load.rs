@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use toml::{Table, Value};
 
-use super::{Config, Invalid};
+use super::{Config, DEFAULT_OBJECTIVE, Invalid};
 
 const PREFIX: &str = "RDMAPULSE_";
 /// Other variables with the prefix and no `__` are not ours: Kubernetes makes some from a Service's name.
@@ -50,7 +50,8 @@ impl Source {
         let mut config: Config = toml::from_str(text).map_err(in_file)?;
         let mut tree = Value::Table(toml::from_str(text).map_err(in_file)?);
 
-        let mut overrides: Vec<_> = self.environment.iter().filter_map(|(name, value)| Some((key_of(name)?, name, value))).collect();
+        let mut overrides: Vec<_> =
+            self.environment.iter().filter_map(|(name, value)| Some((key_of(name)?, name, value))).collect();
         overrides.sort_by_key(|(key, ..)| (key.get(1).and_then(|index| index.parse::<usize>().ok()), key.clone()));
         for (key, name, value) in &overrides {
             (tree, config) = overlay(&tree, key, value).map_err(|why| Invalid(format!("{name}: {why}")))?;
@@ -73,7 +74,8 @@ fn key_of(variable: &str) -> Option<Vec<String>> {
 fn overlay(tree: &Value, key: &[String], text: &str) -> Result<(Value, Config), String> {
     let typed = |text: &str| text.parse().unwrap_or_else(|_| Value::from(text));
     let items = || text.split(',').map(str::trim).filter(|item| !item.is_empty());
-    let readings = [typed(text), text.into(), Value::Array(items().map(typed).collect()), items().collect::<Vec<_>>().into()];
+    let readings =
+        [typed(text), text.into(), Value::Array(items().map(typed).collect()), items().collect::<Vec<_>>().into()];
     let mut errors = Vec::new();
     for reading in readings {
         let mut tree = tree.clone();
@@ -88,16 +90,19 @@ fn overlay(tree: &Value, key: &[String], text: &str) -> Result<(Value, Config), 
 
 /// The place of `key`, made if need be. A number picks a probe, or adds the next one.
 fn slot<'a>(mut value: &'a mut Value, key: &[String]) -> Result<&'a mut Value, String> {
-    let default_probe = || Value::Table(Table::from_iter([("objective".into(), Config::default().probes[0].objective.unwrap_or_default().into())]));
     for part in key {
-        value = match (value, part.parse::<usize>()) {
-            (Value::Array(items), Ok(index)) if index <= items.len() => {
+        value = match value {
+            Value::Array(items) => {
+                let index = part.parse().ok().filter(|&index: &usize| index <= items.len());
+                let index =
+                    index.ok_or_else(|| format!("after {} comes a number from 0 to {}", key[0], items.len()))?;
                 items.resize(items.len().max(index + 1), Table::new().into());
                 &mut items[index]
             }
-            (Value::Array(items), _) => return Err(format!("after {} comes a number from 0 to {}", key[0], items.len())),
-            (Value::Table(table), _) if part == "probes" => table.entry(part).or_insert_with(|| vec![default_probe()].into()),
-            (Value::Table(table), _) => table.entry(part).or_insert_with(|| Table::new().into()),
+            Value::Table(table) => table.entry(part).or_insert_with(|| match part.as_str() {
+                "probes" => vec![Table::from_iter([("objective".into(), DEFAULT_OBJECTIVE.into())])].into(),
+                _ => Table::new().into(),
+            }),
             _ => return Err(format!("there is no key {}", key.join("."))),
         };
     }

@@ -26,6 +26,8 @@ use crate::schedule::budget::Policy;
 
 pub const HTTP_PORT: u16 = 9785;
 pub const CONTROL_PORT: u16 = 18585;
+/// Of the probe that runs when none is configured.
+const DEFAULT_OBJECTIVE: f64 = 0.999;
 
 /// A config or input file that cannot be used. The message names the place and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -63,7 +65,7 @@ impl Default for Config {
             peers: Peers::default(),
             metrics: Metrics::default(),
             emulated: Conditions::default(),
-            probes: vec![Probe { objective: Some(0.999), ..Probe::default() }],
+            probes: vec![Probe { objective: Some(DEFAULT_OBJECTIVE), ..Probe::default() }],
         }
     }
 }

@@ -86,8 +86,10 @@ impl FromStr for PeerAddress {
         let bare = plain.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(&plain);
         let numeric = plain.parse().or_else(|_| bare.parse().map(|ip: IpAddr| SocketAddr::new(ip, CONTROL_PORT)));
         let named = || {
-            let (host, port) = plain.split_once(':').map_or((&*plain, Ok(CONTROL_PORT)), |(host, port)| (host, port.parse()));
-            let fits = !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+            let (host, port) =
+                plain.split_once(':').map_or((&*plain, Ok(CONTROL_PORT)), |(host, port)| (host, port.parse()));
+            let fits =
+                !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
             Some(Self { host: host.into(), port: port.ok().filter(|_| fits)? })
         };
         numeric.ok().map(Self::from).or_else(named).filter(|peer| peer.port != 0).ok_or_else(|| {
@@ -120,7 +122,9 @@ pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
         Some(("localhost", port)) => format!("{}:{port}", Ipv4Addr::LOCALHOST),
         _ => text.trim().into(),
     };
-    full.parse().map_err(|_| format!("{text:?} is not an IP address and a port; write it like \"127.0.0.1:9785\" or \"[::]:9785\""))
+    full.parse().map_err(|_| {
+        format!("{text:?} is not an IP address and a port; write it like \"127.0.0.1:9785\" or \"[::]:9785\"")
+    })
 }
 
 pub(super) fn listen<'de, D: Deserializer<'de>>(from: D) -> Result<SocketAddr, D::Error> {

@@ -37,7 +37,21 @@ impl Default for Probe {
         let Spec { op, size, interval, pace, deadline, timeout, posting, continuous, .. } = Spec::default();
         let (burst, objective, service_level, traffic_class) = Default::default();
         let name = "write".into();
-        Self { name, op, size, interval, burst, pace, deadline, timeout, objective, posting, continuous, service_level, traffic_class }
+        Self {
+            name,
+            op,
+            size,
+            interval,
+            burst,
+            pace,
+            deadline,
+            timeout,
+            objective,
+            posting,
+            continuous,
+            service_level,
+            traffic_class,
+        }
     }
 }
 

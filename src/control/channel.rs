@@ -89,8 +89,10 @@ impl Channel {
     async fn handshake(mut stream: TcpStream, key: Key, dialled: bool) -> Result<Self> {
         stream.set_nodelay(true).map_err(broken)?;
         let prologue = exchange_preambles(&mut stream, dialled).await?;
-        let builder = PATTERN.parse().and_then(|pattern| snow::Builder::new(pattern).psk(0, &key.0)?.prologue(&prologue));
-        let built = builder.and_then(|builder| if dialled { builder.build_initiator() } else { builder.build_responder() });
+        let builder =
+            PATTERN.parse().and_then(|pattern| snow::Builder::new(pattern).psk(0, &key.0)?.prologue(&prologue));
+        let built =
+            builder.and_then(|builder| if dialled { builder.build_initiator() } else { builder.build_responder() });
         let mut noise = built.map_err(refused)?;
         let mut frames = LengthDelimitedCodec::builder().length_field_type::<u16>().new_framed(stream);
         let mut buffer = [0; 128];
@@ -113,7 +115,10 @@ impl Channel {
         let plain = serde_json::to_vec(message).map_err(broken)?;
         let mut frame = vec![0; plain.len() + TAG_BYTES];
         self.noise.write_message(&plain, &mut frame).map_err(broken)?;
-        timeout(PATIENCE, self.frames.send(&frame[..])).await.map_err(|_| broken("the peer does not read"))?.map_err(broken)
+        timeout(PATIENCE, self.frames.send(&frame[..]))
+            .await
+            .map_err(|_| broken("the peer does not read"))?
+            .map_err(broken)
     }
 
     /// The next message, if it comes `within` that time. Dropping the future loses nothing.

@@ -35,11 +35,16 @@ impl Key {
         };
         let mut bytes = Vec::new();
         File::open(path).and_then(|file| file.take(4096).read_to_end(&mut bytes)).map_err(|error| refuse(&error))?;
-        Self::parse(&String::from_utf8_lossy(&bytes)).ok_or_else(|| refuse(&"it does not hold one key of 64 hex digits"))
+        Self::parse(&String::from_utf8_lossy(&bytes))
+            .ok_or_else(|| refuse(&"it does not hold one key of 64 hex digits"))
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let mut lines = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
         let key = Self(hex::decode(lines.next()?).ok()?.try_into().ok()?);
         (lines.next().is_none() && key != Self::NONE).then_some(key)
     }

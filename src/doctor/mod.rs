@@ -6,6 +6,7 @@ mod checks;
 mod libraries;
 mod redact;
 mod report;
+pub mod selftest;
 mod survey;
 mod text;
 

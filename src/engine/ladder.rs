@@ -19,7 +19,7 @@ pub struct StepDown {
 }
 
 /// What to try. `None` is each in turn; what is named is the only choice.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wish {
     /// The engine.
     pub engine: Option<Engine>,
@@ -27,10 +27,12 @@ pub struct Wish {
     pub memory: Option<Registration>,
 }
 
-/// Goes down the ladder from `base`, a `cpu` rig. `kernel` is the GPU, or why there is none.
-/// A rung counts only after a self-test.
-pub fn climb(base: &Rig, kernel: Result<Kernel>, wish: Wish, path: Path) -> Result<(Rig, Vec<StepDown>)> {
+/// Goes down the ladder from `base`, a `cpu` rig. `kernel` is the GPU or why there is none,
+/// unless none is wanted. A rung counts only after a self-test.
+pub fn climb(base: &Rig, kernel: Option<Result<Kernel>>, wish: Wish, path: Path) -> Result<(Rig, Vec<StepDown>)> {
     let mut steps = Vec::new();
+    let on_cpu = |steps| self_test(base, path).map(|_| (base.clone(), steps));
+    let Some(kernel) = kernel else { return on_cpu(steps) };
     let attempt = |engine, memory| {
         let mut kernel = kernel.clone()?;
         (kernel.attachment.engine, kernel.attachment.memory) = (engine, memory);
@@ -56,5 +58,5 @@ pub fn climb(base: &Rig, kernel: Result<Kernel>, wish: Wish, path: Path) -> Resu
         return Ok((plain, steps));
     }
     drop(kernel);
-    self_test(base, path).map(|_| (base.clone(), steps))
+    on_cpu(steps)
 }

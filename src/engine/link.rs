@@ -79,8 +79,12 @@ impl Link {
     /// Makes the queue pair and its buffers.
     pub fn open(rig: Arc<Rig>, terms: Terms) -> Result<Self> {
         let Terms { spec, role, fabric, route, .. } = terms;
-        let shape =
-            Shape { size: spec.size, pings: spec.burst, inline: rig.inline.max(SIGNAL_BYTES), jump: fabric.jump_threshold() };
+        let shape = Shape {
+            size: spec.size,
+            pings: spec.burst,
+            inline: rig.inline.max(SIGNAL_BYTES),
+            jump: fabric.jump_threshold(),
+        };
         let (mut poster, landing) = match &rig.kernel {
             None => CpuEnd::open(rig.nic.as_ref(), &shape).map(|(end, keys)| (Poster::Cpu(end.into()), keys))?,
             Some(kernel) => Lane::attach(rig.nic.as_ref(), &kernel.attachment, &shape)

@@ -56,12 +56,16 @@ impl Loopback {
 
     /// Runs one burst, outside any budget.
     pub fn exchange(&mut self) -> Result<Exchange> {
-        let (initiator, responder) = self.links.take().ok_or_else(|| ErrorKind::Other.because("the links have failed"))?;
+        let (initiator, responder) =
+            self.links.take().ok_or_else(|| ErrorKind::Other.because("the links have failed"))?;
         let (seq, start) = (self.next_seq, Instant::now() + LEAD);
         self.next_seq += u64::from(self.spec.burst) + 1;
         let [own_turn, peer_turn] = self.rigs.each_ref().map(|rig| {
             let booking = Booking { start, limit: rig.limits(&self.spec).1, interval: None };
-            rig.kernel.as_ref().and_then(|kernel| kernel.launcher.book(booking)).map_or(Turn::Thread(start), Turn::Launch)
+            rig.kernel
+                .as_ref()
+                .and_then(|kernel| kernel.launcher.book(booking))
+                .map_or(Turn::Thread(start), Turn::Launch)
         });
         let (own, peer) = std::thread::scope(|scope| {
             let peer = scope.spawn(|| responder.run(seq, peer_turn));
@@ -92,7 +96,8 @@ pub fn self_test(rig: &Rig, path: Path) -> Result<Duration> {
     for _ in 0..ATTEMPTS {
         let Exchange { own, peer, .. } = loopback.exchange()?;
         if let Some(fault) = own.delivery.fault.or(peer.delivery.fault) {
-            let hint = "; if only the gpu engine fails so, its doorbell does not reach the NIC: check ACS and the IOMMU";
+            let hint =
+                "; if only the gpu engine fails so, its doorbell does not reach the NIC: check ACS and the IOMMU";
             let hint = if fault.kind == ErrorKind::Stalled { hint } else { "" };
             return Err(fault.kind.because(format!("{fault}{hint}")));
         }

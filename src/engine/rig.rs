@@ -126,7 +126,8 @@ impl Rig {
     /// Finds time for a burst at `start`.
     pub fn book(&self, spec: &Spec, start: Instant) -> Result<Turn, Unsent> {
         let Some(kernel) = &self.kernel else { return Ok(Turn::Thread(start)) };
-        let booking = Booking { start, limit: self.limits(spec).1, interval: (!spec.continuous).then_some(spec.interval) };
+        let booking =
+            Booking { start, limit: self.limits(spec).1, interval: (!spec.continuous).then_some(spec.interval) };
         kernel.launcher.book(booking).map(Turn::Launch).ok_or(Unsent::Budget)
     }
 }

@@ -122,7 +122,13 @@ impl Lane {
     /// Readies it for one burst.
     pub fn load(&mut self, plan: Plan) {
         self.finished_at = None;
-        self.job.load(Job { plan, buffers: self.buffers, queue: self.queue, progress: self.progress, ..Job::default() });
+        self.job.load(Job {
+            plan,
+            buffers: self.buffers,
+            queue: self.queue,
+            progress: self.progress,
+            ..Job::default()
+        });
     }
 
     /// Whether the kernel is done with this burst, which gives the queue back to the CPU.

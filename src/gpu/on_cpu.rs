@@ -52,13 +52,15 @@ unsafe impl Gpu for OnCpu {
 
     fn run(&self, lanes: &mut [Lane], _limit: Duration) -> Result<()> {
         assert!(lanes.iter().all(|lane| lane.gpu().is_cpu()), "a lane mapped for a real GPU");
-        let Some((first, others)) = lanes.split_first_mut() else { return Ok(()) };
-        std::thread::scope(|scope| {
-            for lane in others {
-                scope.spawn(|| run_lane(lane));
-            }
-            run_lane(first);
-        });
+        match lanes {
+            [only] => run_lane(only),
+            // This thread only waits. If it polled, a new thread could be left queued behind it.
+            lanes => std::thread::scope(|scope| {
+                for lane in lanes {
+                    scope.spawn(|| run_lane(lane));
+                }
+            }),
+        }
         Ok(())
     }
 

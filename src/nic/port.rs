@@ -134,7 +134,9 @@ impl Path {
             ("pkey", self.pkey.map_or(1, |pkey| pkey & !FULL_MEMBER).into(), 1..=0xffff),
         ];
         match limits.into_iter().find(|(_, value, range)| !range.contains(value)) {
-            Some((key, value, range)) => Err(format!("{key} is {value}; it must be from {} to {}", range.start(), range.end())),
+            Some((key, value, range)) => {
+                Err(format!("{key} is {value}; it must be from {} to {}", range.start(), range.end()))
+            }
             None => Ok(()),
         }
     }

@@ -140,14 +140,23 @@ impl Answerer {
             };
             match message {
                 Message::Idle => {}
-                Message::Prepare { first_seq, start_ns } => burst(channel, &mut link, &rig, &spec, first_seq, start_ns).await?,
+                Message::Prepare { first_seq, start_ns } => {
+                    burst(channel, &mut link, &rig, &spec, first_seq, start_ns).await?
+                }
                 other => return Err(unexpected(&other).into()),
             }
         }
     }
 }
 
-async fn burst(channel: &mut Channel, link: &mut Held, rig: &Rig, spec: &Spec, first_seq: u64, start_ns: i64) -> Result<(), Fault> {
+async fn burst(
+    channel: &mut Channel,
+    link: &mut Held,
+    rig: &Rig,
+    spec: &Spec,
+    first_seq: u64,
+    start_ns: i64,
+) -> Result<(), Fault> {
     let now = Moment::now();
     let ahead = Duration::from_nanos(start_ns.saturating_sub(now.wall_ns).try_into().unwrap_or(0));
     let turn = if ahead > MOST_AHEAD { Err(Unsent::Meeting) } else { rig.book(spec, now.instant + ahead) };

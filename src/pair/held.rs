@@ -20,7 +20,9 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
     match tokio::time::timeout(DEVICE_PATIENCE, tokio::task::spawn_blocking(move || span.in_scope(work))).await {
         Ok(Ok(result)) => result,
         Ok(Err(panic)) => Err(ErrorKind::Other.because(format!("a worker died: {panic}"))),
-        Err(_) => Err(ErrorKind::Stalled.because(format!("a driver has not returned in {DEVICE_PATIENCE:?}; see dmesg"))),
+        Err(_) => {
+            Err(ErrorKind::Stalled.because(format!("a driver has not returned in {DEVICE_PATIENCE:?}; see dmesg")))
+        }
     }
 }
 
@@ -37,7 +39,10 @@ impl Held {
         Ok(Self { endpoint: link.endpoint(), plan: link.plan(0), link: Some(link) })
     }
 
-    async fn with<T: Send + 'static>(&mut self, work: impl FnOnce(Link) -> Result<(Link, T)> + Send + 'static) -> Result<T> {
+    async fn with<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(Link) -> Result<(Link, T)> + Send + 'static,
+    ) -> Result<T> {
         let link = self.link.take().ok_or_else(|| ErrorKind::Other.because("the link has failed"))?;
         let (link, value) = blocking(move || work(link)).await?;
         self.link = Some(link);

@@ -158,10 +158,13 @@ impl Initiator {
     fn note(&mut self, ended: Ended) {
         let now = Instant::now();
         match &ended {
-            Ended::Peer(Farewell::Paused(left)) => self.excused_until = now.checked_add(left.saturating_add(RESTART_GRACE)),
+            Ended::Peer(Farewell::Paused(left)) => {
+                self.excused_until = now.checked_add(left.saturating_add(RESTART_GRACE))
+            }
             // Once only: a peer that never finishes starting is down.
             Ended::Peer(Farewell::Restarting) => {
-                self.excused_until = Some(self.excused_until.map_or(now + RESTART_GRACE, |until| until.min(now + RESTART_GRACE)));
+                self.excused_until =
+                    Some(self.excused_until.map_or(now + RESTART_GRACE, |until| until.min(now + RESTART_GRACE)));
             }
             Ended::Fault(fault) if matches!(fault.kind, ErrorKind::Connect | ErrorKind::Control) => {}
             _ => self.excused_until = self.excused_until.map(|_| now),
@@ -224,10 +227,14 @@ impl Initiator {
     /// Counts a round, and the ticks that it ran into.
     fn account(&mut self, Round { mut burst, trace, ended }: Round, start: Instant) -> Option<Ended> {
         let (spec, now) = (self.pair.spec, Moment::now());
-        let mut between = (if burst.pings.is_empty() { burst.rest.0 } else { Unsent::Rearm }, spec.scheduled() - spec.burst);
+        let mut between =
+            (if burst.pings.is_empty() { burst.rest.0 } else { Unsent::Rearm }, spec.scheduled() - spec.burst);
         if spec.continuous && ended.is_none() && burst.rest.0.is_miss() {
             // The fault is over. The slots still to come wait for the next launch, not for the fabric.
-            let ahead = spec.burst.saturating_sub(spec.slots_in(now.instant.saturating_duration_since(start))).min(burst.rest.1);
+            let ahead = spec
+                .burst
+                .saturating_sub(spec.slots_in(now.instant.saturating_duration_since(start)))
+                .min(burst.rest.1);
             burst.rest.1 -= ahead;
             between = (Unsent::Rearm, between.1 + ahead);
         }

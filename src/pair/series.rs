@@ -37,7 +37,7 @@ pub struct Method {
 }
 
 /// Whether a pair is being probed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum State {
@@ -100,7 +100,20 @@ impl Series {
     pub fn new(labels: Labels, probe: Probe, metrics: Metrics) -> Self {
         let (errors, last_error, connects, mtu, latency, launch_wait, meeting_wait) = Default::default();
         let (state, tally) = (State::Connecting, Tally::new(metrics.window));
-        Self { labels, state, tally, probe, metrics, errors, last_error, connects, mtu, latency, launch_wait, meeting_wait }
+        Self {
+            labels,
+            state,
+            tally,
+            probe,
+            metrics,
+            errors,
+            last_error,
+            connects,
+            mtu,
+            latency,
+            launch_wait,
+            meeting_wait,
+        }
     }
 
     /// The pair is up. Its distributions go on, unless it is now measured differently.

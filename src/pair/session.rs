@@ -69,10 +69,18 @@ pub struct Session {
 
 impl Session {
     /// Sets up a path over `channel`, and proves it with one WRITE.
-    pub async fn open(mut channel: Channel, rig: Arc<Rig>, me: (&str, u64), spec: Spec, path: Path) -> Result<Self, Ended> {
+    pub async fn open(
+        mut channel: Channel,
+        rig: Arc<Rig>,
+        me: (&str, u64),
+        spec: Spec,
+        path: Path,
+    ) -> Result<Self, Ended> {
         let nic = rig.nic.clone();
         let port = blocking(move || nic.describe()).await?;
-        channel.send(&Message::Hello(Hello { node: me.0.into(), instance: me.1, port: port.clone(), spec, path })).await?;
+        channel
+            .send(&Message::Hello(Hello { node: me.0.into(), instance: me.1, port: port.clone(), spec, path }))
+            .await?;
         let peer = match channel.receive(SETUP_PATIENCE).await? {
             Message::Offer(offer) => offer,
             other => return Err(other.into()),
@@ -107,8 +115,10 @@ impl Session {
     /// Runs the burst that is due at `start`.
     pub async fn burst(&mut self, start: Moment) -> Round {
         let count = self.terms.spec.burst;
-        let unsent = |reason, ended| {
-            Round { burst: Burst { pings: Vec::new(), overslept: 0, rest: (reason, count) }, trace: Trace::default(), ended }
+        let unsent = |reason, ended| Round {
+            burst: Burst { pings: Vec::new(), overslept: 0, rest: (reason, count) },
+            trace: Trace::default(),
+            ended,
         };
         match self.run(start).await {
             Ok(Ok(trace)) => self.conclude(trace).await,
@@ -157,7 +167,8 @@ impl Session {
             }
             report => judge(&self.link.plan, &trace, report.as_ref().ok()),
         };
-        let at_peer = report.map(|report| report.delivery.fault.map(Farewell::Failed).map(Ended::Peer)).unwrap_or_else(Some);
+        let at_peer =
+            report.map(|report| report.delivery.fault.map(Farewell::Failed).map(Ended::Peer)).unwrap_or_else(Some);
         Round { burst, ended: trace.delivery.fault.clone().map(Ended::Fault).or(at_peer), trace }
     }
 }

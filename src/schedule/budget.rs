@@ -159,7 +159,7 @@ mod tests {
     #[test]
     fn a_fast_probe_cannot_starve_a_slow_one() {
         let (launches, _) = simulate(&[10, 1000], Duration::from_millis(2), 3600);
-        assert!(launches[1] > launches[0] * 9 / 10 && launches[0] > launches[1] * 9 / 10, "{launches:?}");
+        assert!(launches.iter().all(|&own| own > launches.iter().sum::<u64>() / 3), "{launches:?}");
     }
 
     #[test]

@@ -93,7 +93,7 @@ fn the_doorbell_names_the_next_free_block_and_the_queue_pair() {
                 Doorbell::decode(kernel.queues.doorbell.u64(0).load(Relaxed)),
                 Doorbell { produced: next, qpn: QPN }
             );
-            assert_eq!(kernel.send_record(), next.into());
+            assert_eq!(kernel.send_record(), u32::from(next));
         }
     }
 }

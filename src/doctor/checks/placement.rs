@@ -14,7 +14,7 @@ pub(super) fn pairing(facts: &Facts) -> Finding {
         ),
         Some(distance) => Finding::pass(distance.to_string()),
         None => Finding::unknown("the host does not tell their distance")
-            .with_fix("if you know which GPU is nearest to each NIC, name it in the config"),
+            .with_fix("if you know which GPU is nearest to each NIC, name it in gpu.map"),
     };
     let findings =
         facts.pairings().filter_map(|row| Some((format!("{} with GPU {}", row.device, row.gpu?), judge(row))));

@@ -50,7 +50,11 @@ pub(super) fn run(end: &mut CpuEnd, plan: &Plan) -> Trace {
     let end = if plan.initiates() { burst.initiate() } else { burst.respond() }.err().unwrap_or(End::Done);
     burst.leave(end);
     let (pings, elapsed_ns) = (burst.records.len() as u32, now_ns() - started);
-    Trace { summary: Summary { end: end as u32, pings, elapsed_ns, ..burst.summary }, records: burst.records, ..Trace::default() }
+    Trace {
+        summary: Summary { end: end as u32, pings, elapsed_ns, ..burst.summary },
+        records: burst.records,
+        ..Trace::default()
+    }
 }
 
 impl Burst<'_> {

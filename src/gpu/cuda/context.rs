@@ -40,7 +40,9 @@ impl Context {
     pub(super) fn create(gpu: &GpuInfo) -> Result<Self> {
         let cuda = CudaContext::new(list::find(gpu)?.0).doing("create a CUDA context")?;
         // The kernels use no stack, heap or printf, whose reserves are half of a context.
-        for limit in [CUlimit::CU_LIMIT_STACK_SIZE, CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE] {
+        for limit in
+            [CUlimit::CU_LIMIT_STACK_SIZE, CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE]
+        {
             // A refusal costs memory, and nothing else.
             let _ = result::ctx::set_limit(limit, 0);
         }
@@ -72,12 +74,14 @@ impl Shared {
         let mut launch = || {
             self.bind()?;
             let free = lock(&self.streams).pop().map(|stream| Ok(stream as sys::CUstream));
-            let stream = free.unwrap_or_else(|| stream::create(stream::StreamKind::NonBlocking)).doing("create a stream")?;
+            let stream =
+                free.unwrap_or_else(|| stream::create(stream::StreamKind::NonBlocking)).doing("create a stream")?;
             let flight = Flight { context: self, stream };
             // SAFETY: the module is loaded and the stream is live; the rest is the caller's promise.
             unsafe {
                 let function = result::module::get_function(self.module as _, name.into()).doing("find the kernel")?;
-                result::launch_kernel(function, (blocks, 1, 1), (1, 1, 1), 0, stream, arguments).doing("launch the kernel")?;
+                result::launch_kernel(function, (blocks, 1, 1), (1, 1, 1), 0, stream, arguments)
+                    .doing("launch the kernel")?;
             }
             Ok(flight)
         };
@@ -91,7 +95,9 @@ impl Drop for Shared {
         let _ = self.bind();
         // SAFETY: no flight is left, since each borrows the context.
         unsafe {
-            lock(&self.streams).drain(..).for_each(|free| drop(stream::destroy(free as _)));
+            for free in lock(&self.streams).drain(..) {
+                let _ = stream::destroy(free as _);
+            }
             let _ = result::module::unload(self.module as _);
         }
     }

@@ -70,7 +70,8 @@ fn uuid(gpu: CUdevice) -> Option<String> {
 pub(super) fn by_cuda() -> Result<Inventory> {
     let describe = |gpu: CUdevice| {
         let get = |name| attribute(gpu, name);
-        let (domain, bus) = (get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?, get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?);
+        let (domain, bus) =
+            (get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?, get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?);
         let name = device::get_name(gpu).unwrap_or_default();
         Some(GpuInfo {
             index: 0,

@@ -44,7 +44,8 @@ pub(super) fn map(context: &Arc<Shared>, span: &Span, io: bool) -> Result<Mapped
     {
         let mut registered = lock(&context.registered);
         if !registered.contains_key(&pages) {
-            let (kind, what) = if io { (sys::CU_MEMHOSTREGISTER_IOMEMORY, MAP_DOORBELL) } else { (0, "pin host memory") };
+            let (kind, what) =
+                if io { (sys::CU_MEMHOSTREGISTER_IOMEMORY, MAP_DOORBELL) } else { (0, "pin host memory") };
             let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP | kind;
             // SAFETY: every page of a span is mapped, and stays so while a share holds the span.
             unsafe { sys::cuMemHostRegister_v2(pages.0 as *mut _, pages.1, flags) }.result().doing(what)?;
@@ -54,7 +55,9 @@ pub(super) fn map(context: &Arc<Shared>, span: &Span, io: bool) -> Result<Mapped
     let owner = Arc::new(Share { context: context.clone(), pages, _span: span.clone() });
     let mut address = 0;
     // SAFETY: the pages are registered.
-    unsafe { sys::cuMemHostGetDevicePointer_v2(&mut address, pages.0 as *mut _, 0) }.result().doing("map host memory")?;
+    unsafe { sys::cuMemHostGetDevicePointer_v2(&mut address, pages.0 as *mut _, 0) }
+        .result()
+        .doing("map host memory")?;
     Ok(Mapped { address: address + offset, owner })
 }
 
@@ -86,7 +89,9 @@ pub(super) fn allocate(context: &Arc<Shared>, len: usize, dma_buf: bool) -> Resu
     unsafe {
         let attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_SYNC_MEMOPS;
         sys::cuPointerSetAttribute((&raw const on).cast(), attribute, start).result().doing("prepare GPU memory")?;
-        result::memset_d8_sync(address, 0, len).and_then(|()| stream::synchronize(stream::null())).doing("clear GPU memory")?;
+        result::memset_d8_sync(address, 0, len)
+            .and_then(|()| stream::synchronize(stream::null()))
+            .doing("clear GPU memory")?;
     }
     let export = || -> Result<OwnedFd> {
         let mut file: c_int = -1;

@@ -1,0 +1,74 @@
+//! `rdmapulse doctor`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use crate::config::{Invalid, Source};
+use crate::doctor::{self, Live, selftest};
+use crate::gpu::cuda::supports_dma_buf;
+use crate::host::Host;
+use crate::nic::verbs;
+use crate::node::hardware::Hardware;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// Print the report as JSON.
+    #[arg(long)]
+    json: bool,
+    /// Also run a loopback exchange on every engine. It briefly takes a context on each NIC's GPU.
+    #[arg(long, conflicts_with_all = ["sysfs_root", "procfs_root"])]
+    selftest: bool,
+    /// The daemon's config, so that --selftest keeps to its devices and off its excluded GPUs.
+    #[arg(long, env = "RDMAPULSE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Hide host names, addresses and GUIDs, for sharing.
+    #[arg(long)]
+    redact: bool,
+    /// Examine this copy of /sys, and open no device.
+    #[arg(long, value_name = "DIR")]
+    sysfs_root: Option<PathBuf>,
+    /// Examine this copy of /proc, and open no device.
+    #[arg(long, value_name = "DIR")]
+    procfs_root: Option<PathBuf>,
+}
+
+fn look(hardware: &Hardware) -> Live {
+    let inventory = hardware.gpus.inventory().map_err(|fault| fault.message);
+    let ports = hardware.host.usable_ports().into_iter();
+    Live {
+        dma_buf: inventory.iter().flat_map(|inventory| &inventory.gpus).find_map(supports_dma_buf),
+        inventory,
+        verbs: verbs::check_library().map_err(|fault| fault.message),
+        mtus: ports.filter_map(|name| Some((name.clone(), hardware.nic(&name, None).describe().ok()?.mtu))).collect(),
+    }
+}
+
+/// A root that is not given is empty: this host's files say nothing of a copy of another.
+fn root(flag: &str, given: Option<PathBuf>) -> Result<PathBuf, Invalid> {
+    match given {
+        Some(path) if !path.is_dir() => Err(Invalid(format!("{flag} {} is not a directory", path.display()))),
+        given => Ok(given.unwrap_or_else(|| "/dev/null".into())),
+    }
+}
+
+pub(super) fn doctor(options: Options) -> anyhow::Result<ExitCode> {
+    let mut report = if options.sysfs_root.is_some() || options.procfs_root.is_some() {
+        doctor::examine(
+            &Host::at(root("--sysfs-root", options.sysfs_root)?, root("--procfs-root", options.procfs_root)?),
+            None,
+        )
+    } else {
+        let config = Source::new(options.config).load()?;
+        let hardware = Hardware::live(&config);
+        let mut report = doctor::examine(&hardware.host, Some(&look(&hardware)));
+        if options.selftest {
+            report.checks.extend(selftest::run(&hardware, &config)?);
+        }
+        report
+    };
+    if options.redact {
+        report.redact();
+    }
+    super::print(if options.json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })?;
+    Ok(if report.failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

@@ -1,0 +1,36 @@
+//! The log on stderr.
+
+use std::io::{IsTerminal, Write, stderr};
+
+use tracing_subscriber::EnvFilter;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Format {
+    /// For people.
+    Text,
+    /// One object on each line.
+    Json,
+}
+
+/// `level` holds unless RUST_LOG says otherwise.
+pub(super) fn start(format: Format, level: &str) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    match format {
+        Format::Text => log.with_ansi(stderr().is_terminal()).init(),
+        Format::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
+}
+
+/// The last word of a command that failed.
+pub(super) fn fatal(format: Format, error: &anyhow::Error) {
+    match format {
+        // With stderr closed there is nobody to tell.
+        Format::Text => drop(writeln!(stderr(), "error: {error:#}")),
+        Format::Json => tracing::error!("{error:#}"),
+    }
+}

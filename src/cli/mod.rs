@@ -1,0 +1,104 @@
+//! The command line.
+
+mod demo;
+mod doctor;
+mod keygen;
+mod logging;
+mod run;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::cost::Cost;
+use crate::config::{Invalid, Source};
+use crate::control::key::Key;
+
+/// Measures the latency of RDMA WRITEs posted from a GPU, all the time, for Prometheus.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 fine; 1 a failure; 2 bad usage, config or input file.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The form of the log on stderr. RUST_LOG sets its level.
+    #[arg(long, global = true, env = "RDMAPULSE_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    log_format: logging::Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run two nodes in one process, on the best that this host has.
+    Demo(demo::Options),
+    /// Run the daemon.
+    Run(ConfigFile),
+    /// Validate a config without touching a device, and print what it will cost.
+    Check(ConfigFile),
+    /// Make a key for the control channel.
+    Keygen(keygen::Options),
+    /// Tell whether this host can give a meaningful number, and what to change.
+    Doctor(doctor::Options),
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// A TOML file. Without one, the defaults and RDMAPULSE_* variables apply.
+    #[arg(long, env = "RDMAPULSE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+/// Runs the command that the arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start(cli.log_format, if matches!(cli.command, Command::Run(_)) { "info" } else { "error" });
+    let result = match cli.command {
+        Command::Demo(options) => on_runtime(demo::demo(options)),
+        Command::Run(file) => on_runtime(run::run(Source::new(file.config))),
+        Command::Check(file) => check(&Source::new(file.config)),
+        Command::Keygen(options) => keygen::keygen(options),
+        Command::Doctor(options) => doctor::doctor(options),
+    };
+    result.unwrap_or_else(|error| {
+        logging::fatal(cli.log_format, &error);
+        ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
+    })
+}
+
+fn check(source: &Source) -> anyhow::Result<ExitCode> {
+    let config = source.load()?;
+    Key::load(config.control.key_file.as_deref())?;
+    print(format_args!("The config is valid.\n{}", Cost(&config)))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes a result to stdout. A reader that has had enough is no error.
+fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    match write!(out, "{text}").and_then(|()| out.flush()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// One thread serves the network. Timed work and drivers get threads of their own.
+fn on_runtime(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8192).build()?;
+    let result = runtime.block_on(work);
+    // A thread that is still in a driver or a burst ends with the process.
+    runtime.shutdown_timeout(Duration::from_millis(300));
+    result
+}
+
+/// Completes at SIGTERM or SIGINT, from the moment of this call on.
+fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,57 @@
+//! Tries every engine on every port, with the daemon's own code.
+
+use std::collections::BTreeSet;
+
+use strum::IntoEnumIterator;
+
+use super::{Check, Status};
+use crate::config::units::Seconds;
+use crate::config::{Choice, Config, Invalid};
+use crate::engine::Engine;
+use crate::engine::loopback::self_test;
+use crate::nic::Nic;
+use crate::node::hardware::Hardware;
+use crate::node::keeper::Site;
+use crate::node::pause::Pauses;
+
+/// One check for each engine on each port. A host with no port tries the emulated NIC, which
+/// still proves the GPU.
+pub fn run(hardware: &Hardware, config: &Config) -> Result<Vec<Check>, Invalid> {
+    let pauses = Pauses::load(config.state_dir.as_deref())?;
+    let mut ports = hardware.ports(&config.rdma, &BTreeSet::new());
+    if ports.is_empty() {
+        ports.insert(hardware.emulated.name());
+    }
+    let mut checks = Vec::new();
+    for name in ports {
+        let site = Site { hardware: hardware.clone(), nic: hardware.nic(&name, config.rdma.gid_index) };
+        // The last rig is kept while the next is made, so that one context serves them all.
+        let mut _last = None;
+        for engine in Engine::iter() {
+            let mut config = config.clone();
+            config.gpu.engine = Choice(Some(engine));
+            let tried = site
+                .build_once(&config, &pauses)
+                .and_then(|built| Ok((self_test(&built.rig, config.rdma.path(0))?, built)));
+            let id = format!("selftest/{name}/{engine}");
+            checks.push(match tried {
+                Ok((rtt, built)) => {
+                    let (it, rtt) = (&built.environment, Seconds(rtt.as_secs_f64()));
+                    let mut detail = format!(
+                        "{} with {} memory: {rtt} round trip at best, in {} loopback",
+                        it.engine, it.memory, it.fabric
+                    );
+                    detail.extend(built.steps.iter().map(|step| format!("\nnot {}: {}", step.rung, step.cause)));
+                    _last = Some(built);
+                    Check { id, status: Status::Pass, detail, fix: String::new() }
+                }
+                Err(fault) => {
+                    let (detail, fix) = fault.message.split_once("; ").unwrap_or((&fault.message, ""));
+                    let status = if engine == Engine::Cpu { Status::Fail } else { Status::Warn };
+                    Check { id, status, detail: detail.into(), fix: fix.into() }
+                }
+            });
+        }
+    }
+    Ok(checks)
+}

@@ -1,0 +1,131 @@
+//! What a port should be doing, and the making of a rig for it. Both may block.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::config::Config;
+use crate::engine::ladder::{StepDown, Wish, climb};
+use crate::engine::rig::{Kernel, Rig};
+use crate::engine::{Engine, Registration};
+use crate::fault::{ErrorKind, Fault, Result};
+use crate::gpu::inventory::GpuInfo;
+use crate::gpu::lane::Attachment;
+use crate::nic::Nic;
+use crate::node::hardware::Hardware;
+use crate::node::pause::Pauses;
+use crate::node::placement::{Unplaced, place};
+use crate::node::snapshot::Environment;
+use crate::schedule::budget::Policy;
+
+/// A port starts over whenever this changes, and only then.
+#[derive(Clone, PartialEq)]
+pub(super) enum Goal {
+    Paused(SystemTime),
+    Down(Fault),
+    Run(Box<Settings>),
+}
+
+/// All that goes into a rig.
+#[derive(Clone, PartialEq)]
+pub(super) struct Settings {
+    /// `None` if the config wants no GPU.
+    pub(super) gpu: Option<Result<GpuInfo>>,
+    wish: Wish,
+    policy: Policy,
+    record_first: bool,
+    inline: u32,
+    affinity: Option<Vec<usize>>,
+}
+
+/// A rig, and how it came about.
+pub(crate) struct Built {
+    pub(crate) rig: Rig,
+    pub(crate) steps: Vec<StepDown>,
+    pub(crate) environment: Environment,
+}
+
+/// A port and what it is plugged into.
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub(crate) hardware: Hardware,
+    pub(crate) nic: Arc<dyn Nic>,
+}
+
+impl Site {
+    /// The rig that a daemon with this config would make now.
+    pub(crate) fn build_once(&self, config: &Config, pauses: &Pauses) -> Result<Built> {
+        match self.goal(config, pauses) {
+            Goal::Paused(_) => Err(ErrorKind::Device.because("it is paused; resume it first")),
+            Goal::Down(fault) => Err(fault),
+            Goal::Run(settings) => self.build(*settings, config),
+        }
+    }
+
+    pub(super) fn goal(&self, config: &Config, pauses: &Pauses) -> Goal {
+        let now = SystemTime::now();
+        if let Some(until) = pauses.of_node(now) {
+            return Goal::Paused(until);
+        }
+        if let Err(fault) = self.nic.check() {
+            return Goal::Down(fault);
+        }
+        let wish = Wish { engine: config.gpu.engine.0, memory: config.gpu.memory.0 };
+        let placed = (wish.engine != Some(Engine::Cpu)).then(|| {
+            let (inventory, device) = (self.hardware.gpus.inventory()?, self.nic.name().device);
+            place(
+                &config.gpu,
+                &device,
+                &inventory,
+                self.hardware.host.nearest_gpu(&device, &inventory.gpus),
+                (pauses, now),
+            )
+        });
+        match placed {
+            Some(Err(Unplaced { until: Some(until), .. })) if wish.engine.is_some() => Goal::Paused(until),
+            placed => Goal::Run(Box::new(Settings {
+                gpu: placed.map(|placed| placed.map_err(|unplaced| unplaced.cause)),
+                wish,
+                policy: config.gpu.policy(),
+                record_first: config.gpu.record_first,
+                inline: config.rdma.inline,
+                affinity: config.cpu.affinity.clone(),
+            })),
+        }
+    }
+
+    pub(super) fn build(&self, settings: Settings, config: &Config) -> Result<Built> {
+        let Settings { gpu, wish, policy, record_first, inline, affinity } = settings;
+        let Hardware { host, gpus, .. } = &self.hardware;
+        let port = self.nic.describe()?;
+        let device = host.rdma_device(&port.name.device);
+        let near = device.pci.as_ref().or(gpu.iter().flatten().next().map(|gpu| &gpu.pci));
+        let cpus = affinity.unwrap_or_else(|| near.map(|pci| host.local_cpus(pci)).unwrap_or_default());
+
+        let kernel = gpu.map(|gpu| {
+            let info = gpu?;
+            let (gpu, launcher) = gpus.open(&info, policy)?;
+            let attachment = Attachment { gpu, engine: Engine::Gpu, memory: Registration::Host, record_first };
+            Ok(Kernel { info, attachment, launcher, policy })
+        });
+        let (rig, steps) =
+            climb(&Rig { nic: self.nic.clone(), inline, cpus, kernel: None }, kernel, wish, config.rdma.path(0))?;
+
+        let gpu = rig.kernel.as_ref().map(|kernel| &kernel.info);
+        let inventory = gpu.and_then(|_| gpus.inventory().ok()).unwrap_or_default();
+        let environment = Environment {
+            engine: rig.label(),
+            memory: rig.memory(),
+            fabric: port.fabric,
+            distance: gpu.zip(device.pci.as_ref()).and_then(|(gpu, nic)| host.distance(nic, &gpu.pci)),
+            nic_model: device.model,
+            firmware: device.firmware,
+            numa_node: device.numa_node,
+            gpu: gpu.map(|gpu| gpu.index),
+            gpu_model: gpu.map(|gpu| gpu.name.clone()),
+            driver: inventory.driver,
+            cuda: inventory.cuda.map(|version| format!("{}.{}", version / 1000, version % 1000 / 10)),
+            kernel: host.kernel_release(),
+        };
+        Ok(Built { rig, steps, environment })
+    }
+}

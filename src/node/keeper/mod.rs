@@ -1,0 +1,154 @@
+//! Keeps one port on the best engine that it may use, and lets go when it must.
+
+mod goal;
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+pub(crate) use goal::Site;
+use goal::{Built, Goal, Settings};
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::pause::Pauses;
+use super::snapshot::{PortSnapshot, Readiness};
+use crate::config::Config;
+use crate::engine::rig::Rig;
+use crate::fault::{ErrorKind, lock};
+use crate::pair::{PortState, blocking};
+use crate::schedule::backoff::Backoff;
+
+/// How soon a change of compute mode or port state is noticed.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// A driver that hangs may never give a link back.
+const LET_GO_WITHIN: Duration = Duration::from_secs(50);
+
+/// The task of one port.
+pub(super) struct Keeper {
+    pub(super) site: Site,
+    pub(super) config: watch::Receiver<Arc<Config>>,
+    pub(super) pauses: watch::Receiver<Pauses>,
+    pub(super) state: watch::Sender<PortState>,
+    pub(super) status: Arc<Mutex<PortSnapshot>>,
+    /// The pauses that it last acted on in full.
+    pub(super) heeded: watch::Sender<Pauses>,
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        self.state.send_replace(PortState::Starting);
+    }
+}
+
+impl Keeper {
+    pub(super) async fn run(mut self) {
+        // Trying a GPU again makes a context on it, so that is done seldom.
+        let mut with_gpu = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
+        let mut without = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
+        let (mut pursued, mut due) = (None, None);
+        loop {
+            let (config, pauses) = (self.config.borrow_and_update().clone(), self.pauses.borrow_and_update().clone());
+            let (site, seen) = (self.site.clone(), (config.clone(), pauses.clone()));
+            let goal = blocking(move || Ok(site.goal(&seen.0, &seen.1))).await.unwrap_or_else(Goal::Down);
+            if pursued.as_ref() != Some(&goal) {
+                self.publish(state_for(&goal)).await;
+                with_gpu.reset();
+                without.reset();
+                (pursued, due) = (Some(goal.clone()), Some(Instant::now()));
+            }
+            if let Goal::Run(mut settings) = goal {
+                let has_gpu = matches!(settings.gpu, Some(Ok(_)));
+                if self.rig().is_some_and(|rig| rig.is_broken()) {
+                    self.publish(PortState::Starting).await;
+                    let why = "the CUDA context has failed; it will be made again. See dmesg for an Xid error";
+                    (settings.gpu, due) = (Some(Err(ErrorKind::Cuda.because(why))), Some(Instant::now()));
+                }
+                if due.is_some_and(|due| due <= Instant::now()) {
+                    let reached_port = self.build(*settings, config).await;
+                    due = match self.rig() {
+                        Some(rig) if rig.kernel.is_some() || !has_gpu => None,
+                        _ if has_gpu && reached_port => Some(Instant::now() + with_gpu.failed()),
+                        _ => Some(Instant::now() + without.failed()),
+                    };
+                }
+            }
+            self.heeded.send_replace(pauses);
+            tokio::select! {
+                () = sleep(LOOK_EVERY) => {}
+                Ok(()) = self.config.changed() => {}
+                Ok(()) = self.pauses.changed() => {}
+            }
+        }
+    }
+
+    fn rig(&self) -> Option<Arc<Rig>> {
+        match &*self.state.borrow() {
+            PortState::Ready(rig) => Some(rig.clone()),
+            _ => None,
+        }
+    }
+
+    /// Climbs the ladder. Returns whether the port itself was fit to be tried.
+    async fn build(&self, settings: Settings, config: Arc<Config>) -> bool {
+        let site = self.site.clone();
+        let result = blocking(move || site.nic.describe().map(|_| site.build(settings, &config))).await;
+        let reached_port = result.is_ok();
+        match result.and_then(|built| built) {
+            // A second try that got no further leaves the pairs alone.
+            Ok(Built { rig, steps, .. }) if rig.kernel.is_none() && self.rig().is_some() => {
+                lock(&self.status).fallbacks = steps
+            }
+            Err(_) if self.rig().is_some() => {}
+            Ok(built) => self.adopt(built).await,
+            Err(fault) => self.publish(PortState::Failed(fault)).await,
+        }
+        reached_port
+    }
+
+    async fn adopt(&self, Built { rig, steps, environment }: Built) {
+        for (cause, rungs) in steps.chunk_by(|a, b| a.cause == b.cause).map(|same| (&same[0].cause, same)) {
+            let rungs: Vec<_> = rungs.iter().map(|step| step.rung.as_str()).collect();
+            warn!("not using {}: {cause}", rungs.join(", "));
+        }
+        if let Some(distance) = environment.distance.filter(|distance| distance.is_poor()) {
+            warn!(%distance, "the GPU is far from the NIC, which adds latency; see `rdmapulse doctor` and gpu.map");
+        }
+        info!(environment.engine, %environment.memory, %environment.fabric, environment.gpu, "port is ready");
+        self.publish(PortState::Ready(Arc::new(rig))).await;
+        let mut status = lock(&self.status);
+        (status.environment, status.fallbacks) = (Some(environment), steps);
+    }
+
+    /// Tells the sessions, and returns once they have given up the rig that was in use.
+    async fn publish(&self, state: PortState) {
+        let (readiness, problem) = match &state {
+            PortState::Starting => (Readiness::Starting, None),
+            PortState::Ready(_) => (Readiness::Ready, None),
+            PortState::Paused(_) => (Readiness::Paused, None),
+            PortState::Failed(fault) => (Readiness::Failed, Some(fault.clone())),
+        };
+        {
+            let mut status = lock(&self.status);
+            if let Some(fault) = problem.as_ref().filter(|_| status.problem != problem) {
+                warn!("port cannot be used: {fault}");
+            }
+            *status = PortSnapshot { state: readiness, problem, ..PortSnapshot::new(status.name.clone()) };
+        }
+        let PortState::Ready(old) = self.state.send_replace(state) else { return };
+        let began = Instant::now();
+        while Arc::strong_count(&old) > 1 && began.elapsed() < LET_GO_WITHIN {
+            sleep(Duration::from_millis(5)).await;
+        }
+        // Releasing a context takes a while.
+        let _ = tokio::task::spawn_blocking(move || drop(old)).await;
+    }
+}
+
+fn state_for(goal: &Goal) -> PortState {
+    match goal {
+        Goal::Paused(until) => PortState::Paused(super::pause::instant_of(*until)),
+        Goal::Down(fault) => PortState::Failed(fault.clone()),
+        Goal::Run(_) => PortState::Starting,
+    }
+}

@@ -1,0 +1,136 @@
+//! What is paused and until when, in a file that outlasts a reboot.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Invalid;
+
+/// How long a pause lasts unless told.
+pub const DEFAULT_LENGTH: Duration = Duration::from_secs(3600);
+/// And at most, so that a forgotten one ends.
+pub const MAX_LENGTH: Duration = Duration::from_secs(7 * 86_400);
+const FILE: &str = "pause.json";
+const VERSION: u32 = 1;
+
+/// Ends of pauses, in milliseconds since the Unix epoch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pauses {
+    version: u32,
+    node: Option<u64>,
+    /// By UUID.
+    gpus: BTreeMap<String, u64>,
+}
+
+impl Default for Pauses {
+    fn default() -> Self {
+        Self { version: VERSION, node: None, gpus: BTreeMap::new() }
+    }
+}
+
+fn pending(until_ms: u64, now: SystemTime) -> Option<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::from_millis(until_ms)).filter(|until| now < *until)
+}
+
+/// The end of a pause on the monotonic clock.
+pub(super) fn instant_of(until: SystemTime) -> Instant {
+    Instant::now() + until.duration_since(SystemTime::now()).unwrap_or_default().min(MAX_LENGTH)
+}
+
+impl Pauses {
+    /// When the pause of the whole node ends, if it has not.
+    pub fn of_node(&self, now: SystemTime) -> Option<SystemTime> {
+        pending(self.node?, now)
+    }
+
+    /// Likewise for one GPU.
+    pub fn of_gpu(&self, uuid: &str, now: SystemTime) -> Option<SystemTime> {
+        pending(*self.gpus.get(uuid)?, now)
+    }
+
+    /// Pauses these GPUs, or the node.
+    pub fn add(&mut self, gpus: Option<Vec<String>>, until: SystemTime) {
+        let until_ms = until.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+        match gpus {
+            Some(uuids) => self.gpus.extend(uuids.into_iter().map(|uuid| (uuid, until_ms))),
+            None => self.node = Some(until_ms),
+        }
+    }
+
+    /// Resumes these GPUs, or everything.
+    pub fn remove(&mut self, gpus: Option<Vec<String>>) {
+        match gpus {
+            Some(uuids) => self.gpus.retain(|uuid, _| !uuids.contains(uuid)),
+            None => *self = Self::default(),
+        }
+    }
+
+    /// As it is stored.
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// From what was stored.
+    pub fn from_json(text: &str) -> Result<Self, String> {
+        let pauses: Self = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        if pauses.version == VERSION {
+            Ok(pauses)
+        } else {
+            Err(format!("it has version {}, of a newer release", pauses.version))
+        }
+    }
+
+    /// What `directory` holds, if anything.
+    pub fn load(directory: Option<&Path>) -> Result<Self, Invalid> {
+        let Some(path) = directory.map(|directory| directory.join(FILE)) else { return Ok(Self::default()) };
+        match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            read => read.map_err(|error| error.to_string()).and_then(|text| Self::from_json(&text)).map_err(|why| {
+                Invalid(format!(
+                    "cannot read {}: {why}; check state_dir, or delete the file to end its pauses",
+                    path.display()
+                ))
+            }),
+        }
+    }
+
+    /// Replaces what `directory` holds, whole or not at all.
+    pub fn store(&self, directory: Option<&Path>) -> anyhow::Result<()> {
+        let Some(directory) = directory else { return Ok(()) };
+        let write = || {
+            fs::create_dir_all(directory)?;
+            let draft = directory.join(FILE).with_extension("new");
+            let mut file = File::create(&draft)?;
+            file.write_all(self.to_json().as_bytes())?;
+            file.sync_all()?;
+            fs::rename(draft, directory.join(FILE))?;
+            File::open(directory)?.sync_all()
+        };
+        write()
+            .with_context(|| format!("nothing has changed: cannot write to {}; check state_dir", directory.display()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_pause_opens_and_expires() {
+        let pauses = Pauses::from_json(r#"{"version":1,"node":5000,"gpus":{"GPU-a":9000}}"#).unwrap();
+        let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
+        assert_eq!((pauses.of_node(at(4)), pauses.of_node(at(5))), (Some(at(5)), None));
+        assert_eq!((pauses.of_gpu("GPU-a", at(5)), pauses.of_gpu("GPU-b", at(5))), (Some(at(9)), None));
+
+        let directory = tempfile::tempdir().unwrap();
+        pauses.store(Some(directory.path())).unwrap();
+        assert_eq!(Pauses::load(Some(directory.path())), Ok(pauses));
+        fs::write(directory.path().join(FILE), "{").unwrap();
+        assert!(Pauses::load(Some(directory.path())).unwrap_err().0.contains("delete the file"));
+    }
+}
