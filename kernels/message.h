@@ -36,6 +36,24 @@ RP_INLINE u64 read_tag(u64 message, Tag tag) {
   return value;
 }
 
+// How many pieces of message `seq` have arrived in a row, from `piece` on. Loads that are
+// in flight together take the time of one.
+RP_INLINE u32 arrived(const Plan& plan, u64 message, u32 piece, u32 pieces, u64 seq) {
+  constexpr u32 AT_ONCE = 32;
+  const u32 words = pieces - (plan.size % 8 != 0);
+  if (piece + 1 >= words) {
+    const Tag tag = tag_of(plan, piece);
+    return read_tag(message, tag) == low_bytes(seq, tag.width);
+  }
+  u64 tags[AT_ONCE];
+  RP_UNROLL for (u32 i = 0; i < AT_ONCE; ++i) {
+    tags[i] = piece + i < words ? load64(message + smaller(u64(piece + i + 1) * plan.mtu, plan.size) - 8) : ~seq;
+  }
+  u32 count = 0;
+  RP_UNROLL for (u32 i = 0; i < AT_ONCE; ++i) count += count == i && tags[i] == seq;
+  return count;
+}
+
 // The words of a one-piece message: zeroes, then the tag.
 struct TaggedWords {
   u64 tag;

@@ -41,29 +41,25 @@ struct Burst {
     const u64 message = buffers.landing + MESSAGE_OFFSET;
     const u64 left = signal_word(plan, LEFT);
     bool peer_left = false;
-    for (u32 piece = 0;; ++piece) {
-      const Tag tag = tag_of(plan, piece);
-      const u64 wanted = low_bytes(seq, tag.width);
-      for (;;) {
-        const u64 signal = load64(buffers.landing);
-        if (read_tag(message, tag) == wanted) break;
-        const bool overdue = last >= until;
-        // A responder that was away before the request came has delayed nothing.
-        if (!look(now_ns(), since, record) && plan.role == RESPONDER && piece == 0) record.jump_ns = 0;
-        if (last - since > plan.deadline_ns) reap(queue, progress);
-        if (progress.failed) return FAULT;
-        if (peer_left) return PEER_LEFT;
-        if (overdue) return expiry(until);
-        peer_left = signal == left;
-        idle();
-      }
-      if (piece + 1 == pieces) {
-        cycles = now_cycles();
-        look(now_ns(), since, record);
-        return DONE;
-      }
-      if (piece % 8 == 7) look(now_ns(), since, record);
+    for (u32 piece = 0;;) {
+      const u64 signal = load64(buffers.landing);
+      const u32 news = arrived(plan, message, piece, pieces, seq);
+      piece += news;
+      if (piece == pieces) break;
+      const bool overdue = last >= until;
+      // A responder that was away before the request came has delayed nothing.
+      if (!look(now_ns(), since, record) && plan.role == RESPONDER && piece == 0) record.jump_ns = 0;
+      if (news != 0) continue;
+      if (last - since > plan.deadline_ns) reap(queue, progress);
+      if (progress.failed) return FAULT;
+      if (peer_left) return PEER_LEFT;
+      if (overdue) return expiry(until);
+      peer_left = signal == left;
+      idle();
     }
+    cycles = now_cycles();
+    look(now_ns(), since, record);
+    return DONE;
   }
 
   // Waits until at most one request is in flight, which frees the other payload slot.

@@ -11,6 +11,7 @@ typedef unsigned long long u64;
 
 #define RP_METHOD __device__ __forceinline__
 #define RP_INLINE static RP_METHOD
+#define RP_UNROLL _Pragma("unroll")
 
 // On a GPU nobody else needs the polling thread's time.
 struct Idle {
@@ -85,6 +86,7 @@ RP_INLINE u32 big_endian(u32 value) { return __byte_perm(value, 0, 0x0123); }
 
 #define RP_METHOD inline
 #define RP_INLINE static inline
+#define RP_UNROLL
 
 // On a CPU the polling thread also steps the proxy and the emulated NIC.
 struct Idle {

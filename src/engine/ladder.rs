@@ -27,36 +27,38 @@ pub struct Wish {
     pub memory: Option<Registration>,
 }
 
-/// Goes down the ladder from `base`, a `cpu` rig. `kernel` is the GPU or why there is none,
-/// unless none is wanted. A rung counts only after a self-test.
-pub fn climb(base: &Rig, kernel: Option<Result<Kernel>>, wish: Wish, path: Path) -> Result<(Rig, Vec<StepDown>)> {
+/// Goes down the ladder from `base`, a `cpu` rig. `open` gives the GPU, or says why there is
+/// none. A rung counts only after a self-test.
+pub fn climb(base: &Rig, open: &dyn Fn() -> Result<Kernel>, wish: Wish, path: Path) -> Result<(Rig, Vec<StepDown>)> {
     let mut steps = Vec::new();
-    let on_cpu = |steps| self_test(base, path).map(|_| (base.clone(), steps));
-    let Some(kernel) = kernel else { return on_cpu(steps) };
-    let attempt = |engine, memory| {
-        let mut kernel = kernel.clone()?;
+    let mut held: Option<Result<Kernel>> = None;
+    let mut attempt = |engine, memory| {
+        // A rung that faults the context must not take the lower ones with it.
+        held.take_if(|held| held.as_ref().is_ok_and(|kernel| kernel.attachment.gpu.is_broken()));
+        let mut kernel = held.get_or_insert_with(open).clone()?;
         (kernel.attachment.engine, kernel.attachment.memory) = (engine, memory);
         let rig = Rig { kernel: Some(kernel), ..base.clone() };
         self_test(&rig, path).map(|_| rig)
     };
     for engine in Engine::iter().filter(|&engine| engine != Engine::Cpu && wish.engine.is_none_or(|it| it == engine)) {
         // Host memory first, so that a failure is pinned on the engine or the memory, not on both.
-        let plain = match attempt(engine, wish.memory.unwrap_or(Registration::Host)) {
-            Ok(rig) => rig,
-            Err(cause) if wish.engine.is_some() => return Err(cause),
-            Err(cause) => {
-                steps.push(StepDown { rung: engine.to_string(), cause });
-                continue;
-            }
-        };
-        for memory in [Registration::DmaBuf, Registration::Peermem].into_iter().filter(|_| wish.memory.is_none()) {
-            match attempt(engine, memory) {
-                Ok(rig) => return Ok((rig, steps)),
-                Err(cause) => steps.push(StepDown { rung: memory.to_string(), cause }),
-            }
+        let mut result = attempt(engine, wish.memory.unwrap_or(Registration::Host));
+        if result.is_ok() && wish.memory.is_none() {
+            drop(result);
+            let mut better = |memory: Registration| {
+                attempt(engine, memory).map_err(|cause| steps.push(StepDown { rung: memory.to_string(), cause })).ok()
+            };
+            let best = better(Registration::DmaBuf).or_else(|| better(Registration::Peermem));
+            result = best.map_or_else(|| attempt(engine, Registration::Host), Ok);
         }
-        return Ok((plain, steps));
+        match result {
+            Ok(rig) => return Ok((rig, steps)),
+            Err(cause) if wish.engine.is_some() => return Err(cause),
+            Err(cause) => steps.push(StepDown { rung: engine.to_string(), cause }),
+        }
+        // Memory is tried again with the next engine.
+        steps.retain(|step| Engine::iter().any(|engine| engine.to_string() == step.rung));
     }
-    drop(kernel);
-    on_cpu(steps)
+    drop(held);
+    self_test(base, path).map(|_| (base.clone(), steps))
 }

@@ -45,6 +45,13 @@ pub struct Terms {
     pub path: Path,
 }
 
+impl Terms {
+    /// See [`Path::drain_bound`].
+    pub fn drain_bound(&self) -> Duration {
+        self.path.drain_bound(self.fabric)
+    }
+}
+
 enum Poster {
     Cpu(Box<CpuEnd>),
     Kernel(Box<Lane>),
@@ -115,7 +122,7 @@ impl Link {
     pub fn knock(&mut self) -> Result<()> {
         let wire = self.poster.wire();
         wire.knock();
-        let delivery = settle(wire, Duration::ZERO, self.terms.spec.timeout + self.terms.path.drain_bound());
+        let delivery = settle(wire, Duration::ZERO, self.terms.spec.timeout + self.terms.drain_bound());
         wire.take_stalls(&mut Vec::new());
         delivery.fault.map_or(Ok(()), Err)
     }
@@ -144,7 +151,7 @@ impl Link {
         let timed_out = trace.summary.end() == End::Timeout && trace.summary.unacknowledged != 0;
         let open = trace.records.last().filter(|_| trace.summary.open != 0);
         let patience = Duration::from_nanos(plan.timeout_ns.saturating_sub(open.map_or(0, |ping| ping.elapsed_ns)));
-        trace.delivery = settle(poster.wire(), patience, self.terms.path.drain_bound());
+        trace.delivery = settle(poster.wire(), patience, self.terms.drain_bound());
         trace.delivery.slow |= timed_out;
         poster.wire().take_stalls(&mut trace.stalls);
         Ok((Self { poster, ..self }, trace))

@@ -2,11 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::inventory::{ComputeMode, GpuInfo, Inventory};
 use super::lane::{Lane, linger};
 use super::{Driver, Gpu, Mapped, job};
+use crate::engine::Wire;
 use crate::fault::{ErrorKind, Result};
 use crate::memory::Span;
 use crate::nic::Memory;
@@ -31,12 +34,15 @@ impl Driver for OnCpu {
     }
 }
 
-fn run_lane(lane: &mut Lane) {
+/// `running` counts the lanes of the launch. One of the others may be waiting for this one's last request.
+fn run_lane(lane: &mut Lane, running: &AtomicUsize) {
     let job = lane.job().clone();
     lane.step();
     // SAFETY: a lane holds all that its job points to, mapped at this process's own addresses.
     unsafe { job::run_on_cpu(&job, || lane.step()) };
     lane.finished();
+    running.fetch_sub(1, Relaxed);
+    while running.load(Relaxed) > 0 && lane.drained() == Ok(false) {}
     linger(std::slice::from_mut(lane));
 }
 
@@ -52,12 +58,13 @@ unsafe impl Gpu for OnCpu {
 
     fn run(&self, lanes: &mut [Lane], _limit: Duration) -> Result<()> {
         assert!(lanes.iter().all(|lane| lane.gpu().is_cpu()), "a lane mapped for a real GPU");
+        let running = &AtomicUsize::new(lanes.len());
         match lanes {
-            [only] => run_lane(only),
+            [only] => run_lane(only, running),
             // This thread only waits. If it polled, a new thread could be left queued behind it.
             lanes => std::thread::scope(|scope| {
                 for lane in lanes {
-                    scope.spawn(|| run_lane(lane));
+                    scope.spawn(|| run_lane(lane, running));
                 }
             }),
         }

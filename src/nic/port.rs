@@ -147,9 +147,14 @@ impl Path {
     }
 
     /// How long a request may stay in flight before its queue pair is given up.
-    pub fn drain_bound(&self) -> Duration {
-        let retries = self.retry_after() * (u32::from(self.retry_count) + 1);
-        (2 * retries).clamp(Duration::from_millis(100), Duration::from_secs(5))
+    pub fn drain_bound(&self, fabric: Fabric) -> Duration {
+        // A ConnectX is reported to raise the exponent to 16, and to take two seconds even with no retries.
+        let (exponent, least_ms) = match fabric {
+            Fabric::Infiniband | Fabric::Roce => (self.ack_timeout.max(16), 2500),
+            Fabric::SoftRoce | Fabric::Emulated => (self.ack_timeout, 100),
+        };
+        let retries = Self { ack_timeout: exponent, ..*self }.retry_after() * (u32::from(self.retry_count) + 1);
+        (2 * retries).clamp(Duration::from_millis(least_ms), Duration::from_secs(5))
     }
 }
 
@@ -181,8 +186,11 @@ pub fn agree(initiator: &PortInfo, responder: &PortInfo, path: &Path) -> Result<
     }
 
     let best = best_gids(initiator, responder);
-    let other_subnet = best.is_some_and(|(a, b)| a.common_prefix(&b) < 64);
-    let global = ours.is_ethernet() || initiator.needs_grh || responder.needs_grh || other_subnet;
+    let apart = |a: &Gid| responder.gids.iter().all(|b| a.common_prefix(b) < 64);
+    if ours == Fabric::Infiniband && !responder.gids.is_empty() && initiator.gids.first().is_some_and(apart) {
+        return Err(refuse("they are in different InfiniBand subnets, and routers are not supported".into()));
+    }
+    let global = ours.is_ethernet() || initiator.needs_grh || responder.needs_grh;
     if global && best.is_none() {
         return Err(refuse(
             "they have no RoCE version and address family in common; \
@@ -311,6 +319,18 @@ mod tests {
         let route = agree(&plain, &plain, &PATH).unwrap()[0];
         assert_eq!((route.peer_lid, route.gids), (7, None));
         assert!(agree(&plain, &PortInfo { needs_grh: true, ..plain.clone() }, &PATH).unwrap()[0].gids.is_some());
+    }
+
+    #[test]
+    fn another_infiniband_subnet_is_refused() {
+        let far = PortInfo { gids: port("b", &[("fec0::1", false)]).gids, ..infiniband(&[0xffff]) };
+        assert!(agree(&infiniband(&[0xffff]), &far, &PATH).unwrap_err().message.contains("subnets"));
+    }
+
+    #[test]
+    fn a_connectx_is_given_the_time_that_its_retries_really_take() {
+        assert!(PATH.drain_bound(Fabric::Roce) > Duration::from_millis(3700));
+        assert!(Path { retry_count: 0, ..PATH }.drain_bound(Fabric::Infiniband) > Duration::from_secs(2));
     }
 
     #[test]

@@ -152,8 +152,8 @@ impl Session {
     }
 
     async fn conclude(&mut self, mut trace: Trace) -> Round {
-        let Terms { spec, path, .. } = self.terms;
-        let within = PATIENCE + spec.paced_length() + 3 * spec.timeout + path.drain_bound();
+        let spec = self.terms.spec;
+        let within = PATIENCE + spec.paced_length() + 3 * spec.timeout + self.terms.drain_bound();
         let report = match self.channel.receive(within).await {
             Ok(Message::Report(report)) => Ok(report),
             other => Err(other.map_or_else(Ended::from, Ended::from)),

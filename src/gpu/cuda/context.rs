@@ -68,6 +68,13 @@ impl Shared {
         self.cuda.bind_to_thread().doing("use the CUDA context")
     }
 
+    /// After a call has failed, finds out whether every call will.
+    fn check_health(&self) {
+        // SAFETY: the default stream always exists.
+        let status = self.bind().map(|()| unsafe { sys::cuStreamQuery(stream::null()) });
+        self.broken.fetch_or(!matches!(status, Ok(CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_NOT_READY)), Relaxed);
+    }
+
     /// # Safety
     /// As for [`Context::run_kernel`], until the flight is over.
     pub(super) unsafe fn launch(&self, name: &CStr, blocks: u32, arguments: &mut [*mut c_void]) -> Result<Flight<'_>> {
@@ -142,11 +149,11 @@ impl Drop for Flight<'_> {
 // SAFETY: each address is CUDA's own for this context, and its owner holds the context.
 unsafe impl Gpu for Context {
     fn map(&self, span: &Span, io: bool) -> Result<Mapped> {
-        memory::map(&self.0, span, io)
+        memory::map(&self.0, span, io).inspect_err(|_| self.0.check_health())
     }
 
     fn allocate(&self, len: usize, dma_buf: bool) -> Result<Memory> {
-        memory::allocate(&self.0, len, dma_buf)
+        memory::allocate(&self.0, len, dma_buf).inspect_err(|_| self.0.check_health())
     }
 
     fn run(&self, lanes: &mut [Lane], limit: Duration) -> Result<()> {

@@ -82,6 +82,7 @@ const EXPORT: &str = "export GPU memory as a dma-buf";
 
 fn fault(what: &str, status: CUresult) -> Fault {
     let fix = match status {
+        CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED => "; another GPU's context has yet to let go of it",
         _ if what == MAP_DOORBELL => {
             "; load nvidia with NVreg_RegistryDwords=\"PeerMappingOverride=1;\", or grant CAP_SYS_ADMIN"
         }

@@ -37,7 +37,9 @@ pub(super) fn run(context: &Shared, lanes: &mut [Lane], limit: Duration) -> Resu
             None if stepped => {}
             None => std::thread::sleep((limit / 64).clamp(Duration::from_micros(50), Duration::from_micros(500))),
             Some(late) => {
-                flight.is_over()?;
+                if flight.is_over()? && !lanes.iter_mut().all(Lane::finished) {
+                    return Err(ErrorKind::Cuda.because("the kernel exited without its results"));
+                }
                 context.broken.fetch_or(late > HUNG_AFTER, Relaxed);
                 std::thread::sleep(Duration::from_millis(1));
             }

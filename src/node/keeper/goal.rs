@@ -101,14 +101,14 @@ impl Site {
         let near = device.pci.as_ref().or(gpu.iter().flatten().next().map(|gpu| &gpu.pci));
         let cpus = affinity.unwrap_or_else(|| near.map(|pci| host.local_cpus(pci)).unwrap_or_default());
 
-        let kernel = gpu.map(|gpu| {
-            let info = gpu?;
+        let open = || {
+            let info = gpu.clone().unwrap_or_else(|| Err(ErrorKind::Cuda.because("the config wants no GPU")))?;
             let (gpu, launcher) = gpus.open(&info, policy)?;
             let attachment = Attachment { gpu, engine: Engine::Gpu, memory: Registration::Host, record_first };
             Ok(Kernel { info, attachment, launcher, policy })
-        });
-        let (rig, steps) =
-            climb(&Rig { nic: self.nic.clone(), inline, cpus, kernel: None }, kernel, wish, config.rdma.path(0))?;
+        };
+        let base = Rig { nic: self.nic.clone(), inline, cpus, kernel: None };
+        let (rig, steps) = climb(&base, &open, wish, config.rdma.path(0))?;
 
         let gpu = rig.kernel.as_ref().map(|kernel| &kernel.info);
         let inventory = gpu.and_then(|_| gpus.inventory().ok()).unwrap_or_default();

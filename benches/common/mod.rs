@@ -1,0 +1,60 @@
+//! What the benchmarks share.
+#![allow(dead_code, reason = "each benchmark uses a part")]
+
+use std::fmt;
+use std::net::{SocketAddr, TcpListener};
+
+/// A mean, and the half-width of its 95% interval by Student's t.
+#[derive(Clone, Copy)]
+pub struct Interval {
+    pub mean: f64,
+    pub margin: f64,
+}
+
+impl Interval {
+    pub fn of(values: &[f64]) -> Self {
+        let count = values.len() as f64;
+        let (mean, freedom) = (values.iter().sum::<f64>() / count, count - 1.0);
+        let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom;
+        // The Cornish-Fisher expansion, good to 0.5% from four degrees of freedom.
+        let t = 1.96 + 2.372 / freedom + 2.823 / freedom.powi(2) + 2.556 / freedom.powi(3);
+        Self { mean, margin: t * (variance / count).sqrt() }
+    }
+}
+
+impl fmt::Display for Interval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.3} ± {:.3}", self.mean, self.margin)
+    }
+}
+
+pub fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
+
+/// Loopback addresses that were free a moment ago, for nodes that must know each other's.
+pub fn free_addresses(count: usize) -> Vec<SocketAddr> {
+    let listeners: Vec<_> = (0..count).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
+    listeners.iter().map(|listener| listener.local_addr().unwrap()).collect()
+}
+
+/// The variables of node `index` of a star on the emulated NIC, with a 15 us round trip.
+/// Node 0 probes all the others, and each of them probes node 0.
+pub fn star(addresses: &[SocketAddr], index: usize) -> Vec<(String, String)> {
+    let peers = if index == 0 { &addresses[1..] } else { &addresses[..1] };
+    let settings = [
+        ("NODE", format!("node-{index}")),
+        ("HTTP__LISTEN", "127.0.0.1:0".into()),
+        ("CONTROL__LISTEN", addresses[index].to_string()),
+        ("PEERS__STATIC", peers.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(",")),
+        ("RDMA__DEVICES", "emulated".into()),
+        ("EMULATED__DELAY", "7500ns".into()),
+        ("GPU__ENGINE", "cpu".into()),
+    ];
+    settings.map(|(key, value)| (format!("RDMAPULSE_{key}"), value)).into()
+}
+
+/// The arguments, less the one that `cargo bench` adds.
+pub fn arguments() -> Vec<String> {
+    std::env::args().skip(1).filter(|argument| argument != "--bench").collect()
+}

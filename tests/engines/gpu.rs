@@ -1,0 +1,77 @@
+//! What only a real GPU can show. The bursts themselves are in `bursts.rs`.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use rdmapulse::engine::Engine;
+use rdmapulse::engine::loopback::{Loopback, self_test};
+use rdmapulse::gpu::cuda::{Cuda, supports_dma_buf};
+use rdmapulse::gpu::inventory::GpuInfo;
+use rdmapulse::gpu::{Driver, Gpu};
+use rdmapulse::memory::Span;
+use rdmapulse::nic::Memory;
+use rdmapulse::nic::emulated::Emulated;
+use rdmapulse::ping::spec::Spec;
+
+use crate::guest::Two;
+use crate::rigs::{alone, kernel, path, rig};
+
+fn first_gpu() -> GpuInfo {
+    let mut inventory = Cuda::default().inventory().unwrap();
+    assert_eq!(inventory.objection(&inventory.gpus[0]), None);
+    inventory.gpus.remove(0)
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn queue_pairs_that_share_a_page_come_and_go_in_any_order() {
+    let _alone = alone();
+    let rig = Arc::new(rig(Arc::new(Emulated::default()), Some(kernel(&Cuda::default(), Engine::Gpu))));
+    let connect = || Loopback::connect([rig.clone(), rig.clone()], Spec::default(), path()).unwrap();
+    let mut loopbacks: Vec<_> = (0..14).map(|_| connect()).collect();
+    for victim in [0, 12, 3, 0, 5] {
+        drop(loopbacks.remove(victim));
+        assert!(loopbacks.iter_mut().all(|loopback| loopback.exchange().unwrap().peer.answered > 0));
+    }
+    drop(loopbacks);
+    self_test(&rig, path()).unwrap();
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_memory_is_whole_pages_and_exports_as_cuda_says() {
+    let (_alone, gpu) = (alone(), first_gpu());
+    let context = Cuda::context(&gpu).unwrap();
+    let Memory::Gpu { address, len, .. } = context.allocate(72, false).unwrap() else { panic!("host memory") };
+    assert_eq!((address % 4096, len % 4096), (0, 0));
+    let exported = matches!(context.allocate(72, true), Ok(Memory::Gpu { dma_buf: Some(_), .. }));
+    assert_eq!(Some(exported), supports_dma_buf(&gpu));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_page_is_unregistered_with_its_last_user() {
+    let (_alone, context) = (alone(), Cuda::context(&first_gpu()).unwrap());
+    let pages = Span::private(1 << 17).unwrap();
+    let mapped = [64, 128].map(|offset| context.map(&pages.slice(offset, 8), false).unwrap());
+    assert_eq!(mapped[1].address - mapped[0].address, 64);
+    drop(mapped);
+    context.map(&pages, false).expect("CUDA refuses a range that overlaps a registered page");
+}
+
+/// A sanitizer rightly objects to this one.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_node_recovers_from_a_kernel_that_faults_on_purpose() {
+    let _alone = alone();
+    let two = Two::start(Arc::new(Cuda::default()), true, &[]);
+    two.until_on("gpu");
+    let context = Cuda::context(&first_gpu()).unwrap();
+    let mut jobs = [8_u64; 256];
+    // SAFETY: the kernel faults at its first load, which ends it and harms only this context.
+    let fault = unsafe { context.run_kernel(c"rdmapulse_burst", 1, &mut [jobs.as_mut_ptr().cast()]) }.unwrap_err();
+    assert!(fault.message.contains("ILLEGAL_ADDRESS") && context.is_broken(), "{fault}");
+    drop(context);
+    two.until_on("cpu");
+    two.until_on("gpu");
+}

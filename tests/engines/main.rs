@@ -1,0 +1,9 @@
+//! Every engine on the emulated NIC: the `cpu` loop, the kernel's source on the CPU, and,
+//! when asked for with `--ignored`, the kernel on a GPU.
+
+mod bursts;
+mod fakes;
+mod gpu;
+mod guest;
+mod ladder;
+mod rigs;

@@ -1,0 +1,39 @@
+//! Rigs to test with.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rdmapulse::config::Rdma;
+use rdmapulse::engine::rig::{Kernel, Rig};
+use rdmapulse::engine::{Engine, Registration};
+use rdmapulse::gpu::Driver;
+use rdmapulse::gpu::lane::Attachment;
+use rdmapulse::gpu::launcher::Launcher;
+use rdmapulse::nic::Nic;
+use rdmapulse::nic::port::Path;
+use rdmapulse::schedule::budget::Policy;
+
+/// Long enough for a burst on a loaded machine, or under a sanitizer.
+pub const LIMIT: Duration = Duration::from_millis(400);
+
+/// Each test has two threads that poll, which is all that a small machine can carry.
+pub fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn path() -> Path {
+    Rdma::default().path(0)
+}
+
+pub fn kernel(driver: &dyn Driver, engine: Engine) -> Kernel {
+    let info = driver.inventory().unwrap().gpus.remove(0);
+    let attachment =
+        Attachment { gpu: driver.open(&info).unwrap(), engine, memory: Registration::Host, record_first: false };
+    let policy = Policy { share: 1.0, limit: LIMIT };
+    Kernel { info, attachment, launcher: Arc::new(Launcher::new(policy)), policy }
+}
+
+pub fn rig(nic: Arc<dyn Nic>, kernel: Option<Kernel>) -> Rig {
+    Rig { nic, inline: 28, cpus: Vec::new(), kernel }
+}
