@@ -76,7 +76,7 @@ RP_INLINE u32 write_word(const Queue& queue, u32 index, const Buffers& buffers, 
 // Payloads alternate between two slots, so one may be written while the other is in flight.
 RP_INLINE u32 stage_message(const Queue& queue, u32 index, const Plan& plan, const Buffers& buffers, u64 seq) {
   u32 blocks;
-  if (plan.inlined && plan.size == 8) {
+  if (__builtin_expect(plan.inlined && plan.size == 8, 1)) {
     // The default probe, with its shape known to the compiler.
     blocks = write_word(queue, index, buffers, MESSAGE_OFFSET, seq);
   } else {

@@ -40,10 +40,12 @@ struct Request {
 // Appends 16-byte units to a WQE, continuing at the start of the ring after its end.
 struct UnitWriter {
   const Queue& queue;
-  u32 unit;
+  u32 block;
+  u32 unit = 0;
 
   RP_METHOD void put(u32 a, u32 b, u32 c, u32 d) {
-    store128(queue.sq + (unit++ & (queue.sq_blocks * UNITS_PER_BLOCK - 1)) * UNIT_BYTES, a, b, c, d);
+    const u64 start = queue.sq + u64((block + unit / UNITS_PER_BLOCK) & (queue.sq_blocks - 1)) * BLOCK_BYTES;
+    store128(start + unit++ % UNITS_PER_BLOCK * UNIT_BYTES, a, b, c, d);
   }
 };
 
@@ -60,7 +62,7 @@ RP_INLINE u32 write_wqe(const Queue& queue, u32 index, const Request& request, P
   const u32 data_units = request.inlined ? (4 + request.length + UNIT_BYTES - 1) / UNIT_BYTES : 1;
   const u32 units = 1 + addressed + atomic + data_units;
 
-  UnitWriter wqe{queue, index * UNITS_PER_BLOCK};
+  UnitWriter wqe{queue, index};
   wqe.put(big_endian((index & 0xffff) << 8 | request.opcode), big_endian(queue.qpn << 8 | units),
           big_endian(ASK_FOR_CQE), big_endian(request.immediate));
   if (addressed) wqe.put(high(request.remote), low(request.remote), big_endian(request.rkey), 0);

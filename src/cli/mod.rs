@@ -4,6 +4,7 @@ mod demo;
 mod doctor;
 mod keygen;
 mod logging;
+mod restart;
 mod run;
 
 use std::io::Write;

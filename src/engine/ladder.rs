@@ -1,12 +1,15 @@
 //! Finds the best engine and memory that really work on a port.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use super::loopback::self_test;
 use super::rig::{Kernel, Rig};
 use super::{Engine, Registration};
-use crate::fault::{Fault, Result};
+use crate::fault::{ErrorKind, Fault, Result, lock};
 use crate::nic::port::Path;
 
 /// Something better that was tried, and why it is not used.
@@ -28,17 +31,31 @@ pub struct Wish {
 }
 
 /// Goes down the ladder from `base`, a `cpu` rig. `open` gives the GPU, or says why there is
-/// none. A rung counts only after a self-test.
-pub fn climb(base: &Rig, open: &dyn Fn() -> Result<Kernel>, wish: Wish, path: Path) -> Result<(Rig, Vec<StepDown>)> {
+/// none. A rung counts only after a self-test, and one that faults the context joins `barred`.
+pub fn climb(
+    base: &Rig,
+    open: &dyn Fn() -> Result<Kernel>,
+    barred: &Mutex<BTreeSet<String>>,
+    wish: Wish,
+    path: Path,
+) -> Result<(Rig, Vec<StepDown>)> {
     let mut steps = Vec::new();
     let mut held: Option<Result<Kernel>> = None;
-    let mut attempt = |engine, memory| {
+    let mut attempt = |engine: Engine, memory: Registration| {
+        let rung = if memory == Registration::Host { engine.to_string() } else { memory.to_string() };
+        if lock(barred).contains(&rung) {
+            return Err(ErrorKind::Cuda
+                .because("its self-test made the GPU fault; see dmesg, and restart rdmapulse to try again"));
+        }
         // A rung that faults the context must not take the lower ones with it.
         held.take_if(|held| held.as_ref().is_ok_and(|kernel| kernel.attachment.gpu.is_broken()));
         let mut kernel = held.get_or_insert_with(open).clone()?;
         (kernel.attachment.engine, kernel.attachment.memory) = (engine, memory);
         let rig = Rig { kernel: Some(kernel), ..base.clone() };
-        self_test(&rig, path).map(|_| rig)
+        let was_sound = !rig.is_broken();
+        let tested = self_test(&rig, path);
+        lock(barred).extend((was_sound && rig.is_broken()).then_some(rung));
+        tested.map(|_| rig)
     };
     for engine in Engine::iter().filter(|&engine| engine != Engine::Cpu && wish.engine.is_none_or(|it| it == engine)) {
         // Host memory first, so that a failure is pinned on the engine or the memory, not on both.

@@ -1,6 +1,6 @@
 //! The GPUs of this process: a recent inventory, and a launcher for each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -19,13 +19,15 @@ const ABSENT_FOR: Duration = Duration::from_secs(5);
 pub struct Gpus {
     driver: Arc<dyn Driver>,
     recent: Mutex<Option<(Instant, Result<Inventory>)>>,
+    /// Rungs of the ladder whose self-test has faulted a context. They are not tried again.
+    pub barred: Mutex<BTreeSet<String>>,
     launchers: Mutex<BTreeMap<String, (u32, Arc<Launcher>)>>,
 }
 
 impl Gpus {
     /// Touches nothing until asked.
     pub fn new(driver: Arc<dyn Driver>) -> Self {
-        Self { driver, recent: Mutex::default(), launchers: Mutex::default() }
+        Self { driver, recent: Mutex::default(), barred: Mutex::default(), launchers: Mutex::default() }
     }
 
     /// The driver.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Gpu;
 use super::job::{CpuView, Job, JobMemory, Progress, Queue};
+use crate::clock::now_ns;
 use crate::engine::{Engine, Registration, Shape, Wire};
 use crate::fault::{ErrorKind, Result};
 use crate::memory::{Owner, Span};
@@ -143,13 +144,13 @@ impl Lane {
 
     /// Carries requests along, if that takes a CPU.
     #[inline]
-    pub fn step(&mut self) {
+    pub fn step(&mut self, now_ns: u64) {
         match &mut self.consumer {
             Consumer::Nic => {}
-            Consumer::Ringer(ringer) => ringer.step(),
-            Consumer::Proxy(proxy) => proxy.step(self.qp.as_mut()),
+            Consumer::Ringer(ringer) => ringer.step(now_ns),
+            Consumer::Proxy(proxy) => proxy.step(self.qp.as_mut(), now_ns),
         }
-        self.qp.step();
+        self.qp.step(now_ns);
     }
 
     /// Whether `step` does anything.
@@ -177,7 +178,7 @@ impl Wire for Lane {
     }
 
     fn drained(&mut self) -> Result<bool> {
-        self.step();
+        self.step(now_ns());
         self.view.reap(&mut self.progress);
         Ok(self.progress.drained()?)
     }

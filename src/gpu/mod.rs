@@ -27,6 +27,11 @@ pub trait Driver: Send + Sync {
     /// A context on `gpu`, which lasts as long as its last holder.
     fn open(&self, gpu: &GpuInfo) -> Result<Arc<dyn Gpu>>;
 
+    /// Whether a kernel has faulted. CUDA then gives this process no context again.
+    fn is_poisoned(&self) -> bool {
+        false
+    }
+
     /// Whether this process holds device files that only its end can close.
     fn is_loaded_for_good(&self) -> bool {
         false

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::inventory::{ComputeMode, GpuInfo, Inventory};
 use super::lane::{Lane, linger};
 use super::{Driver, Gpu, Mapped, job};
+use crate::clock::now_ns;
 use crate::engine::Wire;
 use crate::fault::{ErrorKind, Result};
 use crate::memory::Span;
@@ -37,9 +38,9 @@ impl Driver for OnCpu {
 /// `running` counts the lanes of the launch. One of the others may be waiting for this one's last request.
 fn run_lane(lane: &mut Lane, running: &AtomicUsize) {
     let job = lane.job().clone();
-    lane.step();
+    lane.step(now_ns());
     // SAFETY: a lane holds all that its job points to, mapped at this process's own addresses.
-    unsafe { job::run_on_cpu(&job, || lane.step()) };
+    unsafe { job::run_on_cpu(&job, || lane.step(now_ns())) };
     lane.finished();
     running.fetch_sub(1, Relaxed);
     while running.load(Relaxed) > 0 && lane.drained() == Ok(false) {}

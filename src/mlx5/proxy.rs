@@ -37,12 +37,12 @@ impl Proxy {
 
     /// Posts what has been rung, and completes what has ended.
     #[inline]
-    pub fn step(&mut self, qp: &mut dyn QueuePair) {
+    pub fn step(&mut self, qp: &mut dyn QueuePair, now_ns: u64) {
         if self.dead {
             return;
         }
         let word = self.queues.doorbell.u64(0).load(Acquire);
-        self.stalls.step(now_ns());
+        self.stalls.step(now_ns);
         let doorbell = Doorbell::decode(word);
         if doorbell.produced != self.rung
             && let Err(failure) = self.consume(doorbell, qp)

@@ -38,9 +38,9 @@ impl Ringer {
 
     /// Rings if the kernel has, in libmlx5's order: record, barrier, doorbell, flush.
     #[inline]
-    pub fn step(&mut self) {
+    pub fn step(&mut self, began_ns: u64) {
         let word = self.mailbox.u64(0).load(Acquire);
-        self.stalls.step(now_ns());
+        self.stalls.step(began_ns);
         if word == self.rung {
             return;
         }

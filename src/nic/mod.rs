@@ -77,8 +77,9 @@ pub trait QueuePair: Send {
         false
     }
 
-    /// Lets an emulated NIC do a bounded amount of work.
-    fn step(&mut self) {}
+    /// Lets an emulated NIC do a bounded amount of work. One reading of the clock serves many
+    /// queue pairs, which keeps a sweep over them short.
+    fn step(&mut self, _now_ns: u64) {}
 
     /// Moves out the stalls seen since the last call, and numbers requests from 0 again.
     fn take_stalls(&mut self, _into: &mut Vec<Stall>) {}

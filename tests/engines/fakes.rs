@@ -174,8 +174,8 @@ impl QueuePair for FakeQp {
         true
     }
 
-    fn step(&mut self) {
-        self.1.step();
+    fn step(&mut self, now_ns: u64) {
+        self.1.step(now_ns);
     }
 
     fn take_stalls(&mut self, into: &mut Vec<Stall>) {

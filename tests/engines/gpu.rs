@@ -1,6 +1,7 @@
 //! What only a real GPU can show. The bursts themselves are in `bursts.rs`.
 #![allow(unsafe_code)]
 
+use std::process::Command;
 use std::sync::Arc;
 
 use rdmapulse::engine::Engine;
@@ -59,19 +60,25 @@ fn a_page_is_unregistered_with_its_last_user() {
     context.map(&pages, false).expect("CUDA refuses a range that overlaps a registered page");
 }
 
-/// A sanitizer rightly objects to this one.
+/// It runs in a process of its own, which it ruins for CUDA. A sanitizer rightly objects to it.
 #[test]
 #[ignore = "needs a GPU"]
-fn a_node_recovers_from_a_kernel_that_faults_on_purpose() {
-    let _alone = alone();
+fn a_kernel_that_faults_leaves_the_cpu_probing_and_asks_for_a_restart() {
+    let (_alone, child) = (alone(), "RDMAPULSE_TEST_CHILD");
+    if std::env::var_os(child).is_none() {
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        let output = again.args(["--ignored", "a_kernel_that_faults"]).env(child, "1").output().unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        return assert!(text.contains("1 passed"), "{text}");
+    }
     let two = Two::start(Arc::new(Cuda::default()), true, &[]);
     two.until_on("gpu");
     let context = Cuda::context(&first_gpu()).unwrap();
     let mut jobs = [8_u64; 256];
-    // SAFETY: the kernel faults at its first load, which ends it and harms only this context.
+    // SAFETY: the kernel faults at its first load, which ends it and harms only this process.
     let fault = unsafe { context.run_kernel(c"rdmapulse_burst", 1, &mut [jobs.as_mut_ptr().cast()]) }.unwrap_err();
     assert!(fault.message.contains("ILLEGAL_ADDRESS") && context.is_broken(), "{fault}");
     drop(context);
     two.until_on("cpu");
-    two.until_on("gpu");
+    two.until(|pair| Cuda::default().is_poisoned() || pair.method.as_ref().is_some_and(|it| it.engine == "gpu"));
 }

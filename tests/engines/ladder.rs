@@ -16,7 +16,7 @@ fn climbed(flaws: &[Flaw], wish: Wish) -> Result<(Engine, Registration, Vec<Step
     let flaws = Flaws(flaws.iter().copied().collect());
     let driver = FakeDriver::new(flaws.clone());
     let base = rig(Arc::new(FakeNic(flaws, Emulated::default())), None);
-    let result = climb(&base, &|| Ok(kernel(&driver, Engine::Gpu)), wish, path());
+    let result = climb(&base, &|| Ok(kernel(&driver, Engine::Gpu)), &Default::default(), wish, path());
     let uses_gpu = result.as_ref().is_ok_and(|(rig, _)| rig.kernel.is_some());
     assert_eq!(driver.held().is_some(), uses_gpu, "a context is kept only while it is used");
     result.map(|(rig, steps)| (rig.engine(), rig.memory(), steps))
@@ -45,6 +45,17 @@ fn each_flaw_costs_one_rung_and_is_named() {
         for (step, (rung, cause)) in steps.iter().zip(causes) {
             assert!(step.rung == rung && step.cause.message.contains(cause), "{flaws:?}: {step:?}");
         }
+    }
+}
+
+#[test]
+fn a_rung_that_faulted_the_gpu_is_not_tried_again() {
+    let (_alone, flaws) = (alone(), Flaws([DoorbellFaults].into()));
+    let (driver, barred) = (FakeDriver::new(flaws.clone()), Default::default());
+    let base = rig(Arc::new(FakeNic(flaws, Emulated::default())), None);
+    for contexts in [2, 3] {
+        let (rig, _) = climb(&base, &|| Ok(kernel(&driver, Engine::Gpu)), &barred, Wish::default(), path()).unwrap();
+        assert_eq!((rig.engine(), driver.contexts.lock().unwrap().len()), (Engine::GpuAssisted, contexts));
     }
 }
 

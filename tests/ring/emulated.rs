@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rdmapulse::clock::now_ns;
 use rdmapulse::fault::ErrorKind;
 use rdmapulse::nic::emulated::{Conditions, Emulated};
 use rdmapulse::nic::{Access, MAX_INLINE, Memory, Nic, Payload, Poster, QUEUE_DEPTH, Write};
@@ -31,7 +32,7 @@ fn registered(link: &Link, offset: u64, len: u32) -> Payload<'static> {
 /// Posts them all, and returns how they ended.
 fn send(link: &mut Link, writes: &[Write<'_>]) -> Vec<Result<(), ErrorKind>> {
     writes.iter().for_each(|write| link.qp.post(write).unwrap());
-    (0..STEPS).for_each(|_| link.qp.step());
+    (0..STEPS).for_each(|_| link.qp.step(now_ns()));
     std::iter::from_fn(|| link.qp.poll()).map(|completion| completion.map_err(|failure| failure.kind)).collect()
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use rdmapulse::clock::now_ns;
 use rdmapulse::fault::ErrorKind;
 use rdmapulse::mlx5::proxy::Proxy;
 use rdmapulse::mlx5::{Geometry, SEND_RECORD_OFFSET};
@@ -29,7 +30,7 @@ impl Bench {
     }
 
     fn run(&mut self) {
-        (0..STEPS).for_each(|_| self.proxy.step(&mut self.qp));
+        (0..STEPS).for_each(|_| self.proxy.step(&mut self.qp, now_ns()));
     }
 
     fn settle(&mut self) -> Result<bool, Failure> {
@@ -209,7 +210,7 @@ fn the_wrap_of_the_24_bit_record_is_no_overrun() {
     let mut bench = Bench::new(Geometry::PLAIN);
     while bench.kernel.progress.completed < (1 << 24) + 100 {
         (0..15).for_each(|_| bench.kernel.knock());
-        (0..15).for_each(|_| bench.proxy.step(&mut bench.qp));
+        (0..15).for_each(|_| bench.proxy.step(&mut bench.qp, now_ns()));
         assert_eq!(bench.kernel.reap(), 15, "{:?}", bench.kernel.progress);
     }
     assert_eq!(bench.kernel.progress.drained(), Ok(true));

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use rdmapulse::clock::now_ns;
 use rdmapulse::mlx5::proxy::Proxy;
 use rdmapulse::mlx5::ringer::Ringer;
 use rdmapulse::mlx5::{Geometry, Queues};
@@ -24,11 +25,11 @@ fn record_and_doorbell(queues: &Queues) -> [String; 2] {
 fn only_the_ringer_writes_the_real_record_and_doorbell() {
     for (real, mut ringer, mut kernel) in GEOMETRIES.map(interposed) {
         assert!(!kernel.queues.doorbell_is_io, "the kernel has no register to map");
-        ringer.step();
+        ringer.step(now_ns());
         kernel.knock();
         kernel.knock();
         assert_eq!(record_and_doorbell(&real), ["0000000000000000", "0000000000000000"]);
-        ringer.step();
+        ringer.step(now_ns());
         assert_eq!(record_and_doorbell(&real), ["0000000000000002", "0000020012345600"]);
     }
 }
@@ -37,9 +38,9 @@ fn only_the_ringer_writes_the_real_record_and_doorbell() {
 fn a_strike_is_passed_on_once() {
     let (real, mut ringer, mut kernel) = interposed(Geometry::PLAIN);
     kernel.knock();
-    ringer.step();
+    ringer.step(now_ns());
     assert_ne!(real.doorbell.u64(0).swap(0, Relaxed), 0);
-    ringer.step();
+    ringer.step(now_ns());
     assert_eq!(real.doorbell.u64(0).load(Relaxed), 0);
 }
 
@@ -49,7 +50,7 @@ fn the_real_record_follows_the_strike_and_not_the_kernels_record() {
     kernel.knock();
     // As between the kernel's first strike and its record.
     kernel.queues.sq_record.u64(0).store(0, Relaxed);
-    ringer.step();
+    ringer.step(now_ns());
     assert_eq!(record_and_doorbell(&real), ["0000000000000001", "0000010012345600"]);
 }
 
@@ -59,8 +60,8 @@ fn a_nic_behind_a_ringer_completes_requests_past_the_16_bit_index() {
         let (mut nic, mut qp) = (Proxy::new(real, THRESHOLD), Scripted::default());
         for request in 0..0x1_0020 {
             kernel.knock();
-            ringer.step();
-            nic.step(&mut qp);
+            ringer.step(now_ns());
+            nic.step(&mut qp, now_ns());
             assert_eq!((kernel.reap(), kernel.progress.drained()), (1, Ok(true)), "request {request}");
         }
     }

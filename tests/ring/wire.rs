@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use rdmapulse::clock::now_ns;
 use rdmapulse::fault::{ErrorKind, Result};
 use rdmapulse::memory::Span;
 use rdmapulse::mlx5::proxy::Proxy;
@@ -130,9 +131,9 @@ impl Rig {
     pub fn drain(&mut self) -> std::result::Result<(), ErrorKind> {
         for _ in 0..STEPS {
             if let Some(proxy) = &mut self.proxy {
-                proxy.step(&mut *self.link.qp);
+                proxy.step(&mut *self.link.qp, now_ns());
             }
-            self.link.qp.step();
+            self.link.qp.step(now_ns());
             self.kernel.reap();
             if self.kernel.progress.drained().map_err(|failure| failure.kind)? {
                 return Ok(());

@@ -61,7 +61,7 @@ impl Burst<'_> {
     #[inline]
     fn idle(&mut self) {
         if self.stepped {
-            self.end.qp.step();
+            self.end.qp.step(now_ns());
         }
     }
 

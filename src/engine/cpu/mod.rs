@@ -3,6 +3,7 @@
 mod burst;
 
 use super::{Shape, Wire};
+use crate::clock::now_ns;
 use crate::fault::{Fault, Result};
 use crate::memory::Span;
 use crate::nic::{Access, Keys, Memory, Nic, Payload, Poster, QueuePair, Write};
@@ -68,7 +69,7 @@ impl Wire for CpuEnd {
     }
 
     fn drained(&mut self) -> Result<bool> {
-        self.qp.step();
+        self.qp.step(now_ns());
         self.reap();
         self.failure.clone().map_or(Ok(self.outstanding == 0), Err)
     }

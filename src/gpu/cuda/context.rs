@@ -22,6 +22,9 @@ use crate::nic::Memory;
 
 const PTX: &str = concat!(include_str!("../../../kernels/rdmapulse.ptx"), "\0");
 
+/// A context failed, and none has been made since.
+pub(super) static ONE_HAS_BROKEN: AtomicBool = AtomicBool::new(false);
+
 /// What everything made in a context holds on to. Handles are kept as numbers.
 pub(super) struct Shared {
     cuda: Arc<CudaContext>,
@@ -98,6 +101,7 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        ONE_HAS_BROKEN.fetch_or(self.broken.load(Relaxed), Relaxed);
         // A broken context refuses these, and frees everything as it is released.
         let _ = self.bind();
         // SAFETY: no flight is left, since each borrows the context.

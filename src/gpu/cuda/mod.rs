@@ -6,6 +6,7 @@ mod memory;
 mod run;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -18,6 +19,8 @@ use nvml_wrapper::Nvml;
 use super::inventory::{GpuInfo, Inventory};
 use super::{Driver, Gpu};
 use crate::fault::{ErrorKind, Fault, Result, lock};
+
+static POISONED: AtomicBool = AtomicBool::new(false);
 
 /// The NVIDIA driver.
 #[derive(Default)]
@@ -35,7 +38,10 @@ impl Cuda {
                 .because(format!("the context on GPU {} has failed, and is still being let go", gpu.index))),
             Some(context) => Ok(context),
             None => {
-                let context = Arc::new(Context::create(gpu)?);
+                let created = Context::create(gpu);
+                POISONED.store(created.is_err() && context::ONE_HAS_BROKEN.load(Relaxed), Relaxed);
+                let context = Arc::new(created?);
+                context::ONE_HAS_BROKEN.store(false, Relaxed);
                 open.insert(gpu.uuid.clone(), Arc::downgrade(&context));
                 Ok(context)
             }
@@ -59,6 +65,10 @@ impl Driver for Cuda {
 
     fn open(&self, gpu: &GpuInfo) -> Result<Arc<dyn Gpu>> {
         Ok(Self::context(gpu)?)
+    }
+
+    fn is_poisoned(&self) -> bool {
+        POISONED.load(Relaxed)
     }
 
     fn is_loaded_for_good(&self) -> bool {

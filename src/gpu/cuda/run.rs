@@ -2,9 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::context::Shared;
+use crate::clock::{nanos, now_ns};
 use crate::fault::{ErrorKind, Result};
 use crate::gpu::job::MAX_LANES;
 use crate::gpu::lane::{Lane, linger};
@@ -21,19 +22,21 @@ pub(super) fn run(context: &Shared, lanes: &mut [Lane], limit: Duration) -> Resu
     let mut jobs = [0_u64; MAX_LANES];
     for (index, lane) in lanes.iter_mut().enumerate() {
         jobs[index] = lane.job().address();
-        lane.step();
+        lane.step(now_ns());
     }
     let stepped = lanes.iter().any(Lane::needs_steps);
     // SAFETY: the one parameter is the table of jobs. The lanes hold all that those point
     // to, and are borrowed until the flight is over.
     let flight = unsafe { context.launch(c"rdmapulse_burst", lanes.len() as u32, &mut [jobs.as_mut_ptr().cast()]) }?;
 
-    let overdue = Instant::now() + limit + USUAL_WAIT;
-    let mut done = 0;
-    while done < lanes.len() {
-        lanes.iter_mut().for_each(Lane::step);
-        done = lanes.iter_mut().map(Lane::finished).filter(|&finished| finished).count();
-        match Instant::now().checked_duration_since(overdue) {
+    let overdue = now_ns() + nanos(limit + USUAL_WAIT);
+
+    loop {
+        let now = now_ns();
+        lanes.iter_mut().for_each(|lane| lane.step(now));
+        let done = lanes.iter_mut().map(Lane::finished).filter(|&finished| finished).count();
+        match now.checked_sub(overdue).map(Duration::from_nanos) {
+            _ if done == lanes.len() => break,
             None if stepped => {}
             None => std::thread::sleep((limit / 64).clamp(Duration::from_micros(50), Duration::from_micros(500))),
             Some(late) => {

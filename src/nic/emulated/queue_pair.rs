@@ -54,6 +54,8 @@ pub(super) struct EmulatedQp {
     /// How many of `requests` have been placed or have failed.
     delivered: usize,
     failed: bool,
+    /// The last reading of the clock.
+    now_ns: u64,
     packet: Box<[u8]>,
     stalls: StallLog,
     /// Reads the NIC's own mlx5 queues, once they have been handed over.
@@ -74,6 +76,7 @@ impl EmulatedQp {
             requests: VecDeque::with_capacity(QUEUE_DEPTH as usize),
             delivered: 0,
             failed: false,
+            now_ns: 0,
             packet: vec![0; MTU as usize].into(),
             stalls: StallLog::new(Fabric::Emulated.jump_threshold()),
             front: None,
@@ -92,10 +95,11 @@ impl EmulatedQp {
         let (Some(request), Some(connection)) = (self.requests.get_mut(self.delivered), &self.connection) else {
             return;
         };
-        let now = now_ns();
-        if now < request.due_ns {
+        if self.now_ns < request.due_ns {
             return;
         }
+        let now = now_ns();
+        self.now_ns = now;
         let admitted = connection.target.admit(request.remote, request.rkey, request.len);
         let flushed = self.failed.then_some(ErrorKind::Flushed);
         request.doom = flushed.or(request.doom).or(admitted.err());
@@ -175,6 +179,7 @@ impl QueuePair for EmulatedQp {
             return Err(ErrorKind::Device.because("the queue pair is full or not connected"));
         };
         let fate = self.conditions.draw(&mut self.random, connection.tries);
+        self.now_ns = now_ns();
         self.requests.push_back(Request {
             number: self.stalls.number(),
             remote: write.remote,
@@ -182,7 +187,7 @@ impl QueuePair for EmulatedQp {
             len,
             source,
             inline,
-            due_ns: now_ns() + u64::from(fate.losses) * connection.retry_ns + fate.out_ns,
+            due_ns: self.now_ns + u64::from(fate.losses) * connection.retry_ns + fate.out_ns,
             back_ns: fate.back_ns,
             reorder_ns: fate.reorder_ns,
             placed: 0,
@@ -193,7 +198,7 @@ impl QueuePair for EmulatedQp {
     }
 
     fn poll(&mut self) -> Option<Completion> {
-        let request = self.requests.front().filter(|request| self.delivered > 0 && now_ns() >= request.due_ns)?;
+        let request = self.requests.front().filter(|request| self.delivered > 0 && self.now_ns >= request.due_ns)?;
         let completion = request.doom.map_or(Ok(()), |kind| Err(kind.into()));
         self.requests.pop_front();
         self.delivered -= 1;
@@ -213,9 +218,10 @@ impl QueuePair for EmulatedQp {
         true
     }
 
-    fn step(&mut self) {
+    fn step(&mut self, now_ns: u64) {
+        self.now_ns = now_ns;
         if let Some(mut front) = self.front.take() {
-            front.step(self);
+            front.step(self, now_ns);
             self.front = Some(front);
         }
         self.deliver();

@@ -108,7 +108,7 @@ impl Site {
             Ok(Kernel { info, attachment, launcher, policy })
         };
         let base = Rig { nic: self.nic.clone(), inline, cpus, kernel: None };
-        let (rig, steps) = climb(&base, &open, wish, config.rdma.path(0))?;
+        let (rig, steps) = climb(&base, &open, &gpus.barred, wish, config.rdma.path(0))?;
 
         let gpu = rig.kernel.as_ref().map(|kernel| &kernel.info);
         let inventory = gpu.and_then(|_| gpus.inventory().ok()).unwrap_or_default();

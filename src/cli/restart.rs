@@ -1,0 +1,66 @@
+//! Replaces the daemon with a fresh copy of itself, under the same process id. Nothing else
+//! makes libcuda close the driver's files, or forget that a kernel has faulted.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeSet;
+use std::net::TcpListener;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use serde::{Deserialize, Serialize};
+
+use crate::fault::lock;
+use crate::node::Node;
+use crate::node::pause::Pauses;
+
+const VARIABLE: &str = "RDMAPULSE_LEGACY";
+
+/// What the fresh copy is told. Only this very binary reads it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Legacy {
+    pid: u32,
+    /// The HTTP socket stays open throughout, so that no scrape is refused.
+    listener: Option<RawFd>,
+    /// Restarts that a fault has caused.
+    faults: u32,
+    pub(super) pauses: Option<Pauses>,
+    pub(super) barred: BTreeSet<String>,
+}
+
+impl Legacy {
+    /// How long to run before a fault may cause a restart. A GPU that keeps faulting is tried ever less often.
+    pub(super) fn cooling_off(&self) -> Duration {
+        Duration::from_secs(10 << self.faults.min(8))
+    }
+}
+
+/// What the last copy left, if there was one. Call it once.
+pub(super) fn inherit() -> (Legacy, Option<TcpListener>) {
+    let left = std::env::var(VARIABLE).ok().and_then(|text| serde_json::from_str::<Legacy>(&text).ok());
+    let legacy = left.filter(|legacy| legacy.pid == std::process::id()).unwrap_or_default();
+    // SAFETY: this process left that descriptor open for itself, and nothing else owns it.
+    let listener = legacy.listener.map(|descriptor| unsafe { TcpListener::from_raw_fd(descriptor) });
+    (legacy, listener.filter(|listener| fcntl_setfd(listener, FdFlags::CLOEXEC).is_ok()))
+}
+
+/// Returns only if it fails.
+pub(super) fn in_place(node: &Node, before: &Legacy, listener: OwnedFd) -> anyhow::Error {
+    let gpus = &node.hardware().gpus;
+    let legacy = Legacy {
+        pid: std::process::id(),
+        listener: fcntl_setfd(&listener, FdFlags::empty()).ok().map(|()| listener.as_raw_fd()),
+        faults: before.faults + u32::from(gpus.driver().is_poisoned()),
+        pauses: Some(node.pauses()),
+        barred: lock(&gpus.barred).clone(),
+    };
+    let mut arguments = std::env::args_os();
+    let mut command = Command::new("/proc/self/exe");
+    command
+        .arg0(arguments.next().unwrap_or_default())
+        .args(arguments)
+        .env(VARIABLE, serde_json::json!(legacy).to_string());
+    anyhow::Error::new(command.exec()).context("cannot restart in place; start rdmapulse again")
+}
