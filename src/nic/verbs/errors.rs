@@ -48,8 +48,10 @@ impl Step {
 
     fn fix(self, errno: i32, memlock: Option<u64>) -> String {
         let is = |wanted: Errno| wanted.raw_os_error() == errno;
+        // Linux refuses a limit of zero outright, before it counts any pages.
+        let may_not_lock = is(Errno::PERM) && memlock == Some(0) && !matches!(self, Self::List | Self::Open);
         let fix = match (self, memlock) {
-            (_, Some(limit)) if is(Errno::NOMEM) => {
+            (_, Some(limit)) if is(Errno::NOMEM) || may_not_lock => {
                 return format!(
                     "; locked memory is limited to {} KiB: set LimitMEMLOCK=infinity, or grant CAP_IPC_LOCK",
                     limit / 1024
@@ -78,6 +80,8 @@ mod tests {
     fn each_failure_names_its_fix() {
         let fix = |step: Step, errno: Errno, limit| step.fix(errno.raw_os_error(), limit);
         assert!(fix(Step::Allocate, Errno::NOMEM, Some(65536)).contains("64 KiB: set LimitMEMLOCK=infinity"));
+        assert!(fix(Step::RegisterHost, Errno::PERM, Some(0)).contains("0 KiB: set LimitMEMLOCK=infinity"));
+        assert!(fix(Step::Open, Errno::PERM, Some(0)).contains("/dev/infiniband"));
         assert_eq!(fix(Step::Allocate, Errno::NOMEM, None), "", "no limit to blame");
         assert!(fix(Step::RegisterDmaBuf, Errno::PROTONOSUPPORT, None).contains("open kernel modules"));
         assert!(fix(Step::RegisterPeer, Errno::FAULT, None).contains("nvidia_peermem"));
