@@ -138,7 +138,7 @@ fn draw(node: &Node, drawn: &mut usize) -> std::io::Result<()> {
 pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
     let termination = super::termination()?;
     let hardware = Hardware::live(&options.source("demo", emulated::DEVICE, None).load()?);
-    let listener = http::bind(options.listen).await?;
+    let listener = http::bind(options.listen, "--listen").await?;
     let (device, why_emulated) = options.choose_device(&hardware);
     let (responder, _) = start(options.source("demo-b", &device, None), &hardware).await?;
     let (node, port) = start(options.source("demo-a", &device, Some(responder.address())), &hardware).await?;

@@ -41,7 +41,7 @@ pub(super) async fn run(source: Source) -> anyhow::Result<ExitCode> {
 
     let listener = match inherited_listener {
         Some(listener) => TcpListener::from_std(listener)?,
-        None => http::bind(config.http.listen).await?,
+        None => http::bind(config.http.listen, "http.listen").await?,
     };
     let socket = listener.as_fd().try_clone_to_owned()?;
     let mut health = tokio::time::interval_at(Instant::now() + legacy.cooling_off(), HEALTH_EVERY);

@@ -46,10 +46,10 @@ impl IntoResponse for Refusal {
     }
 }
 
-/// Opens the HTTP port.
-pub async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+/// Opens the HTTP port. `setting` is the key or flag that gave `address`.
+pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListener> {
     let bound = TcpListener::bind(address).await;
-    bound.with_context(|| format!("cannot listen on {address}; is rdmapulse running already? Else change http.listen"))
+    bound.with_context(|| format!("cannot listen on {address}; is rdmapulse running already? Else change {setting}"))
 }
 
 impl Service {
