@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::cpu::CpuEnd;
-use super::rig::{Rig, Turn};
+use super::rig::{Rig, Turn, thread_jump};
 use super::settle::settle;
 use super::{Shape, Wire};
 use crate::clock::Pinned;
@@ -90,7 +90,7 @@ impl Link {
             size: spec.size,
             pings: spec.burst,
             inline: rig.inline.max(SIGNAL_BYTES),
-            jump: fabric.jump_threshold(),
+            jump: thread_jump(fabric, spec.size, route.mtu),
         };
         let (mut poster, landing) = match &rig.kernel {
             None => CpuEnd::open(rig.nic.as_ref(), &shape).map(|(end, keys)| (Poster::Cpu(end.into()), keys))?,

@@ -19,8 +19,15 @@ use crate::schedule::budget::Policy;
 const GPU_JUMP: Duration = Duration::from_micros(100);
 /// Writing or checking one tag may take this long, between two looks at the clock.
 const PER_PIECE: Duration = Duration::from_nanos(100);
+/// Soft-RoCE builds and delivers each packet on a polling core, in this time at most.
+const PER_SOFT_PACKET: Duration = Duration::from_micros(250);
 /// A kernel on a shared GPU starts within this, so a CPU at the other end waits this much longer.
 const LAUNCH_ALLOWANCE: Duration = Duration::from_millis(5);
+
+/// A CPU thread that was away for longer, while messages of `size` went by, was preempted.
+pub(super) fn thread_jump(fabric: Fabric, size: u32, mtu: u32) -> Duration {
+    fabric.jump_threshold() + if fabric == Fabric::SoftRoce { PER_SOFT_PACKET * (size / mtu) } else { Duration::ZERO }
+}
 
 /// All that is needed to make links on one port. The CUDA context lives as long as it and its links do.
 #[derive(Clone)]
@@ -105,7 +112,7 @@ impl Rig {
     pub fn plan(&self, spec: &Spec, role: Role, fabric: Fabric, mtu: u32) -> Plan {
         let (meet, limit) = self.limits(spec);
         let on_gpu = self.kernel.is_some() && !self.kernel_is_on_cpu();
-        let jump = if on_gpu { GPU_JUMP } else { fabric.jump_threshold() };
+        let jump = if on_gpu { GPU_JUMP } else { thread_jump(fabric, spec.size, mtu) };
         Plan {
             first_seq: 0,
             pace_ns: spec.pace.map_or(0, nanos),
