@@ -25,6 +25,7 @@ pub struct Loopback {
     rigs: [Arc<Rig>; 2],
     links: Option<(Link, Link)>,
     spec: Spec,
+    lead: Duration,
     /// The first sequence number of the next burst.
     pub next_seq: u64,
 }
@@ -51,14 +52,14 @@ impl Loopback {
         initiator.connect(&responder.endpoint())?;
         responder.connect(&initiator.endpoint())?;
         initiator.knock()?;
-        Ok(Self { rigs, links: Some((initiator, responder)), spec, next_seq: 1 })
+        Ok(Self { rigs, links: Some((initiator, responder)), spec, lead: LEAD, next_seq: 1 })
     }
 
     /// Runs one burst, outside any budget.
     pub fn exchange(&mut self) -> Result<Exchange> {
         let (initiator, responder) =
             self.links.take().ok_or_else(|| ErrorKind::Other.because("the links have failed"))?;
-        let (seq, start) = (self.next_seq, Instant::now() + LEAD);
+        let (seq, start) = (self.next_seq, Instant::now() + self.lead);
         self.next_seq += u64::from(self.spec.burst) + 1;
         let [own_turn, peer_turn] = self.rigs.each_ref().map(|rig| {
             let booking = Booking { start, limit: rig.limits(&self.spec).1, interval: None };
@@ -106,6 +107,8 @@ pub fn self_test(rig: &Rig, path: Path) -> Result<Duration> {
         if let Some(quickest) = quickest.filter(|_| own.summary.end() == End::Done || answered > 1) {
             return Ok(Duration::from_nanos(quickest));
         }
+        // On a busy host, one end may have come too late for the launch.
+        loopback.lead *= 3;
     }
     Err(ErrorKind::Stalled.because(format!(
         "its requests completed, but no reply was seen in {ATTEMPTS} tries; \
