@@ -1,0 +1,46 @@
+//! Runs the real binary, and reads it as an operator would.
+#![allow(dead_code, reason = "each test crate uses a part")]
+
+mod command;
+mod daemon;
+mod metrics;
+
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+pub use command::{finish, rdmapulse};
+pub use daemon::{Daemon, Home};
+pub use metrics::Metrics;
+use rustix::fs::{FlockOperation, flock};
+
+/// Only a test that fails waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Keeps other tests that poll off the cores until it is dropped, even those of another process.
+pub fn alone() -> File {
+    let file = File::create(concat!(env!("CARGO_TARGET_TMPDIR"), "/polling.lock")).unwrap();
+    flock(&file, FlockOperation::LockExclusive).unwrap();
+    file
+}
+
+/// Asks until there is an answer.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}");
+        // Seldom, since each look takes a core from one of the two ends.
+        std::thread::sleep((began.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(500)));
+    }
+}
+
+/// Fails unless `text` has every one of `parts`.
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}

@@ -1,0 +1,84 @@
+//! The commands that end by themselves.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::common::{Home, alone, assert_mentions, finish, rdmapulse};
+
+#[test]
+fn keygen_makes_a_private_key_that_check_takes_and_never_overwrites_one() {
+    let home = Home::new("a").with("control.key_file = 'key'");
+    let file = home.path("key");
+    let keygen = || finish(rdmapulse(&["keygen", "--output"]).arg(&file));
+    assert_eq!(keygen().success(), "");
+    let key = fs::read_to_string(&file).unwrap();
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_mentions(&finish(&mut home.command(&[], "check")).success(), &["The config is valid"]);
+
+    keygen().assert_refused(2, &["exists"]);
+    assert_eq!(fs::read_to_string(&file).unwrap(), key);
+    let printed = finish(&mut rdmapulse(&["keygen"])).success();
+    assert!(printed.len() == 65 && printed != key);
+}
+
+#[test]
+fn check_prints_the_cost_and_needs_no_device() {
+    let config = "
+        rdma.devices = ['absent0']
+        gpu.engine = 'gpu'
+        probes = [{ interval = '10ms', burst = 50, size = '4KiB' }]";
+    let home = Home::new("a").with(config).probing(&["gpu-002", "gpu-003"]);
+    let text = finish(&mut home.command(&[], "check")).success();
+    assert_mentions(&text, &["2 peer(s)", "50 pings of 4096 B every 10ms", "10000 pings/s", "over gpu.budget"]);
+}
+
+#[test]
+fn the_shipped_config_passes_check_without_a_warning() {
+    let shipped = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/rdmapulse.toml");
+    let text = finish(&mut rdmapulse(&["check", "--config", shipped])).success();
+    assert!(text.starts_with("The config is valid") && !text.contains("warning"), "{text}");
+}
+
+#[test]
+fn doctor_reads_a_copy_of_sysfs_and_fails_a_host_with_no_port() {
+    let root = tempfile::tempdir().unwrap();
+    let examine = || {
+        let done = finish(rdmapulse(&["doctor", "--json", "--sysfs-root"]).arg(root.path()));
+        (done.code, serde_json::from_str::<Value>(&done.stdout).unwrap())
+    };
+    let (code, report) = examine();
+    assert_eq!((code, &report["devices"]), (Some(1), &json!([])));
+
+    for (file, text) in [
+        ("state", "4: ACTIVE"),
+        ("rate", "400 Gb/sec (4X NDR)"),
+        ("link_layer", "Ethernet"),
+        ("gids/3", "0000:0000:0000:0000:0000:ffff:c000:020c"),
+        ("gid_attrs/types/3", "RoCE v2"),
+    ] {
+        let path = root.path().join("class/infiniband/mlx5_0/ports/1").join(file);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
+    }
+    let (code, report) = examine();
+    let (device, port) = (&report["devices"][0], &report["devices"][0]["ports"][0]);
+    assert_eq!((code, json!([device["name"], device["numa_node"]])), (Some(0), json!(["mlx5_0", null])));
+    assert_eq!(
+        json!([port["port"], port["state"], port["rate_gbps"], port["gid_index"]]),
+        json!([1, "active", 400.0, 3])
+    );
+    let pairing = report["checks"].as_array().unwrap().iter().find(|check| check["id"] == "gpu-nic-pairing");
+    assert_eq!(pairing.unwrap()["status"], "unknown");
+}
+
+#[test]
+fn the_demo_ends_on_time_and_says_what_is_emulated() {
+    let _alone = alone();
+    let arguments = ["demo", "--duration=2s", "--listen=127.0.0.1:0", "--engine=cpu", "--delay=30us"];
+    let text = finish(&mut rdmapulse(&arguments)).success();
+    assert_mentions(&text, &["The NIC is EMULATED", "No GPU is in use", "Serving http://127.0.0.1:"]);
+    let row: Vec<_> = text.lines().last().unwrap().split_whitespace().collect();
+    assert_eq!(row[..7], ["emulated:1", ">", "demo-b", "write", "up", "cpu/cpu", "emulated"]);
+    assert!(row[7].parse::<u32>().unwrap() > 0, "{text}");
+}

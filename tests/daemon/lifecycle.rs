@@ -1,0 +1,83 @@
+//! Starting, logging and stopping.
+
+use std::io::Write;
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use crate::common::{Daemon, Home, alone};
+use crate::{OK, pair};
+
+#[track_caller]
+fn assert_stops_cleanly(node: &mut Daemon, signal: Signal) {
+    let began = Instant::now();
+    assert_eq!(node.stop(signal).code(), Some(0));
+    assert!(began.elapsed() < Duration::from_secs(2), "{:?}", began.elapsed());
+}
+
+#[test]
+fn a_node_that_is_told_to_stop_reads_as_paused_at_its_peer() {
+    let _alone = alone();
+    let (mut a, mut b) = pair("");
+    for signal in [Signal::TERM, Signal::INT] {
+        a.until_gains(OK, 8);
+        assert_stops_cleanly(&mut b, signal);
+        let away = a.until_gains("pings_unsent_total{reason=paused}", 40);
+        assert_eq!((away.sum("pair_up"), away.sum("pair_paused")), (0.0, 1.0));
+        b.start_again();
+    }
+    let back = a.until_gains(OK, 8);
+    assert_eq!((back.sum("errors_total"), back.misses()), (0.0, 0.0));
+
+    assert_stops_cleanly(&mut a, Signal::TERM);
+    b.until_is("control_connections", 0);
+    assert!(!b.home.log().contains("WARN"), "an initiator that leaves is no fault");
+}
+
+#[test]
+fn nothing_holds_up_a_stop() {
+    let _alone = alone();
+    let (frozen, mut b) = (Home::new("frozen").start(), Home::new("b").start());
+    frozen.signal(Signal::STOP);
+    let slow = "probes = [{ timeout = '5s' }]";
+    let mut a = Home::new("a").with(slow).probing(&[b.address(), frozen.address()]).start();
+    a.until_gains(OK, 1);
+    a.reconfigure("emulated.delay = '4s'");
+    let mut half_a_request = TcpStream::connect(a.http).unwrap();
+    half_a_request.write_all(b"GET /metrics HTTP/1.1\r\n").unwrap();
+    let _silent = TcpStream::connect(a.address()).unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+
+    assert_stops_cleanly(&mut b, Signal::TERM);
+    assert_stops_cleanly(&mut a, Signal::TERM);
+}
+
+#[test]
+fn each_line_of_a_json_log_is_an_object() {
+    let _alone = alone();
+    let (mut a, mut b) = pair("");
+    a.until_gains(OK, 1);
+    b.stop(Signal::KILL);
+    a.until_is("pair_up", 0);
+    a.edit("nonsense = 1");
+    assert_eq!(a.post("/-/reload").0, 400);
+    a.stop(Signal::TERM);
+
+    for line in a.home.log().lines() {
+        let entry: serde_json::Value = serde_json::from_str(line).expect(line);
+        assert!(["timestamp", "level", "message"].iter().all(|key| entry[key].is_string()), "{line}");
+    }
+    for (start, level) in
+        [("pair is up", "INFO"), ("pair is down", "WARN"), ("the old config stays", "ERROR"), ("shutting down", "INFO")]
+    {
+        assert_eq!(a.home.events(start)[0]["level"], level);
+    }
+    assert_eq!(a.home.events("pair is down")[0]["span"]["peer"], b.address().to_string());
+}
+
+#[test]
+fn the_environment_overrides_the_file() {
+    let a = Home::new("a").start_under(&["env", "RDMAPULSE_NODE=other", "RDMAPULSE_GPU__BUDGET=5%"]);
+    assert_eq!(a.metrics().sum("gpu_budget_ratio{node=other}"), 0.05);
+}

@@ -1,0 +1,26 @@
+//! The real binary on the emulated NIC, as an operator uses it.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod accounting;
+mod bad_input;
+mod commands;
+mod lifecycle;
+mod pause;
+mod peers;
+mod reload;
+mod routes;
+
+use common::{Daemon, Home};
+
+/// The interval and the burst of a probe that names none.
+const INTERVAL: std::time::Duration = std::time::Duration::from_millis(50);
+const BURST: f64 = 8.0;
+const OK: &str = "pings_total{outcome=ok}";
+
+/// Node `a`, with `config`, probing node `b`.
+fn pair(config: &str) -> (Daemon, Daemon) {
+    let b = Home::new("b").start();
+    (Home::new("a").with(config).probing(&[b.address()]).start(), b)
+}

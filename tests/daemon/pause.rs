@@ -1,0 +1,93 @@
+//! `/-/pause` and `/-/resume`.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::common::{Home, alone, assert_mentions, finish};
+use crate::{OK, pair};
+
+const UNSENT: &str = "pings_unsent_total{reason=paused}";
+
+#[test]
+fn a_pause_at_either_end_lowers_coverage_and_misses_nothing() {
+    let _alone = alone();
+    let (a, b) = pair("");
+    for node in [&a, &b] {
+        a.until_gains(OK, 8);
+        node.order("/-/pause");
+        assert_eq!((node.metrics().sum("paused"), node.get("/readyz").0), (1.0, 200));
+        let paused = a.until_is("pair_paused", 1);
+        let later = a.until_gains(UNSENT, 40);
+        assert_eq!((later.since(&paused, "pings_total"), later.sum("pair_up")), (0.0, 0.0));
+        node.order("/-/resume");
+    }
+    let resumed = a.until_gains(OK, 8);
+    assert_eq!([resumed.sum("paused"), resumed.sum("errors_total"), resumed.misses()], [0.0; 3]);
+    let pair = &a.snapshot()["pairs"][0];
+    assert!(pair["attainment"] == 1.0 && pair["coverage"].as_f64().unwrap() < 1.0, "{pair}");
+}
+
+#[test]
+fn a_pause_expires() {
+    let _alone = alone();
+    let (a, b) = pair("");
+    a.until_gains(OK, 1);
+    b.order("/-/pause?for=1s");
+    a.until_gains(UNSENT, 8);
+    assert_eq!(a.until_gains(OK, 8).sum("errors_total"), 0.0);
+    assert!(b.snapshot()["paused_until"].is_null());
+}
+
+#[test]
+fn a_pause_outlasts_a_restart_and_so_does_its_end() {
+    let _alone = alone();
+    let mut b = Home::new("b").with("state_dir = 'state'").start();
+    let a = Home::new("a").probing(&[b.address()]).start();
+    a.until_gains(OK, 1);
+    assert_eq!(b.post("/-/pause?for=2h"), (200, "paused for 2h\n".into()));
+    let until = b.snapshot()["paused_until"].clone();
+    a.until_is("pair_paused", 1);
+
+    b.stop(Signal::KILL);
+    a.until_gains(UNSENT, 40);
+    b.start_again();
+    b.until_is("port_state{state=paused}", 1);
+    assert!(until.is_string() && b.snapshot()["paused_until"] == until);
+
+    b.order("/-/resume");
+    assert_eq!(a.until_gains(OK, 8).sum("errors_total"), 0.0);
+    b.stop(Signal::KILL);
+    b.start_again();
+    assert_eq!(b.metrics().sum("paused"), 0.0);
+}
+
+#[test]
+fn a_pause_that_cannot_be_stored_says_so() {
+    let forgetful = Home::new("a").start();
+    assert_mentions(&forgetful.post("/-/pause").1, &["paused for 1h", "set state_dir"]);
+
+    let mut a = Home::new("a").with("state_dir = 'state'").start();
+    fs::write(a.home.path("state"), "").unwrap();
+    let (status, body) = a.post("/-/pause");
+    assert_eq!((status, a.metrics().sum("paused")), (500, 0.0));
+    assert_mentions(&body, &["nothing has changed", "state_dir"]);
+    a.stop(Signal::TERM);
+    finish(&mut a.home.command(&[], "run")).assert_refused(2, &["pause.json", "state_dir"]);
+}
+
+#[test]
+fn a_bad_request_pauses_nothing() {
+    let a = Home::new("a").with("gpu.kernel_on_cpu = true").start();
+    for (query, why) in [
+        ("for=10", "no unit"),
+        ("for=0s", "longer than zero"),
+        ("for=8d", "7 days"),
+        ("four=1h", "four"),
+        ("gpu=7", "no GPU 7"),
+    ] {
+        let (status, body) = a.post(&format!("/-/pause?{query}"));
+        assert_eq!((status, a.metrics().sum("paused")), (400, 0.0), "{query}");
+        assert_mentions(&body, &[why]);
+    }
+}

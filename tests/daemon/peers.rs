@@ -1,0 +1,144 @@
+//! A peer that is down or wrong fails alone, visibly, and is tried again.
+
+use std::fs;
+use std::net::SocketAddr;
+
+use rustix::process::Signal;
+
+use crate::common::{Daemon, Home, alone, assert_mentions, eventually, finish, rdmapulse};
+use crate::{OK, pair};
+
+/// Has `a` probe a healthy `b` and also `bad`, which must fail as `kind`.
+fn assert_fails_alone(bad: SocketAddr, kind: &str, advice: &str) -> (Daemon, Daemon) {
+    let b = Home::new("b").start();
+    let a = Home::new("a").probing(&[bad, b.address()]).start();
+    a.until_gains(&format!("errors_total{{peer={bad},kind={kind}}}"), 2);
+    a.until_gains(&format!("pings_unsent_total{{peer={bad},reason=down}}"), 8);
+    let metrics = a.until_gains("pings_total{peer=b,outcome=ok}", 8);
+    assert_eq!(metrics.sum(&format!("pair_up{{peer={bad}}}")), 0.0);
+    assert_eq!((metrics.sum("pair_up{peer=b}"), metrics.sum("errors_total{peer=b}")), (1.0, 0.0));
+    let (status, warnings) = (a.get("/readyz").0, a.home.events("pair is down"));
+    assert_eq!((status, warnings.len()), (200, 1), "it is logged once, and the node stays ready");
+    for text in [a.get("/").1, warnings[0].to_string()] {
+        assert_mentions(&text, &[&bad.to_string(), advice]);
+    }
+    (a, b)
+}
+
+fn with_key(home: Home, key: &str) -> Home {
+    fs::write(home.path("key"), key).unwrap();
+    home.with("control.key_file = 'key'")
+}
+
+fn new_key() -> String {
+    finish(&mut rdmapulse(&["keygen"])).success()
+}
+
+#[test]
+fn a_peer_that_is_down_fails_alone_until_it_comes() {
+    let _alone = alone();
+    let late = Home::new("late");
+    let (a, _b) = assert_fails_alone(late.address(), "connect", "check that rdmapulse runs there");
+    let late = late.start();
+    let metrics = a.until_gains("pings_total{peer=late,outcome=ok}", 8);
+    assert!(!metrics.mentions("peer", &late.address().to_string()), "it goes by its name from then on");
+}
+
+#[test]
+fn a_peer_with_another_key_fails_alone_and_counts_the_refusals() {
+    let _alone = alone();
+    let stranger = with_key(Home::new("stranger"), &new_key()).start();
+    let _nodes = assert_fails_alone(stranger.address(), "handshake", "the same control.key_file");
+    assert!(stranger.metrics().sum("control_refused_total") >= 2.0);
+}
+
+#[test]
+fn a_key_is_changed_by_reloads_and_never_logged() {
+    let _alone = alone();
+    let (old, new) = (new_key(), new_key());
+    let b = with_key(Home::new("b"), &new).start();
+    let a = with_key(Home::new("a"), &old).probing(&[b.address()]).start_under(&["env", "RUST_LOG=trace"]);
+    a.until_says("the keys differ");
+    fs::write(a.home.path("key"), &new).unwrap();
+    a.order("/-/reload");
+    a.until_gains(OK, 8);
+    let shown = [a.home.log(), a.get("/").1, a.get("/metrics").1, a.snapshot().to_string()].concat();
+    assert!(!shown.contains(old.trim()) && !shown.contains(new.trim()));
+}
+
+#[test]
+fn an_http_port_listed_as_a_peer_fails_alone() {
+    let _alone = alone();
+    let other = Home::new("other").start();
+    assert_fails_alone(other.http, "handshake", "control port");
+}
+
+#[test]
+fn a_node_in_its_own_list_skips_itself() {
+    let _alone = alone();
+    let (home, b) = (Home::new("a"), Home::new("b").start());
+    let peers = [home.address(), b.address()];
+    let a = home.probing(&peers).start();
+    eventually("the log to say so", || {
+        a.home.events("pair is not probed").into_iter().find(|it| it["state"] == "myself")
+    });
+    let metrics = a.until_gains(OK, 8);
+    assert_eq!((metrics.values("pair_up", "peer"), metrics.sum("errors_total")), (["b"].into(), 0.0));
+}
+
+#[test]
+fn a_peer_listed_twice_is_probed_once() {
+    let _alone = alone();
+    let b = Home::new("b").start();
+    let (address, respelt) = (b.address().to_string(), format!("127.1:{}", b.address().port()));
+    let a = Home::new("a").probing(&[&address, &address, &respelt]).start();
+    a.until_says("both answer as b; list each peer once");
+    let metrics = a.until_gains(OK, 8);
+    assert_eq!(
+        (metrics.select("pair_up").len(), metrics.sum("pair_up"), metrics.sum("pair_up{peer=b}")),
+        (2, 1.0, 1.0)
+    );
+    assert_eq!(metrics.sum("errors_total{peer=b}"), 0.0);
+}
+
+#[test]
+fn two_nodes_probe_each_other() {
+    let _alone = alone();
+    let (a, mut b) = pair("");
+    b.reconfigure(&format!("peers.static = ['{}']", a.address()));
+    for (node, peer) in [(&a, "b"), (&b, "a")] {
+        let metrics = node.until_gains(&format!("pings_total{{peer={peer},outcome=ok}}"), 16);
+        assert_eq!(metrics.sum("errors_total"), 0.0);
+        node.until_is("control_connections", 1);
+    }
+}
+
+#[test]
+fn a_peer_that_is_killed_is_down_and_keeps_its_series_until_it_is_back() {
+    let _alone = alone();
+    let (a, mut b) = pair("");
+    let before = a.until_gains(OK, 8);
+    b.stop(Signal::KILL);
+    let down = a.until_gains("errors_total{peer=b,kind=connect}", 1);
+    assert_eq!((down.sum("pair_up{peer=b}"), down.sum("pair_paused")), (0.0, 0.0));
+    assert!(down.since(&before, OK) >= 0.0);
+
+    b.start_again();
+    let back = a.until_gains(OK, 8);
+    assert_eq!((back.sum("pair_up"), back.sum("reconnects_total")), (1.0, 1.0));
+}
+
+#[test]
+fn a_peer_that_is_stopped_is_down_and_is_not_blamed_on_the_fabric() {
+    let _alone = alone();
+    let (a, b) = pair("");
+    a.until_gains(OK, 8);
+    b.signal(Signal::STOP);
+    let down = a.until_is("pair_up", 0);
+    assert_mentions(&a.get("/").1, &["it may be stopped"]);
+    assert_eq!((down.sum("errors_total{kind=control}"), down.sum("errors_total{kind=retry_exceeded}")), (1.0, 0.0));
+    assert!(down.sum("pings_unsent_total{reason=down}") > 0.0);
+
+    b.signal(Signal::CONT);
+    assert_eq!(a.until_gains(OK, 16).sum("pair_up"), 1.0);
+}
