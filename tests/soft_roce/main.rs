@@ -1,0 +1,12 @@
+//! The real binary over real libibverbs, in the guest of `scripts/soft-roce`:
+//!
+//!     scripts/soft-roce --cargo test --test soft_roce -- --ignored
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod commands;
+mod devices;
+mod engines;
+mod guest;
+mod paths;
