@@ -1,0 +1,129 @@
+# Installs what the other scripts need, and only what is missing. Source it; it runs nothing.
+# shellcheck shell=bash
+
+PATH=$PATH:/usr/sbin:/sbin:${CARGO_HOME:-$HOME/.cargo}/bin
+
+say() { echo "setup: $*" >&2; }
+fail() { say "$@"; exit 1; }
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    fail "there is no sudo; run this as root, then try again: $*"
+  fi
+}
+
+refresh_apt() {
+  [ -z "${apt_is_fresh:-}" ] || return 0
+  as_root apt-get update -qq || say "some package lists could not be fetched; going on with the rest"
+  apt_is_fresh=1
+}
+
+# Never at the price of a package that is already there.
+apt_install() {
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-remove --no-install-recommends "$@"
+}
+
+# A command, or a file if it starts with a slash.
+have() {
+  case $1 in
+    /*) [ -e "$1" ] ;;
+    *) command -v "$1" >/dev/null ;;
+  esac
+}
+
+install_packages() {
+  have apt-get || fail "install your distribution's equivalent of these Debian packages, then try again: $*"
+  say "installing $*"
+  refresh_apt
+  apt_install "$@" || fail "cannot install $*"
+}
+
+# need THING:PACKAGE... installs the package of each thing that is not there.
+need() {
+  local pair missing=()
+  for pair; do have "${pair%%:*}" || missing+=("${pair#*:}"); done
+  [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
+}
+
+rust_is_at_least() {
+  local version
+  have cargo && version=$(rustc --version 2>/dev/null | cut -d' ' -f2) && printf '%s\n' "$1" "$version" | sort -CV
+}
+
+# A compiler for the crate and for the kernel's CPU build. A default toolchain that is there stays the default.
+need_compilers() {
+  local least rustup_bin=${CARGO_HOME:-$HOME/.cargo}/bin
+  need cc:gcc c++:g++
+  least=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+  rust_is_at_least "$least" && return
+  export PATH=$rustup_bin:$PATH RUSTUP_TOOLCHAIN=stable
+  rust_is_at_least "$least" && return
+  say "installing Rust with rustup, since $least or later is needed"
+  if have rustup; then
+    rustup toolchain install stable --profile minimal --no-self-update
+  else
+    need curl:curl /etc/ssl/certs/ca-certificates.crt:ca-certificates
+    curl --proto '=https' --tlsv1.2 -fsS https://sh.rustup.rs | sh -s -- -y --profile minimal --no-modify-path
+  fi
+  hash -r
+  rust_is_at_least "$least" || fail "install Rust $least or later, then try again"
+}
+
+# Debian's own qemu-system-x86 conflicts with a qemu-utils from backports, so then it comes from
+# there too. That source and its lists last for this one call.
+install_qemu_from_backports() {
+  local release mirror scratch options status=0
+  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+  # shellcheck disable=SC2016  # apt expands it
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $release" 'Identifier: Packages' | sed -n 1p)
+  scratch=$(mktemp -d)
+  chmod 755 "$scratch"
+  mkdir "$scratch/lists"
+  cat /etc/apt/sources.list >"$scratch/sources.list" 2>/dev/null || :
+  if ! apt-get indextargets "Release: $release-backports" | grep . >/dev/null; then
+    echo "deb $mirror $release-backports main" >>"$scratch/sources.list"
+  fi
+  options=(-o "Dir::Etc::SourceList=$scratch/sources.list" -o "Dir::State::Lists=$scratch/lists")
+  as_root apt-get "${options[@]}" update -qq || :
+  apt_install "${options[@]}" -t "$release-backports" qemu-system-x86 || status=$?
+  as_root rm -rf "$scratch"
+  return "$status"
+}
+
+need_qemu() {
+  have qemu-system-x86_64 && return
+  if [[ $(dpkg-query -Wf '${Version}' qemu-utils 2>/dev/null) != *~bpo* ]]; then
+    install_packages qemu-system-x86
+    return
+  fi
+  say "installing qemu-system-x86 from backports, where qemu-utils came from"
+  refresh_apt
+  install_qemu_from_backports || fail "install qemu-system-x86 from the same release as qemu-utils, then try again"
+}
+
+# What scripts/soft-roce and the tests in its guest run.
+need_guest() {
+  need rdma:iproute2 xz:xz-utils zstd:zstd /etc/libibverbs.d/rxe.driver:ibverbs-providers
+  need_qemu
+  # The guest's kernel is downloaded at its first boot, by a name that old lists may have wrong.
+  compgen -G "${XDG_CACHE_HOME:-$HOME/.cache}/rdmapulse/soft-roce/*/kernel" >/dev/null || refresh_apt
+}
+
+# Debian's prometheus package would start a server, so promtool is taken out of it instead.
+need_promtool() {
+  local tools=${XDG_CACHE_HOME:-$HOME/.cache}/rdmapulse/tools
+  PATH=$PATH:$tools/usr/bin
+  have promtool && return
+  have apt-get || fail "install promtool, which comes with Prometheus, then try again"
+  say "unpacking promtool into $tools"
+  refresh_apt
+  local package=prometheus
+  if apt-cache show promtool 2>/dev/null | grep '^Version:' >/dev/null; then package=promtool; fi
+  mkdir -p "$tools"
+  (cd "$tools" && apt-get download -qq "$package" &&
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && rm ./*.deb) || fail "cannot unpack $package"
+}
