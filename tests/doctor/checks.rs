@@ -250,7 +250,7 @@ fn gpus_that_the_driver_does_not_list_leave_the_cpu_engine() {
 fn a_nic_far_from_every_gpu_is_flagged_and_an_unknown_distance_is_not() {
     let tree = Tree::healthy();
     let hidden = tree.nic("mlx5_1", "40 40:01.0 41:00.0", -1);
-    expect(&tree, "gpu-nic-pairing", Unknown, &["mlx5_1 with GPU 0", "config"]);
+    expect(&tree, "gpu-nic-pairing", Unknown, &["mlx5_1 with GPU 0", "gpu.map"]);
     hidden.set("device/numa_node", "1");
     expect(&tree, "gpu-nic-pairing", Warn, &["mlx5_1 with GPU 0: SYS", "mlx5_0 with GPU 0: PIX"]);
     hidden.set("ports/1/state", "1: DOWN");
