@@ -20,6 +20,10 @@ pub enum ErrorKind {
     Cuda,
     /// A request neither completed nor failed in the time that its retries can take.
     Stalled,
+    /// A payload was not what had been sent.
+    Corruption,
+    /// A NIC lacks what a probe asks for. It is reported, and never counted as an error.
+    Unsupported,
     /// Completion: local length error.
     LocalLength,
     /// Completion: the NIC rejected the request or cannot send it.

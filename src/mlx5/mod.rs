@@ -40,6 +40,21 @@ pub struct Queues {
     pub cq_record: Span,
     /// Bytes in one entry of `cq`.
     pub cqe_size: usize,
+    /// The receive side, if the queue pair has one. Its count is word 0 of `sq_record`.
+    pub receives: Option<ReceiveQueues>,
+}
+
+/// A receive queue and its own completion queue, whose entries are as long as the other's.
+#[derive(Clone)]
+pub struct ReceiveQueues {
+    /// The ring of receive WQEs.
+    pub rq: Span,
+    /// Bytes in one of them.
+    pub stride: usize,
+    /// The ring of CQEs.
+    pub cq: Span,
+    /// That queue's two-word record.
+    pub cq_record: Span,
 }
 
 /// Where the parts of a ring in plain memory lie.

@@ -1,7 +1,9 @@
 //! The seam to the wire: a port that makes RC queue pairs, real or emulated.
 
 pub mod emulated;
+pub mod ordering;
 pub mod port;
+pub mod request;
 pub mod status;
 pub mod verbs;
 
@@ -13,10 +15,12 @@ use crate::fault::Result;
 use crate::memory::{Owner, Span};
 use crate::mlx5::Queues;
 use crate::ping::trace::Stall;
+use ordering::NicOrdering;
+use request::{Received, Request, Segment};
 use port::{Path, PortInfo, PortName, Route};
-use status::Completion;
+use status::{Completion, Failure};
 
-/// Requests that a queue pair holds. A burst has at most three in flight.
+/// The fewest requests that a queue pair holds. A burst has at most three doorbells in flight.
 pub const QUEUE_DEPTH: u32 = 16;
 /// The longest message that may travel inside its request.
 pub const MAX_INLINE: u32 = 220;
@@ -34,8 +38,9 @@ pub trait Nic: Send + Sync {
     /// The port as it is now, or why it cannot be used. Addresses move, so ask before each connect.
     fn describe(&self) -> Result<PortInfo>;
 
-    /// A queue pair with a protection domain and a completion queue of its own.
-    fn open(&self, poster: Poster, inline: u32) -> Result<Box<dyn QueuePair>>;
+    /// A queue pair with a protection domain and completion queues of its own. What the NIC
+    /// lacks is a fault of the kind `Unsupported`.
+    fn open(&self, needs: &Needs) -> Result<Box<dyn QueuePair>>;
 
     /// Host memory that this NIC can let a peer write to.
     fn allocate(&self, len: usize) -> Result<Span> {
@@ -46,10 +51,43 @@ pub trait Nic: Send + Sync {
 /// Who will write a queue pair's send queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Poster {
-    /// [`QueuePair::post`].
+    /// [`QueuePair::ring`].
     Driver,
     /// The kernel, through [`QueuePair::queues`].
     Kernel,
+}
+
+/// What a queue pair must be able to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Needs {
+    /// Who posts.
+    pub poster: Poster,
+    /// Bytes that a request may carry inline.
+    pub inline: u32,
+    /// The most requests for one doorbell.
+    pub batch: u32,
+    /// The most receives that are posted at a time, or 0.
+    pub receives: u32,
+    /// The peer reads the landing buffer.
+    pub reads: bool,
+    /// Either end posts atomics.
+    pub atomics: bool,
+    /// The buffers are in GPU memory, where the driver must never copy a payload.
+    pub gpu_memory: bool,
+    /// Ask for out-of-order placement of every operation.
+    pub out_of_order: bool,
+}
+
+impl Needs {
+    /// For single WRITEs from host memory.
+    pub fn writes(poster: Poster, inline: u32) -> Self {
+        Self { poster, inline, batch: 1, receives: 0, reads: false, atomics: false, gpu_memory: false, out_of_order: false }
+    }
+
+    /// Requests that its send queue holds, and completions that its send completion queue does.
+    pub fn depth(&self) -> u32 {
+        (4 * self.batch).next_power_of_two().max(QUEUE_DEPTH)
+    }
 }
 
 /// An RC queue pair. Register memory, exchange endpoints, connect, then post.
@@ -63,13 +101,32 @@ pub trait QueuePair: Send {
     /// Makes it ready to send. May block while the peer's address is resolved.
     fn connect(&mut self, peer: &Address, route: &Route, path: &Path) -> Result<()>;
 
-    /// Posts one signalled WRITE.
-    fn post(&mut self, write: &Write<'_>) -> Result<()>;
+    /// Makes `request` number `index` of the next doorbell, copying an inline payload.
+    /// The NIC learns nothing of it, and staging that index again replaces it.
+    fn stage(&mut self, index: usize, request: &Request<'_>) -> Result<()>;
 
-    /// The next completion, in the order posted.
+    /// Posts the first `count` staged requests with one doorbell. Only the last is signalled.
+    fn ring(&mut self, count: usize) -> Result<()>;
+
+    /// Stages and rings one request.
+    fn post(&mut self, request: &Request<'_>) -> Result<()> {
+        self.stage(0, request)?;
+        self.ring(1)
+    }
+
+    /// The next completion, in the order posted. A request that fails has one, signalled or not.
     fn poll(&mut self) -> Option<Completion>;
 
-    /// Hands the NIC's own mlx5 queues over. Neither `post` nor `poll` may be used afterwards.
+    /// Posts a receive, once connected.
+    fn post_receive(&mut self, id: u32, into: Segment) -> Result<()>;
+
+    /// The next receive that has completed.
+    fn poll_receive(&mut self) -> Option<std::result::Result<Received, Failure>>;
+
+    /// What the NIC says of this queue pair's ordering, once connected. It may block.
+    fn ordering(&self) -> NicOrdering;
+
+    /// Hands the NIC's own mlx5 queues over. Nothing may be posted or polled afterwards.
     fn queues(&mut self) -> Result<Queues>;
 
     /// Whether nothing moves unless `step` is called.
@@ -107,7 +164,7 @@ pub enum Memory {
 pub enum Access {
     /// The local NIC reads it.
     Source,
-    /// The peer writes it.
+    /// The peer writes it, or as [`Needs`] says reads it or adds to it. Receives and results land in it too.
     Landing,
 }
 
@@ -133,33 +190,4 @@ pub struct Address {
     /// Where an emulated one is found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub emulated: Option<emulated::Locator>,
-}
-
-/// An RDMA WRITE.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(test, derive(Debug))]
-pub struct Write<'a> {
-    /// Where to, at the peer.
-    pub remote: u64,
-    /// The peer's key to that.
-    pub rkey: u32,
-    /// What.
-    pub payload: Payload<'a>,
-}
-
-/// The bytes of a request.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(test, derive(Debug))]
-pub enum Payload<'a> {
-    /// Copied as it is posted.
-    Inline(&'a [u8]),
-    /// Read by the NIC from registered memory, at any time until the completion.
-    Registered {
-        /// The start.
-        iova: u64,
-        /// The length.
-        len: u32,
-        /// The key.
-        lkey: u32,
-    },
 }
