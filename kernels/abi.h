@@ -6,10 +6,14 @@
 #include "shim.h"
 
 enum Role : u32 { INITIATOR, RESPONDER };
+enum Op : u32 { WRITE, WRITE_IMM, SEND, READ, FETCH_ADD, WRITE_FETCH_ADD };
 enum End : u32 { DONE, NO_MEETING, LIMIT, TIMEOUT, PEER_LEFT, FAULT };
 enum Signal : u64 { ARMED = 1, LEFT = 2 };
 
-// The landing buffer holds the peer's signal word, then its message.
+// The landing buffer holds the peer's signal word, the word that its atomics add to, a word
+// for results that nobody reads, and then two halves of `batch` message slots each.
+constexpr u64 COUNTER_OFFSET = 8;
+constexpr u64 DISCARD_OFFSET = 16;
 constexpr u64 MESSAGE_OFFSET = 64;
 constexpr u32 MAX_LANES = 256;
 
@@ -27,14 +31,18 @@ struct Plan {
   u32 mtu;
   u32 inlined;
   u32 built;
+  Op op;
+  u32 batch;
 };
 
 struct Buffers {
   u64 landing;
+  u64 landing_iova;
   u64 source;
   u64 source_iova;
   u64 slot_stride;
   u64 remote;
+  u32 landing_lkey;
   u32 lkey;
   u32 rkey;
 };
@@ -45,6 +53,13 @@ struct Queue {
   u64 doorbell;
   u64 cq;
   u64 cq_record;
+  u64 rq;
+  u64 rq_record;
+  u64 rq_cq;
+  u64 rq_cq_record;
+  u32 rq_entries;
+  u32 rq_stride;
+  u32 rq_cq_entries;
   u32 sq_blocks;
   u32 cq_entries;
   u32 cqe_size;
@@ -60,6 +75,10 @@ struct Progress {
   u32 failed;
   u32 syndrome;
   u32 vendor_syndrome;
+  u32 offered;
+  u32 received;
+  u32 receive_slot;
+  u32 added;
 };
 
 struct Record {
@@ -67,7 +86,18 @@ struct Record {
   u64 cycles;
   u64 jump_ns;
   u64 jump_at_ns;
-  u64 overrun;
+  u32 overrun;
+  u32 corrupt;
+};
+
+struct Findings {
+  u64 watched;
+  u64 displaced;
+  u64 farthest;
+  u64 completions;
+  u64 misordered;
+  u64 torn;
+  u64 corrupt;
 };
 
 struct Summary {
@@ -75,6 +105,7 @@ struct Summary {
   u64 elapsed_ns;
   u64 cycles;
   u64 clock_step_ns;
+  Findings findings;
   u32 end;
   u32 pings;
   u32 open;

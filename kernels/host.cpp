@@ -9,4 +9,9 @@ extern "C" void rdmapulse_knock(const Queue* queue, Progress* progress, const Bu
   post_word(*queue, *progress, *buffers, 0);
 }
 
+extern "C" void rdmapulse_offer(const Queue* queue, Progress* progress, const Plan* plan, const Buffers* buffers) {
+  for (u32 slot = 0; slot < 2 * plan->batch; ++slot) write_receive(*queue, *progress, *plan, *buffers, slot);
+  publish_receives(*queue, *progress);
+}
+
 extern "C" void rdmapulse_reap(const Queue* queue, Progress* progress) { reap(*queue, *progress); }

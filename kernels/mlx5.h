@@ -35,6 +35,7 @@ struct Request {
   u64 local;
   u64 remote;
   u64 addend;
+  bool quiet;  // it completes only if it fails
 };
 
 // Appends 16-byte units to a WQE, continuing at the start of the ring after its end.
@@ -52,7 +53,7 @@ struct UnitWriter {
 RP_INLINE u32 high(u64 value) { return big_endian(u32(value >> 32)); }
 RP_INLINE u32 low(u64 value) { return big_endian(u32(value)); }
 
-// Writes one signalled WQE at the producer index without moving that index, and returns
+// Writes one WQE at the producer index without moving that index, and returns
 // its length in blocks. payload(i) gives bytes 4i to 4i+3 of an inline message, and zero
 // past its end. Inline data starts off an 8-byte boundary, hence whole units of words.
 template <class Payload>
@@ -64,7 +65,7 @@ RP_INLINE u32 write_wqe(const Queue& queue, u32 index, const Request& request, P
 
   UnitWriter wqe{queue, index};
   wqe.put(big_endian((index & 0xffff) << 8 | request.opcode), big_endian(queue.qpn << 8 | units),
-          big_endian(ASK_FOR_CQE), big_endian(request.immediate));
+          big_endian(request.quiet ? 0 : ASK_FOR_CQE), big_endian(request.immediate));
   if (addressed) wqe.put(high(request.remote), low(request.remote), big_endian(request.rkey), 0);
   if (atomic) wqe.put(high(request.addend), low(request.addend), 0, 0);
   if (request.inlined) {
@@ -89,7 +90,7 @@ RP_INLINE void record_then_strike(const Queue& queue, u32 produced) {
   strike(queue, produced);
 }
 
-// Hands over a WQE that has been written and fenced. Striking before the record keeps
+// Hands over WQEs of which only the last is signalled, and that have been written and fenced. Striking before the record keeps
 // the fence off the message's way; the second strike covers a NIC that saw the old record.
 RP_INLINE void ring(const Queue& queue, Progress& progress, u32 blocks) {
   progress.produced += blocks;
@@ -100,26 +101,39 @@ RP_INLINE void ring(const Queue& queue, Progress& progress, u32 blocks) {
 
 RP_INLINE u32 outstanding(const Progress& progress) { return progress.rung - progress.completed; }
 
-// Consumes the next completion if the NIC has written it. Only the first error is kept:
-// those behind it are flushes.
+// Where completion number `count` goes, in a ring of `entries`.
+RP_INLINE u64 cqe_at(const Queue& queue, u64 cq, u32 entries, u32 count) {
+  return cq + u64((count & (entries - 1)) + 1) * queue.cqe_size - CQE_BYTES;
+}
+
+RP_INLINE u32 cqe_opcode(u32 last_word) { return last_word >> 4 & 0xf; }
+
+// A fresh ring has the owner bit of the first lap; only the opcode tells it apart.
+RP_INLINE bool is_written(u32 last_word, u32 entries, u32 count) {
+  return cqe_opcode(last_word) != CQE_NEVER_WRITTEN && (last_word & 1) == ((count & entries) != 0);
+}
+
+// Only the first error is kept: those behind it are flushes.
+RP_INLINE void note_failure(Progress& progress, u64 cqe) {
+  if (progress.failed) return;
+  fence();
+  const u32 syndromes = big_endian(load32(cqe + CQE_SYNDROME_WORD));
+  progress.failed = 1;
+  progress.syndrome = syndromes & 0xff;
+  progress.vendor_syndrome = syndromes >> 8 & 0xff;
+}
+
+// Consumes the next completion if the NIC has written it.
 RP_INLINE bool reap_one(const Queue& queue, Progress& progress) {
-  const u32 slot = progress.completed & (queue.cq_entries - 1);
-  const u64 cqe = queue.cq + u64(slot + 1) * queue.cqe_size - CQE_BYTES;
+  const u64 cqe = cqe_at(queue, queue.cq, queue.cq_entries, progress.completed);
   const u32 word = big_endian(load32(cqe + CQE_LAST_WORD));
-  const u32 opcode = word >> 4 & 0xf;
-  const u32 lap = (progress.completed & queue.cq_entries) != 0;
-  // A fresh ring has the owner bit of the first lap; only the opcode tells it apart.
-  if (opcode == CQE_NEVER_WRITTEN || (word & 1) != lap) return false;
+  if (!is_written(word, queue.cq_entries, progress.completed)) return false;
   const u32 ahead = ((word >> 16) - progress.oldest) & 0xffff;
-  if (opcode == CQE_REQUEST_DONE) {
+  if (cqe_opcode(word) == CQE_REQUEST_DONE) {
     if (ahead >= progress.produced - progress.oldest) return false;
     progress.oldest += ahead + 1;
-  } else if (!progress.failed) {
-    fence();
-    const u32 syndromes = big_endian(load32(cqe + CQE_SYNDROME_WORD));
-    progress.failed = 1;
-    progress.syndrome = syndromes & 0xff;
-    progress.vendor_syndrome = syndromes >> 8 & 0xff;
+  } else {
+    note_failure(progress, cqe);
   }
   ++progress.completed;
   store32(queue.cq_record, big_endian(progress.completed & 0xffffff));

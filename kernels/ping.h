@@ -2,7 +2,9 @@
 // Every wait ends at the latest at `limit`.
 #pragma once
 
-#include "message.h"
+#include "arrival.h"
+#include "receive.h"
+#include "requests.h"
 
 struct Burst {
   const Plan plan;
@@ -15,6 +17,8 @@ struct Burst {
   const u64 started;
   const u64 limit;
   Summary summary;
+  u64 counter = 0;  // as the burst found it
+  u32 displacement = 0;
   u64 last;  // when this thread last looked at its clock
 
   RP_METHOD Burst(const Job& job, u64 now, Idle on_idle)
@@ -35,21 +39,19 @@ struct Burst {
 
   RP_METHOD End expiry(u64 until) const { return until < limit ? TIMEOUT : LIMIT; }
 
-  // Polls until every piece of message `seq` is here. The clock is read after the load
-  // that decides, and a wait expires only after one more poll than it was due.
-  RP_METHOD End await_message(u64 seq, u64 since, u64 until, Record& record, u64& cycles) {
-    const u64 message = buffers.landing + MESSAGE_OFFSET;
+  // Polls until ping `summary.pings` has arrived. The clock is read after the load that
+  // decides, and a wait expires only after one more poll than it was due.
+  RP_METHOD End await_ping(u64 since, u64 until, Record& record, u64& cycles) {
+    Arrival arrival(plan, buffers, pieces, summary.pings);
     const u64 left = signal_word(plan, LEFT);
-    bool peer_left = false;
-    for (u32 piece = 0;;) {
+    for (bool peer_left = false;;) {
       const u64 signal = load64(buffers.landing);
-      const u32 news = arrived(plan, message, piece, pieces, seq);
-      piece += news;
-      if (piece == pieces) break;
+      const u32 before = arrival.position;
+      if (__builtin_expect(plan.op == WRITE, 1) ? arrival.poll() : is_announced()) break;
       const bool overdue = last >= until;
       // A responder that was away before the request came has delayed nothing.
-      if (!look(now_ns(), since, record) && plan.role == RESPONDER && piece == 0) record.jump_ns = 0;
-      if (news != 0) continue;
+      if (!look(now_ns(), since, record) && plan.role == RESPONDER && arrival.position == 0) record.jump_ns = 0;
+      if (arrival.position != before) continue;
       if (last - since > plan.deadline_ns) reap(queue, progress);
       if (progress.failed) return FAULT;
       if (peer_left) return PEER_LEFT;
@@ -59,10 +61,66 @@ struct Burst {
     }
     cycles = now_cycles();
     look(now_ns(), since, record);
+    displacement = arrival.displacement;
     return DONE;
   }
 
-  // Waits until at most one request is in flight, which frees the other payload slot.
+  // Whether a completion or the counter says that the ping has arrived.
+  RP_METHOD bool is_announced() {
+    if (plan.op == WRITE_IMM || plan.op == SEND) return have_arrived(queue, progress, plan.batch);
+    if (plan.op == WRITE_FETCH_ADD) {
+      return has_grown(counter, load64(buffers.landing + COUNTER_OFFSET), (summary.pings + 1) * plan.batch);
+    }
+    reap_one(queue, progress);
+    return outstanding(progress) == 0 && !progress.failed;
+  }
+
+  // Checks a ping that has arrived, outside the timed span. If its data came after what
+  // announced it, `last` moves to when it was whole.
+  RP_METHOD void inspect(u64 since, u64 until, Record& record) {
+    Findings& findings = summary.findings;
+    Arrival arrival(plan, buffers, pieces, summary.pings);
+    bool sound = true;
+    if (plan.op == FETCH_ADD) {
+      const u64 result = load64(arrival.base + (plan.batch - 1) * buffers.slot_stride);
+      sound = progress.added - 1 == u32(result) || progress.added - 1 == u32(swap_bytes(result));
+    } else if (plan.op == WRITE) {
+      findings.watched += arrival.total > 1;
+      findings.displaced += displacement != 0;
+      if (displacement > findings.farthest) findings.farthest = displacement;
+    } else {
+      if (plan.op == SEND) arrival.base = slot_address(buffers, progress.receive_slot);
+      for (bool taken = plan.op != WRITE_IMM && plan.op != SEND, torn = false;;) {
+        const bool whole = arrival.is_whole();
+        if (!taken) {
+          const Intake intake = take_receives(queue, progress, plan, buffers, plan.batch, arrival.seq);
+          taken = true;
+          sound = intake.sound;
+          findings.completions += plan.batch;
+          findings.misordered += intake.misordered;
+          if (intake.scattered) continue;
+        }
+        if (torn) look(now_ns(), since, record);
+        if (whole) break;
+        if (const u32 strangers = plan.op == SEND ? arrival.strangers() : 0) {
+          findings.misordered += strangers;
+          break;
+        }
+        findings.torn += !torn;
+        torn = true;
+        // One that the launch limit cuts short is not known to be wrong.
+        if (last >= limit) return;
+        if (!(sound &= last < until)) break;
+        idle();
+      }
+    }
+    record.corrupt = !sound || (plan.op != FETCH_ADD && !arrival.has_pattern(summary.pings));
+    findings.corrupt += record.corrupt;
+  }
+
+  RP_METHOD u32 stage() { return stage_ping(queue, progress.produced, plan, buffers, summary.pings); }
+
+  // Waits until at most one doorbell is in flight, which frees the other half of the source.
   RP_METHOD End make_room() {
     const u64 until = smaller(limit, last + plan.timeout_ns);
     while (outstanding(progress) > 1 && !progress.failed) {
@@ -93,7 +151,7 @@ struct Burst {
   }
 
   RP_METHOD End initiate() {
-    const End meeting = await_responder();
+    const End meeting = is_ping_pong(plan) ? await_responder() : DONE;
     summary.meeting_ns = last - started;
     if (meeting != DONE) return meeting;
 
@@ -101,9 +159,8 @@ struct Burst {
     const u64 last_start = limit - smaller(plan.deadline_ns, plan.limit_ns / 8);
     u64 due = 0;
     for (u32 slot = 0; slot < plan.count;) {
-      const u64 seq = plan.first_seq + summary.pings;
       if (const End end = make_room()) return end;
-      u32 blocks = plan.built ? 0 : stage_message(queue, progress.produced, plan, buffers, seq);
+      u32 blocks = plan.built ? 0 : stage();
       if (due >= last_start) return LIMIT;
       while ((last = now_ns()) < due) idle();
       if (slot == 0) due = last;
@@ -114,10 +171,13 @@ struct Burst {
       Record record{};
       const u64 posted = last = now_ns();
       const u64 posted_cycles = now_cycles();
-      if (plan.built) blocks = stage_message(queue, progress.produced, plan, buffers, seq);
+      if (plan.built) blocks = stage();
       ring(queue, progress, blocks);
       u64 cycles = posted_cycles;
-      const End end = await_message(seq, posted, smaller(limit, posted + plan.timeout_ns), record, cycles);
+      const u64 until = smaller(limit, posted + plan.timeout_ns);
+      const End end = await_ping(posted, until, record, cycles);
+      progress.added += plan.batch;
+      if (end == DONE) inspect(posted, until, record);
       record.elapsed_ns = last - posted;
       record.cycles = cycles - posted_cycles;
 
@@ -135,19 +195,19 @@ struct Burst {
     post_word(queue, progress, buffers, signal_word(plan, ARMED));
     u64 until = smaller(limit, started + plan.meet_ns);
     while (summary.pings < plan.count) {
-      const u64 seq = plan.first_seq + summary.pings;
       if (const End end = make_room()) return end;
-      u32 blocks = plan.built ? 0 : stage_message(queue, progress.produced, plan, buffers, seq);
+      u32 blocks = plan.built ? 0 : stage();
 
       Record record{};
       u64 cycles;
       const u64 since = last;
-      const End end = await_message(seq, since, until, record, cycles);
+      const End end = await_ping(since, until, record, cycles);
       if (summary.pings == 0) summary.meeting_ns = last - started;
       if (end != DONE) return summary.pings == 0 && end == TIMEOUT ? NO_MEETING : end;
-      if (plan.built) blocks = stage_message(queue, progress.produced, plan, buffers, seq);
+      if (plan.built) blocks = stage();
       ring(queue, progress, blocks);
       look(now_ns(), since, record);
+      inspect(since, smaller(limit, last + plan.timeout_ns), record);
       records[summary.pings++] = record;
       if (last >= limit && summary.pings < plan.count) return LIMIT;
       until = smaller(limit, last + plan.pace_ns + plan.timeout_ns);
@@ -155,12 +215,25 @@ struct Burst {
     return DONE;
   }
 
+  // Forgets what an earlier burst left behind.
+  RP_METHOD void begin() {
+    if (plan.op == WRITE_FETCH_ADD) counter = load64(buffers.landing + COUNTER_OFFSET);
+    while ((plan.op == WRITE_IMM || plan.op == SEND) && have_arrived(queue, progress, 1)) {
+      take_receives(queue, progress, plan, buffers, 1, 0);
+    }
+    // A short tag could match by chance.
+    const Tag tag = tag_of(plan, pieces - 1);
+    if (tag.width == 8) return;
+    for (u32 slot = 0; slot < 2 * plan.batch; ++slot) write_tag(slot_address(buffers, slot), tag, plan.first_seq - 1);
+    fence();
+  }
+
   // Tells a peer that still expects messages that none will come.
   RP_METHOD void leave(End end) {
     if (summary.pings == plan.count && !summary.open) return;
     reap(queue, progress);
     summary.unacknowledged = outstanding(progress) != 0;
-    if (end != PEER_LEFT && !summary.open && !progress.failed) {
+    if (is_ping_pong(plan) && end != PEER_LEFT && !summary.open && !progress.failed) {
       post_word(queue, progress, buffers, signal_word(plan, LEFT));
     }
   }
@@ -178,13 +251,7 @@ RP_INLINE u64 clock_step() {
 RP_INLINE void run_job(Job& job, Idle idle) {
   const u64 started_cycles = now_cycles();
   Burst burst(job, now_ns(), idle);
-  // A short tag could match by chance what an earlier burst left behind.
-  const Tag last_tag = tag_of(burst.plan, burst.pieces - 1);
-  if (last_tag.width < 8) {
-    write_tag(burst.buffers.landing + MESSAGE_OFFSET, last_tag, burst.plan.first_seq - 1);
-    fence();
-  }
-
+  burst.begin();
   const End end = burst.plan.role == INITIATOR ? burst.initiate() : burst.respond();
   burst.leave(end);
 

@@ -2,7 +2,7 @@
 // memory and answers at once. Used by benches/post_cost.rs.
 #pragma once
 
-#include "message.h"
+#include "requests.h"
 
 enum Post : u32 {
   BARE_STORE,
@@ -42,15 +42,14 @@ RP_INLINE void time_posts(Job& job) {
   u32 produced = 0;
   const u64 started = now_ns(), started_cycles = now_cycles();
   for (; summary.pings < plan.count; ++summary.pings) {
-    const u64 seq = plan.first_seq + summary.pings;
-    u32 blocks = staged ? stage_message(queue, produced, plan, buffers, seq) : 1;
+    u32 blocks = staged ? stage_ping(queue, produced, plan, buffers, summary.pings) : 1;
     // A random pause, so that neither poll loop falls into step with the other.
     random = random * 6364136223846793005 + 1442695040888963407;
     for (const u64 until = now_cycles() + 2000 + (random >> 52); now_cycles() < until;) {
     }
 
     const u64 posted = now_cycles();
-    if (built) blocks = stage_message(queue, produced, plan, buffers, seq);
+    if (built) blocks = stage_ping(queue, produced, plan, buffers, summary.pings);
     produced += blocks;
     strike(second ? unwatched : queue, produced);
     if (second) record_then_strike(queue, produced);

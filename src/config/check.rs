@@ -1,8 +1,10 @@
 //! The rules that involve a range, or more than one key.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::Config;
+use super::{Config, MAX_PATHS};
+use crate::nic::port::Path;
 use crate::nic::{MAX_INLINE, emulated};
 
 const MAX_PEERS: usize = 1024;
@@ -42,7 +44,8 @@ impl Config {
             format!("http.listen and control.listen are both {control}; give each a port of its own")
         })?;
         at_most("peers.static", self.peers.listed.len(), MAX_PEERS)?;
-        self.check_hardware()?;
+        require(self.bench.max_load >= 0.0, || "bench.max_load must be a number of Gb/s, from 0 up".into())?;
+self.check_hardware()?;
         self.check_metrics()?;
         self.check_probes()
     }
@@ -93,7 +96,11 @@ impl Config {
                 require(probe.objective.is_none_or(|share| share > 0.0 && share < 1.0), || {
                     "objective must be above 0 and below 1, such as 0.999".into()
                 })?;
-                probe.path(self.rdma.path(0)).check()?;
+                let paths = probe.paths(self.rdma.path(0));
+let labels: BTreeSet<_> = paths.iter().map(|path| path.flow_label).collect();
+require(labels.len() == paths.len() && (1..=MAX_PATHS as usize).contains(&paths.len()), || format!("flow_labels must give 1 to {MAX_PATHS} different labels"))?;
+require(!probe.continuous || paths.len() == 1, || "a continuous probe has one path; leave flow_labels out".into())?;
+paths.iter().try_for_each(Path::check)?;
                 probe.spec().check()
             };
             rules().map_err(|why| format!("probes[{index}] ({:?}): {why}", probe.name))?;

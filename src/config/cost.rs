@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::units::Seconds;
 use super::{Config, Probe};
 use crate::engine::Engine;
+use crate::ping::spec::Spec;
 use crate::schedule::budget::SWITCH_COST;
 
 /// A typical round trip of a GPU engine, for estimates.
@@ -17,10 +18,14 @@ const ASSUMED_BYTES_PER_SECOND: f64 = 12.5e9;
 /// Shows the cost of a config for each port, and warns of what will not fit.
 pub struct Cost<'a>(pub &'a Config);
 
+/// A guess at the round trip of one ping.
+pub(super) fn assumed_rtt(spec: &Spec) -> Duration {
+ ASSUMED_RTT + Duration::from_secs_f64(2.0 * f64::from(spec.size * spec.batch) / ASSUMED_BYTES_PER_SECOND)
+}
+
 fn burst_length(probe: &Probe) -> Duration {
     let spec = probe.spec();
-    let rtt = ASSUMED_RTT + Duration::from_secs_f64(2.0 * f64::from(spec.size) / ASSUMED_BYTES_PER_SECOND);
-    spec.paced_length().max(rtt * spec.burst)
+    spec.paced_length().max(assumed_rtt(&spec) * spec.burst)
 }
 
 impl Cost<'_> {
@@ -70,7 +75,7 @@ impl fmt::Display for Cost<'_> {
             f,
             "node {node}: {peers} peer(s) and {} probe(s), so {} queue pair(s) out of each port",
             probes.len(),
-            peers * probes.len()
+            peers * probes.iter().map(|probe| probe.paths(self.0.rdma.path(0)).len()).sum::<usize>()
         )?;
         for probe in probes {
             let spec = probe.spec();
@@ -83,7 +88,7 @@ impl fmt::Display for Cost<'_> {
                 spec.size,
                 humantime::format_duration(spec.interval),
                 per_second * f64::from(spec.burst),
-                bytesize::ByteSize((per_second * f64::from(spec.burst) * f64::from(spec.size)) as u64),
+                bytesize::ByteSize((per_second * f64::from(spec.burst) * f64::from(spec.size * spec.batch)) as u64),
                 100.0 * per_second * burst_length(probe).as_secs_f64(),
             )?;
         }

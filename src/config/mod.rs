@@ -1,6 +1,7 @@
 //! The config: its keys and defaults. `docs/configuration.md` describes each.
 #![allow(missing_docs, reason = "the keys are described once, in the manual")]
 
+mod bench;
 mod check;
 pub mod cost;
 mod load;
@@ -13,9 +14,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use bench::Bench;
 pub use load::Source;
 pub use names::{Choice, DeviceName, PeerAddress, parse_listen};
-pub use probe::Probe;
+pub use probe::{FlowLabels, MAX_PATHS, Probe};
 use serde::Deserialize;
 
 use crate::engine::{Engine, Registration};
@@ -47,6 +49,7 @@ pub struct Config {
     pub cpu: Cpu,
     pub peers: Peers,
     pub metrics: Metrics,
+    pub bench: Bench,
     pub emulated: Conditions,
     pub probes: Vec<Probe>,
 }
@@ -64,7 +67,8 @@ impl Default for Config {
             cpu: Cpu::default(),
             peers: Peers::default(),
             metrics: Metrics::default(),
-            emulated: Conditions::default(),
+            bench: Bench::default(),
+emulated: Conditions::default(),
             probes: vec![Probe { objective: Some(DEFAULT_OBJECTIVE), ..Probe::default() }],
         }
     }
@@ -110,6 +114,7 @@ pub struct Rdma {
     pub traffic_class: u8,
     pub pkey: Option<u16>,
     pub flow_label: Option<u32>,
+    pub mtu: Option<u32>,
     pub ack_timeout: u8,
     pub retry_count: u8,
     #[serde(deserialize_with = "units::size")]
@@ -126,7 +131,7 @@ impl Default for Rdma {
             traffic_class: 0,
             pkey: None,
             flow_label: None,
-            ack_timeout: 14,
+            mtu: None, ack_timeout: 14,
             retry_count: 7,
             // The most that keeps an mlx5 WQE within one block.
             inline: 28,
@@ -138,10 +143,10 @@ impl Rdma {
     /// The settings of a queue pair. Unless one is configured its flow label comes from
     /// `seed`, so that a reconnect keeps its ECMP path.
     pub fn path(&self, seed: u64) -> Path {
-        let Self { service_level, traffic_class, pkey, ack_timeout, retry_count, .. } = *self;
+        let Self { service_level, traffic_class, pkey, ack_timeout, retry_count, mtu, .. } = *self;
         // Fourteen bits, as many as reach the UDP source port.
         let flow_label = self.flow_label.unwrap_or(1 + (seed % 0x3fff) as u32);
-        Path { service_level, traffic_class, flow_label, pkey, ack_timeout, retry_count }
+        Path { service_level, traffic_class, flow_label, pkey, ack_timeout, retry_count, mtu, out_of_order: false }
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Probe {
     pub op: Op,
     #[serde(deserialize_with = "units::size")]
     pub size: u32,
+    pub batch: u32,
     #[serde(deserialize_with = "units::duration")]
     pub interval: Duration,
     pub burst: Option<u32>,
@@ -30,17 +31,30 @@ pub struct Probe {
     pub continuous: bool,
     pub service_level: Option<u8>,
     pub traffic_class: Option<u8>,
+    pub flow_labels: Option<FlowLabels>,
+    pub out_of_order: bool,
+}
+
+/// The most paths of one probe.
+pub const MAX_PATHS: u32 = 256;
+
+/// How many flow labels a probe spreads over, or which.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a number of flow labels, or a list of them")]
+pub enum FlowLabels {
+    Count(u32),
+    List(Vec<u32>),
 }
 
 impl Default for Probe {
     fn default() -> Self {
-        let Spec { op, size, interval, pace, deadline, timeout, posting, continuous, .. } = Spec::default();
-        let (burst, objective, service_level, traffic_class) = Default::default();
+        let Spec { op, size, batch, interval, pace, deadline, timeout, posting, continuous, .. } = Spec::default();
+        let (burst, objective, service_level, traffic_class, flow_labels, out_of_order) = Default::default();
         let name = "write".into();
         Self {
             name,
             op,
-            size,
+            size, batch, flow_labels, out_of_order,
             interval,
             burst,
             pace,
@@ -58,15 +72,23 @@ impl Default for Probe {
 impl Probe {
     /// What both ends are told.
     pub fn spec(&self) -> Spec {
-        let Self { op, size, interval, pace, deadline, timeout, posting, continuous, .. } = *self;
-        let spec = Spec { op, size, interval, pace, deadline, timeout, posting, continuous, ..Spec::default() };
+        let Self { op, size, batch, interval, pace, deadline, timeout, posting, continuous, .. } = *self;
+        let spec = Spec { op, size, batch, interval, pace, deadline, timeout, posting, continuous, ..Spec::default() };
         let burst = if continuous { spec.slots_in(interval.saturating_sub(REARM_GAP)) } else { spec.burst };
         Spec { burst: self.burst.unwrap_or(burst), ..spec }
     }
 
-    /// The node's path, with what this probe sets for itself.
-    pub fn path(&self, node: Path) -> Path {
+    /// The node's path with what this probe sets for itself, once for each flow label.
+    pub fn paths(&self, node: Path) -> Vec<Path> {
         let service_level = self.service_level.unwrap_or(node.service_level);
-        Path { service_level, traffic_class: self.traffic_class.unwrap_or(node.traffic_class), ..node }
+        let traffic_class = self.traffic_class.unwrap_or(node.traffic_class);
+        let labels = match &self.flow_labels {
+            None => vec![node.flow_label],
+            // Neighbours among the labels that each give a UDP source port of their own.
+            Some(FlowLabels::Count(count)) => (0..*count.min(&(MAX_PATHS + 1))).map(|step| 1 + (node.flow_label + step) % 0x3fff).collect(),
+            Some(FlowLabels::List(labels)) => labels.clone(),
+        };
+        let path = |flow_label| Path { service_level, traffic_class, flow_label, out_of_order: self.out_of_order, ..node };
+        labels.into_iter().map(path).collect()
     }
 }

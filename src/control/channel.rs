@@ -161,9 +161,9 @@ mod tests {
     async fn messages_pass_under_one_key_and_never_in_the_clear() {
         let (ours, theirs) = meet([Key::generate().unwrap(); 2]).await;
         let (mut ours, mut theirs) = (ours.unwrap(), theirs.unwrap());
-        ours.send(&Message::Ready { wall_ns: 7 }).await.unwrap();
-        assert!(matches!(theirs.receive(PATIENCE).await, Ok(Message::Ready { wall_ns: 7 })));
-        ours.send(&Message::Ready { wall_ns: 7 }).await.unwrap();
+        ours.send(&Message::Booked { wall_ns: 7, declined: None }).await.unwrap();
+        assert!(matches!(theirs.receive(PATIENCE).await, Ok(Message::Booked { wall_ns: 7, declined: None })));
+        ours.send(&Message::Booked { wall_ns: 7, declined: None }).await.unwrap();
         let frame = theirs.frames.next().await.unwrap().unwrap();
         assert!(!String::from_utf8_lossy(&frame).contains("wall_ns"));
     }

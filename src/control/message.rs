@@ -6,8 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::link::Endpoint;
+use crate::engine::Engine;
+use crate::nic::ordering::NicOrdering;
 use crate::fault::Fault;
-use crate::nic::port::{Path, PortInfo};
+use crate::nic::port::{Path, PortInfo, PortName};
 use crate::ping::outcome::Unsent;
 use crate::ping::spec::Spec;
 use crate::ping::trace::Report;
@@ -25,6 +27,47 @@ pub struct Hello {
     pub spec: Spec,
     /// The queue pairs' settings.
     pub path: Path,
+    /// How many paths take turns at the probe's ticks. This is one of them.
+    pub paths: u32,
+    /// Set if this is a benchmark, whose bursts come back to back.
+    pub bench: Option<Ask>,
+}
+
+/// What a benchmark wants of the responder.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Ask {
+    /// Its engine, or `None` for its best.
+    pub engine: Option<Engine>,
+    /// Messages up to this size travel inside their request.
+    pub inline: u32,
+    /// Pings in the whole run, so that one over a cap is refused before it starts.
+    pub pings: u64,
+    /// If this path only loads the link, with how many gigabits a second each way.
+    pub load_gbps: f64,
+}
+
+/// What a node tells a benchmark of itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct About {
+    /// Its name.
+    pub node: String,
+    /// Its release.
+    pub version: String,
+    /// Its ports that are ready.
+    pub ports: Vec<AboutPort>,
+    /// The longest that its kernels run.
+    pub launch_limit: Duration,
+}
+
+/// One of them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AboutPort {
+    /// Which.
+    pub name: PortName,
+    /// Its best engine's label.
+    pub engine: String,
+    /// What it runs on, as in the snapshot.
+    pub environment: serde_json::Value,
 }
 
 /// The responder has made its end.
@@ -40,6 +83,9 @@ pub struct Offer {
     pub launches: bool,
     /// How to write to it.
     pub endpoint: Endpoint,
+    /// What its NIC says of its ordering. It is known only from `Ready` on.
+    #[serde(skip)]
+    pub ordering: NicOrdering,
 }
 
 /// Why the responder will not go on, or not begin.
@@ -60,6 +106,10 @@ pub enum Farewell {
 #[derive(Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
+    /// From a benchmark, in place of `Hello`. The connection then stays open for its whole run.
+    Meet,
+    /// The answer.
+    About(About),
     /// From the initiator, first.
     Hello(Hello),
     /// The answer.
@@ -70,11 +120,15 @@ pub enum Message {
     Ready {
         /// Its wall clock.
         wall_ns: i64,
+        /// What its NIC says of its ordering.
+        ordering: NicOrdering,
     },
     /// A burst is due.
     Prepare {
         /// Its first sequence number.
         first_seq: u64,
+/// Its pings.
+count: u32,
         /// When, on the responder's wall clock.
         start_ns: i64,
     },
@@ -87,7 +141,7 @@ pub enum Message {
     },
     /// The responder's account of the burst.
     Report(Report),
-    /// The initiator lets a tick pass.
+    /// The initiator lets a tick pass, or has ended a burst that the responder's NIC answered alone.
     Idle,
     /// From the responder, last.
     Bye(Farewell),

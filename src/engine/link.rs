@@ -12,6 +12,7 @@ use super::{Shape, Wire};
 use crate::clock::Pinned;
 use crate::fault::{ErrorKind, Result};
 use crate::gpu::lane::Lane;
+use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{Fabric, Path, Route};
 use crate::nic::{Address, Keys, QueuePair};
 use crate::ping::plan::{Buffers, Plan, Role};
@@ -86,19 +87,16 @@ impl Link {
     /// Makes the queue pair and its buffers.
     pub fn open(rig: Arc<Rig>, terms: Terms) -> Result<Self> {
         let Terms { spec, role, fabric, route, .. } = terms;
-        let shape = Shape {
-            size: spec.size,
-            pings: spec.burst,
-            inline: rig.inline.max(SIGNAL_BYTES),
-            jump: thread_jump(fabric, spec.size, route.mtu),
-        };
+        let plan = rig.plan(&spec, role, fabric, route.mtu);
+        let (inline, jump) = (rig.inline.max(SIGNAL_BYTES), thread_jump(fabric, &spec, route.mtu));
+        let shape = Shape { plan, inline, out_of_order: terms.path.out_of_order, jump };
         let (mut poster, landing) = match &rig.kernel {
             None => CpuEnd::open(rig.nic.as_ref(), &shape).map(|(end, keys)| (Poster::Cpu(end.into()), keys))?,
             Some(kernel) => Lane::attach(rig.nic.as_ref(), &kernel.attachment, &shape)
                 .map(|(lane, keys)| (Poster::Kernel(lane.into()), keys))?,
         };
         let endpoint = Endpoint { address: poster.parts().0.address(), landing };
-        Ok(Self { poster, endpoint, terms, plan: rig.plan(&spec, role, fabric, route.mtu), rig })
+        Ok(Self { poster, endpoint, terms, plan, rig })
     }
 
     /// What to tell the peer.
@@ -106,16 +104,19 @@ impl Link {
         self.endpoint
     }
 
-    /// What it does in the burst that starts with `first_seq`.
-    pub fn plan(&self, first_seq: u64) -> Plan {
-        Plan { first_seq, ..self.plan }
+    /// What it does in a burst of the full length.
+    pub fn plan(&self) -> Plan {
+        self.plan
     }
 
-    /// Aims it at the peer.
-    pub fn connect(&mut self, peer: &Endpoint) -> Result<()> {
+    /// Aims it at the peer. Returns what the NIC says of its ordering.
+    pub fn connect(&mut self, peer: &Endpoint) -> Result<NicOrdering> {
         let (qp, buffers) = self.poster.parts();
         (buffers.remote, buffers.rkey) = (peer.landing.iova, peer.landing.rkey);
-        qp.connect(&peer.address, &self.terms.route, &self.terms.path)
+        qp.connect(&peer.address, &self.terms.route, &self.terms.path)?;
+let ordering = qp.ordering();
+self.poster.wire().offer(&self.plan);
+self.poster.wire().drained().map(|_| ordering)
     }
 
     /// Proves the path from the CPU, so that no kernel ever waits for a dead one.
@@ -127,15 +128,16 @@ impl Link {
         delivery.fault.map_or(Ok(()), Err)
     }
 
-    /// Runs one burst at its turn, and waits until nothing is in flight. After a fault in the
+    /// Runs one burst of up to `count` pings at its turn, and waits until nothing is in flight. After a fault in the
     /// trace's delivery the link is of no more use.
-    pub fn run(self, first_seq: u64, turn: Turn) -> Result<(Self, Trace)> {
-        let plan = self.plan(first_seq);
+    pub fn run(self, first_seq: u64, count: u32, turn: Turn) -> Result<(Self, Trace)> {
+        let plan = Plan { first_seq, count: count.min(self.plan.count), ..self.plan };
         let (mut poster, mut trace, _pinned) = match (self.poster, turn) {
             (Poster::Cpu(mut end), Turn::Thread(start)) => {
                 let pinned = Pinned::from(start, &self.rig.cpus);
                 let launch_wait = Instant::now().saturating_duration_since(start);
-                let trace = Trace { launch_wait, ..end.run(&plan) };
+                let trace = end.run(&plan);
+let trace = Trace { launch_wait, host_elapsed: start.elapsed(), ..trace };
                 (Poster::Cpu(end), trace, Some(pinned))
             }
             (Poster::Kernel(mut lane), Turn::Launch(seat)) => {

@@ -60,7 +60,7 @@ impl Loopback {
         let (initiator, responder) =
             self.links.take().ok_or_else(|| ErrorKind::Other.because("the links have failed"))?;
         let (seq, start) = (self.next_seq, Instant::now() + self.lead);
-        self.next_seq += u64::from(self.spec.burst) + 1;
+        self.next_seq += self.spec.seq_stride();
         let [own_turn, peer_turn] = self.rigs.each_ref().map(|rig| {
             let booking = Booking { start, limit: rig.limits(&self.spec).1, interval: None };
             rig.kernel
@@ -68,14 +68,15 @@ impl Loopback {
                 .and_then(|kernel| kernel.launcher.book(booking))
                 .map_or(Turn::Thread(start), Turn::Launch)
         });
-        let (own, peer) = std::thread::scope(|scope| {
-            let peer = scope.spawn(|| responder.run(seq, peer_turn));
-            (initiator.run(seq, own_turn), peer.join())
+        let (count, replies) = (self.spec.burst, self.spec.op.is_ping_pong());
+let (own, peer) = std::thread::scope(|scope| {
+            let peer = scope.spawn(|| if replies { responder.run(seq, count, peer_turn) } else { Ok((responder, Trace::default())) });
+            (initiator.run(seq, count, own_turn), peer.join())
         });
         let (initiator, own) = own?;
         let (responder, peer) = peer.map_err(|_| ErrorKind::Other.because("the responder's thread has died"))??;
         let peer = Report::from(peer);
-        let burst = judge(&initiator.plan(seq), &own, Some(&peer));
+        let burst = judge(&initiator.plan(), &own, Some(&peer));
         self.links = Some((initiator, responder));
         Ok(Exchange { own, peer, burst })
     }
@@ -92,7 +93,7 @@ pub fn self_test(rig: &Rig, path: Path) -> Result<Duration> {
         kernel.policy.limit = kernel.policy.limit.max(least);
     }
     let rig = Arc::new(rig);
-    let path = Path { ack_timeout: 12, retry_count: 3, ..path };
+    let path = Path { out_of_order: false, ack_timeout: 12, retry_count: 3, ..path };
     let mut loopback = Loopback::connect([rig.clone(), rig], spec, path)?;
     for _ in 0..ATTEMPTS {
         let Exchange { own, peer, .. } = loopback.exchange()?;

@@ -12,12 +12,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 pub(crate) use settle::Wire;
 
-use crate::nic::Keys;
-use crate::ping::message::MESSAGE_OFFSET;
-use crate::ping::plan::Buffers;
+use crate::nic::{Keys, Needs, Poster};
+use crate::ping::message::{MESSAGE_OFFSET, READ_SEQ, image};
+use crate::ping::plan::{Buffers, Plan};
+use crate::ping::spec::Op;
 
 /// The rungs of the ladder, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumIter)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Engine {
@@ -47,32 +48,61 @@ pub enum Registration {
 /// What one end of a path must have room for.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    /// Bytes in a message.
-    pub size: u32,
-    /// Pings in a burst.
-    pub pings: u32,
+    /// Its longest burst.
+    pub plan: Plan,
     /// Bytes that a request may carry inline.
     pub inline: u32,
+    /// Whether to ask for out-of-order placement.
+    pub out_of_order: bool,
     /// A CPU thread that was away for longer was preempted.
     pub jump: Duration,
 }
 
 impl Shape {
+    pub(crate) fn needs(&self, poster: Poster, gpu_memory: bool) -> Needs {
+        let (op, batch) = (self.plan.op(), self.plan.batch);
+        Needs {
+            poster,
+            inline: self.inline,
+            batch: batch * op.requests(),
+            receives: if op.is_received() { 2 * batch } else { 0 },
+            reads: op == Op::Read,
+            atomics: op.is_atomic(),
+            gpu_memory,
+            out_of_order: self.out_of_order,
+        }
+    }
+
     fn slot_stride(&self) -> usize {
-        (self.size as usize).next_multiple_of(128)
+        (self.plan.size as usize).next_multiple_of(128)
     }
 
-    pub(crate) fn landing_bytes(&self) -> usize {
-        MESSAGE_OFFSET + self.size as usize
+    /// What the landing buffer starts with: nothing, but for the message that READs fetch.
+    pub(crate) fn landing(&self) -> Vec<u8> {
+        let mut bytes = vec![0; MESSAGE_OFFSET];
+        bytes.extend((self.plan.op() == Op::Read && !self.plan.initiates()).then(|| image(&self.plan, READ_SEQ)).into_iter().flatten());
+        bytes.resize(MESSAGE_OFFSET + 2 * self.plan.batch as usize * self.slot_stride(), 0);
+        bytes
     }
 
-    pub(crate) fn source_bytes(&self) -> usize {
-        2 * self.slot_stride()
+    /// What the source starts with: a message in every slot, which lacks only its tags.
+    pub(crate) fn source(&self) -> Vec<u8> {
+        let mut slot = image(&self.plan, 0);
+        slot.resize(self.slot_stride(), 0);
+        slot.repeat(if self.plan.op().is_ping_pong() { 2 * self.plan.batch as usize } else { 1 })
     }
 
-    /// Buffers at these addresses, not yet aimed at a peer.
-    pub(crate) fn buffers(&self, landing: u64, source: u64, source_keys: Keys) -> Buffers {
-        let (source_iova, lkey, slot_stride) = (source_keys.iova, source_keys.lkey, self.slot_stride() as u64);
-        Buffers { landing, source, source_iova, slot_stride, lkey, ..Buffers::default() }
+    /// Buffers at these addresses and with these keys, not yet aimed at a peer.
+    pub(crate) fn buffers(&self, landing: (u64, Keys), source: (u64, Keys)) -> Buffers {
+        Buffers {
+            landing: landing.0,
+            landing_iova: landing.1.iova,
+            landing_lkey: landing.1.lkey,
+            source: source.0,
+            source_iova: source.1.iova,
+            lkey: source.1.lkey,
+            slot_stride: self.slot_stride() as u64,
+            ..Buffers::default()
+        }
     }
 }

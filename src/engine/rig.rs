@@ -19,14 +19,22 @@ use crate::schedule::budget::Policy;
 const GPU_JUMP: Duration = Duration::from_micros(100);
 /// Writing or checking one tag may take this long, between two looks at the clock.
 const PER_PIECE: Duration = Duration::from_nanos(100);
+/// And staging a request or taking a receive this long, which for a kernel is a load from host memory.
+const PER_REQUEST: Duration = Duration::from_micros(2);
 /// Soft-RoCE builds and delivers each packet on a polling core, in this time at most.
 const PER_SOFT_PACKET: Duration = Duration::from_micros(250);
 /// A kernel on a shared GPU starts within this, so a CPU at the other end waits this much longer.
 const LAUNCH_ALLOWANCE: Duration = Duration::from_millis(5);
 
-/// A CPU thread that was away for longer, while messages of `size` went by, was preempted.
-pub(super) fn thread_jump(fabric: Fabric, size: u32, mtu: u32) -> Duration {
-    fabric.jump_threshold() + if fabric == Fabric::SoftRoce { PER_SOFT_PACKET * (size / mtu) } else { Duration::ZERO }
+/// Packets in one ping, beyond the first.
+fn more_packets(spec: &Spec, mtu: u32) -> u32 {
+    (spec.size.div_ceil(mtu) + spec.op.requests() - 1) * spec.batch - 1
+}
+
+/// A CPU thread that was away for longer, while pings of `spec` went by, was preempted.
+pub(super) fn thread_jump(fabric: Fabric, spec: &Spec, mtu: u32) -> Duration {
+    let per_packet = if fabric == Fabric::SoftRoce { PER_SOFT_PACKET } else { PER_PIECE };
+    fabric.jump_threshold() + per_packet * more_packets(spec, mtu) + PER_REQUEST * (spec.batch - 1)
 }
 
 /// All that is needed to make links on one port. The CUDA context lives as long as it and its links do.
@@ -112,7 +120,8 @@ impl Rig {
     pub fn plan(&self, spec: &Spec, role: Role, fabric: Fabric, mtu: u32) -> Plan {
         let (meet, limit) = self.limits(spec);
         let on_gpu = self.kernel.is_some() && !self.kernel_is_on_cpu();
-        let jump = if on_gpu { GPU_JUMP } else { thread_jump(fabric, spec.size, mtu) };
+        let gpu_jump = GPU_JUMP + PER_PIECE * more_packets(spec, mtu) + PER_REQUEST * (spec.batch - 1);
+let jump = if on_gpu { gpu_jump } else { thread_jump(fabric, spec, mtu) };
         Plan {
             first_seq: 0,
             pace_ns: spec.pace.map_or(0, nanos),
@@ -120,12 +129,14 @@ impl Rig {
             timeout_ns: nanos(spec.timeout),
             meet_ns: nanos(meet),
             limit_ns: nanos(limit),
-            jump_ns: nanos(jump + PER_PIECE * (spec.size / mtu)),
+            jump_ns: nanos(jump),
             role: role as u32,
             count: spec.burst,
             size: spec.size,
             mtu,
-            inlined: (spec.size <= self.inline).into(),
+            inlined: (spec.size <= self.inline && spec.op.is_ping_pong()).into(),
+op: spec.op as u32,
+batch: spec.batch,
             built: (spec.posting == Posting::Built).into(),
         }
     }

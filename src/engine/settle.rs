@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::fault::{ErrorKind, Result};
+use crate::ping::plan::Plan;
 use crate::ping::trace::{Delivery, Stall};
 
 /// A healthy request completes within this, so it is not worth a sleep.
@@ -10,6 +11,8 @@ const SPIN: Duration = Duration::from_micros(100);
 
 /// A queue pair between bursts.
 pub(crate) trait Wire {
+    /// Offers the first receives, if the plan has any.
+    fn offer(&mut self, plan: &Plan);
     /// Posts a WRITE that means nothing, to see whether it completes.
     fn knock(&mut self);
     /// Moves things along, and says whether every request has completed.

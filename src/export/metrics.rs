@@ -3,6 +3,8 @@
 use strum::IntoEnumIterator;
 
 use super::families::{Families, Labels, Name};
+use crate::nic::ordering::NicOrdering;
+use crate::ping::spec::Op;
 use crate::node::snapshot::{PortSnapshot, Readiness, Snapshot};
 use crate::pair::series::{PairSnapshot, State};
 use crate::stats::distribution::WHOLE;
@@ -18,7 +20,7 @@ const WAIT: Name =
     ("wait_seconds", "Waits before a burst, for its launch and for the other end. Never part of a round trip.");
 const PINGS: Name = ("pings_total", "Pings sent, by outcome.");
 const UNSENT: Name = ("pings_unsent_total", "Pings scheduled and not sent, by reason.");
-const ERRORS: Name = ("errors_total", "Errors that ended a connection or an attempt at one, by kind.");
+const ERRORS: Name = ("errors_total", "Corrupt payloads, and errors that ended a connection or an attempt at one, by kind.");
 const DEADLINE: Name = ("deadline_seconds", "A slower round trip is late.");
 const OBJECTIVE: Name = ("objective_ratio", "The share of pings that should meet the deadline.");
 const UP: Name = ("pair_up", "Whether the pair is connected and its path has been proven.");
@@ -27,6 +29,17 @@ const RECONNECTS: Name = ("reconnects_total", "Times that the pair came up again
 const MTU: Name = ("path_mtu_bytes", "The MTU that both ends agreed on.");
 const MISS_RUN: Name =
     ("longest_miss_run", "The most consecutive slots that a continuous probe missed, over the sliding window.");
+const UNSUPPORTED: Name = ("probe_unsupported", "1 if a NIC at either end lacks what the probe needs. It then has no other series.");
+const PENALTY: Name = ("atomic_penalty_round_trips", "How many round trips an atomic waits behind a WRITE, from medians over the window.");
+const PLACEMENTS: Name = ("placements_total", "Arrivals of WRITEs in several pieces, by whether a piece was seen to overtake another.");
+const FARTHEST: Name = ("placement_farthest_pieces", "The most pieces that one has been seen to overtake.");
+const RECEIVES: Name = ("receives_total", "Receives that completed, by whether that was in the order sent.");
+const TORN: Name = ("torn_arrivals_total", "Arrivals whose data was not whole when a completion or an atomic announced it.");
+const NIC_ORDERING: Name = ("nic_ordering_info", "What the local NIC says of the queue pair's ordering, and how it was asked.");
+const PATHS: Name = ("paths", "Paths of a probe that spreads over flow labels, by whether they are up.");
+const WORST_LABEL: Name = ("worst_path_flow_label", "The flow label of the worst of those paths.");
+const WORST_MEDIAN: Name = ("worst_path_median_seconds", "Its median round trip over the sliding window.");
+const WORST_MISSES: Name = ("worst_path_miss_ratio", "The share of its pings that missed, over the sliding window.");
 const BUSY: Name = ("gpu_busy_seconds_total", "GPU time taken by launches, with the cost of switching to them.");
 const LAUNCHES: Name = ("gpu_launches_total", "Kernel launches.");
 const BUDGET: Name = ("gpu_budget_ratio", "The share of each GPU's time that the probe may take.");
@@ -74,6 +87,11 @@ fn port(out: &mut Families, labels: &Labels, port: &PortSnapshot) {
 }
 
 fn pair(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
+    if pair.state == State::Unsupported {
+        return out.gauge(UNSUPPORTED, labels, 1);
+    }
+    ordering(out, labels, pair);
+    paths(out, labels, pair);
     out.gauge(UP, labels, pair.state == State::Up);
     out.gauge(PAIR_PAUSED, labels, pair.state == State::Paused);
     out.gauge(DEADLINE, labels, pair.deadline_seconds);
@@ -94,6 +112,42 @@ fn pair(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
     out.summary(WAIT, &labels.with("stage", "meeting"), pair.meeting_wait_seconds, []);
     if let Some((method, reading)) = pair.method.as_ref().zip(pair.latency.as_ref()) {
         latency(out, &labels.with_fields(method), reading);
+    }
+}
+
+fn ordering(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
+    let found = pair.findings;
+    let mut split = |name, all: u64, out_of_order: u64| {
+        out.counter(name, &labels.with("order", "in_order"), all.saturating_sub(out_of_order) as f64);
+        out.counter(name, &labels.with("order", "out_of_order"), out_of_order as f64);
+    };
+    if pair.op.is_received() {
+        split(RECEIVES, found.completions, found.misordered);
+    }
+    if pair.op == Op::Write && pair.mtu.is_some_and(|mtu| pair.size_bytes > mtu || pair.batch > 1) {
+        split(PLACEMENTS, found.watched, found.displaced);
+        out.gauge(FARTHEST, labels, found.farthest as f64);
+    }
+    if !matches!(pair.op, Op::Write | Op::FetchAdd) {
+        out.counter(TORN, labels, found.torn as f64);
+    }
+    if let Some((penalty, method)) = pair.atomic_penalty_round_trips.zip(pair.method.as_ref()) {
+        out.gauge(PENALTY, &labels.with_fields(method), penalty);
+    }
+    for (property, claim) in pair.nic_ordering.iter().flat_map(NicOrdering::claims) {
+        out.gauge(NIC_ORDERING, &labels.with("property", property).with("state", claim.state).with("method", &claim.method), 1);
+    }
+}
+
+fn paths(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
+    let Some(worst) = pair.paths.first() else { return };
+    let up = pair.paths.iter().filter(|path| path.state == State::Up).count();
+    out.gauge(PATHS, &labels.with("state", "up"), up as f64);
+    out.gauge(PATHS, &labels.with("state", "not_up"), (pair.paths.len() - up) as f64);
+    out.gauge(WORST_LABEL, labels, worst.flow_label);
+    out.gauge(WORST_MISSES, labels, worst.miss_ratio);
+    if let Some(method) = &pair.method {
+        out.gauge(WORST_MEDIAN, &labels.with_fields(method), worst.median_seconds);
     }
 }
 

@@ -25,6 +25,13 @@ pub struct Queue {
     pub doorbell: u64,
     pub cq: u64,
     pub cq_record: u64,
+    pub rq: u64,
+    pub rq_record: u64,
+    pub rq_cq: u64,
+    pub rq_cq_record: u64,
+    pub rq_entries: u32,
+    pub rq_stride: u32,
+    pub rq_cq_entries: u32,
     pub sq_blocks: u32,
     pub cq_entries: u32,
     pub cqe_size: u32,
@@ -37,8 +44,26 @@ impl Queue {
     /// `locate` gives the address by which the poster reaches a span, told whether it is I/O memory.
     pub fn of(queues: &Queues, record_first: bool, mut locate: impl FnMut(&Span, bool) -> Result<u64>) -> Result<Self> {
         queues.check()?;
+        // The two rings may share a page, which can be located only once.
+        let rings = queues.receives.as_ref().and_then(|receives| receives.rq.joined(&queues.sq));
+        let rings = rings.map(|rings| locate(&rings, false).map(|at| at.wrapping_sub(rings.address()))).transpose()?;
+        let mut ring = |span: &Span| rings.map_or_else(|| locate(span, false), |shift| Ok(span.address().wrapping_add(shift)));
+        let (sq, rq) = (ring(&queues.sq)?, queues.receives.as_ref().map_or(Ok(0), |receives| ring(&receives.rq))?);
+        let receives = match &queues.receives {
+            Some(it) => Self {
+                rq,
+                rq_record: locate(&it.record, false)?,
+rq_cq: locate(&it.cq, false)?,
+                rq_cq_record: locate(&it.cq_record, false)?,
+                rq_entries: (it.rq.size() / it.stride) as u32,
+                rq_stride: it.stride as u32,
+                rq_cq_entries: (it.cq.size() / queues.cqe_size) as u32,
+                ..Self::default()
+            },
+            None => Self::default(),
+        };
         Ok(Self {
-            sq: locate(&queues.sq, false)?,
+            sq,
             sq_record: locate(&queues.sq_record, false)?,
             doorbell: locate(&queues.doorbell, queues.doorbell_is_io)?,
             cq: locate(&queues.cq, false)?,
@@ -48,6 +73,7 @@ impl Queue {
             cqe_size: queues.cqe_size as u32,
             qpn: queues.qpn,
             record_first: record_first.into(),
+..receives
         })
     }
 }
@@ -60,7 +86,7 @@ pub struct Progress {
     pub produced: u32,
     /// No WQE before this block is still in flight.
     pub oldest: u32,
-    /// Requests handed to the NIC.
+    /// Doorbells rung. Each ends in one request that is signalled.
     pub rung: u32,
     /// Completions consumed.
     pub completed: u32,
@@ -70,6 +96,14 @@ pub struct Progress {
     pub syndrome: u32,
     /// And its vendor syndrome.
     pub vendor_syndrome: u32,
+    /// Receives handed to the NIC.
+    pub offered: u32,
+    /// Their completions consumed.
+    pub received: u32,
+    /// The slot of the next.
+    pub receive_slot: u32,
+    /// Messages that an initiator has sent, and so what its atomics have added.
+    pub added: u32,
 }
 
 impl Progress {
@@ -153,6 +187,7 @@ impl JobMemory {
 unsafe extern "C" {
     fn rdmapulse_run_job(job: *mut Job, step: extern "C" fn(*mut c_void), context: *mut c_void);
     fn rdmapulse_knock(queue: *const Queue, progress: *mut Progress, buffers: *const Buffers);
+    fn rdmapulse_offer(queue: *const Queue, progress: *mut Progress, plan: *const Plan, buffers: *const Buffers);
     fn rdmapulse_reap(queue: *const Queue, progress: *mut Progress);
 }
 
@@ -185,6 +220,14 @@ impl CpuView {
     pub fn knock(&self, progress: &mut Progress, buffers: &Buffers) {
         // SAFETY: the queues are checked and held, and an inline WRITE touches nothing else.
         unsafe { rdmapulse_knock(&self.queue, progress, buffers) }
+    }
+
+    /// Offers the first receives, if there is a receive queue with room for them.
+    pub fn offer(&self, progress: &mut Progress, plan: &Plan, buffers: &Buffers) {
+        if self.queue.rq_entries >= 2 * plan.batch && plan.op().is_received() {
+            // SAFETY: the queues are checked and held, and only their entries are written.
+            unsafe { rdmapulse_offer(&self.queue, progress, plan, buffers) }
+        }
     }
 
     /// Consumes the completions that are there.

@@ -60,10 +60,14 @@ impl Lane {
     /// Makes a queue pair on `nic` for the kernel. Returns the keys to its landing buffer too.
     pub fn attach(nic: &dyn Nic, to: &Attachment, shape: &Shape) -> Result<(Self, Keys)> {
         let poster = if to.engine == Engine::GpuProxy { Poster::Driver } else { Poster::Kernel };
-        let mut qp = nic.open(poster, shape.inline)?;
+        let needs = shape.needs(poster, to.memory != Registration::Host);
+if needs.out_of_order && needs.receives > 0 {
+return Err(ErrorKind::Unsupported.because("the kernel uses its receives in order; probe out_of_order with the cpu engine"));
+}
+let mut qp = nic.open(&needs)?;
         let (consumer, queues) = match to.engine {
             Engine::GpuProxy => {
-                let queues = Queues::in_memory(qp.address().qpn, Geometry::PLAIN, &Span::private(192)?)?;
+                let queues = Queues::in_memory(qp.address().qpn, Geometry::PLAIN.fitting(&needs), &Span::private(192)?)?;
                 (Consumer::Proxy(Proxy::new(queues.clone(), shape.jump)), queues)
             }
             Engine::GpuAssisted => {
@@ -80,11 +84,11 @@ impl Lane {
             Ok(mapped.address)
         };
         let queue = Queue::of(&queues, to.record_first, &mut map)?;
-        let job = JobMemory::new(shape.pings, |span| map(span, false))?;
-        let mut buffer = |len: usize, access: Access| {
+        let job = JobMemory::new(shape.plan.count, |span| map(span, false))?;
+        let mut buffer = |contents: Vec<u8>, access: Access| {
             let memory = match to.memory {
-                Registration::Host => Memory::Host(nic.allocate(len)?),
-                on_gpu => to.gpu.allocate(len, on_gpu == Registration::DmaBuf)?,
+                Registration::Host => Memory::Host(nic.allocate(contents.len())?.filled(&contents)),
+                on_gpu => to.gpu.allocate(&contents, on_gpu == Registration::DmaBuf)?,
             };
             let address = match &memory {
                 Memory::Host(span) => map(span, false)?,
@@ -92,15 +96,15 @@ impl Lane {
             };
             qp.register(memory, access).map(|keys| (address, keys))
         };
-        let (landing, landing_keys) = buffer(shape.landing_bytes(), Access::Landing)?;
-        let (source, source_keys) = buffer(shape.source_bytes(), Access::Source)?;
+        let (landing, landing_keys) = buffer(shape.landing(), Access::Landing)?;
+        let (source, source_keys) = buffer(shape.source(), Access::Source)?;
 
         let lane = Self {
             _mappings: mappings,
             job,
             queue,
             progress: Progress::default(),
-            buffers: shape.buffers(landing, source, source_keys),
+            buffers: shape.buffers((landing, landing_keys), (source, source_keys)),
             view: CpuView::new(queues)?,
             consumer,
             qp,
@@ -167,12 +171,17 @@ impl Lane {
     pub fn trace(&self, start: Instant) -> Trace {
         let Some(finished_at) = self.finished_at else { return Trace::default() };
         let summary = self.job.job().summary;
-        let launch_wait = finished_at.saturating_duration_since(start).saturating_sub(self.elapsed());
-        Trace { summary, records: self.job.records(summary.pings), launch_wait, ..Trace::default() }
+        let host_elapsed = finished_at.saturating_duration_since(start);
+let launch_wait = host_elapsed.saturating_sub(self.elapsed());
+        Trace { summary, records: self.job.records(summary.pings), launch_wait, host_elapsed, ..Trace::default() }
     }
 }
 
 impl Wire for Lane {
+fn offer(&mut self, plan: &Plan) {
+self.view.offer(&mut self.progress, plan, &self.buffers);
+}
+
     fn knock(&mut self) {
         self.view.knock(&mut self.progress, &self.buffers);
     }

@@ -47,8 +47,8 @@ pub unsafe trait Gpu: Send + Sync {
     /// Lets the kernel reach host memory, or with `io` a device's register.
     fn map(&self, span: &Span, io: bool) -> Result<Mapped>;
 
-    /// Zeroed GPU memory, exported as a dma-buf if asked.
-    fn allocate(&self, len: usize, dma_buf: bool) -> Result<Memory>;
+    /// GPU memory that starts with `contents`, exported as a dma-buf if asked.
+    fn allocate(&self, contents: &[u8], dma_buf: bool) -> Result<Memory>;
 
     /// Runs the lanes side by side in one launch, none for longer than `limit` once it has
     /// started. Whatever it returns, no kernel is left running on their memory.

@@ -53,7 +53,7 @@ unsafe impl Gpu for OnCpu {
         Ok(Mapped { address: span.address(), owner: Arc::new(span.clone()) })
     }
 
-    fn allocate(&self, _: usize, _: bool) -> Result<Memory> {
+    fn allocate(&self, _: &[u8], _: bool) -> Result<Memory> {
         Err(ErrorKind::Cuda.because("the CPU has no GPU memory"))
     }
 

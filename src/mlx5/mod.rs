@@ -1,7 +1,9 @@
 //! The NIC's side of an mlx5 ring: reading what the kernel wrote, and answering it.
 //! The kernel's side is `kernels/mlx5.h`.
 
+mod cq;
 pub mod proxy;
+mod receiver;
 pub mod ringer;
 pub mod stalls;
 pub mod wqe;
@@ -10,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::fault::{ErrorKind, Result};
 use crate::memory::Span;
-use crate::nic::QUEUE_DEPTH;
+use crate::nic::{Needs, QUEUE_DEPTH};
 
 /// Bytes in one block of a send queue.
 pub const BLOCK_BYTES: usize = 64;
@@ -40,13 +42,15 @@ pub struct Queues {
     pub cq_record: Span,
     /// Bytes in one entry of `cq`.
     pub cqe_size: usize,
-    /// The receive side, if the queue pair has one. Its count is word 0 of `sq_record`.
+    /// The receive side, if the queue pair has one.
     pub receives: Option<ReceiveQueues>,
 }
 
 /// A receive queue and its own completion queue, whose entries are as long as the other's.
 #[derive(Clone)]
 pub struct ReceiveQueues {
+    /// The queue pair's doorbell record, whose word 0 counts receives.
+    pub record: Span,
     /// The ring of receive WQEs.
     pub rq: Span,
     /// Bytes in one of them.
@@ -64,33 +68,52 @@ pub struct Geometry {
     pub sq_offset: usize,
     /// Bytes in one entry of the completion queue.
     pub cqe_size: usize,
+    /// Bytes in one receive WQE.
+    pub rq_stride: usize,
+    blocks: usize,
+    completions: usize,
+    receives: usize,
 }
 
 impl Geometry {
     /// For a ring that is ours to lay out.
-    pub const PLAIN: Self = Self { sq_offset: 0, cqe_size: 64 };
-    /// As awkward as libmlx5 can be: a receive queue comes first, and CQEs are long.
-    pub const AWKWARD: Self = Self { sq_offset: 0xf40, cqe_size: 128 };
+    pub const PLAIN: Self = Self { sq_offset: 0, cqe_size: 64, rq_stride: 16, blocks: 2 * QUEUE_DEPTH as usize, completions: QUEUE_DEPTH as usize, receives: 0 };
+    /// As awkward as libmlx5 can be: the rings share a page, and entries are long.
+    pub const AWKWARD: Self = Self { sq_offset: 0xf40, cqe_size: 128, rq_stride: 32, ..Self::PLAIN };
+
+    /// With room for what a queue pair needs.
+    pub fn fitting(self, needs: &Needs) -> Self {
+        let (depth, receives) = (needs.depth() as usize, needs.receives as usize);
+        let blocks = depth * wqe::MAX_BYTES / BLOCK_BYTES;
+        Self { blocks, completions: depth, receives: if receives == 0 { 0 } else { receives.next_power_of_two() }, ..self }
+    }
 }
 
 impl Queues {
     /// A ring in plain memory, initialised as libmlx5 would. `words` gives 192 bytes
-    /// for the two records and the doorbell, a cache line each.
+    /// for the records and the doorbell.
     pub fn in_memory(qpn: u32, geometry: Geometry, words: &Span) -> Result<Self> {
-        let entries = QUEUE_DEPTH as usize;
-        let sq_bytes = 2 * entries * BLOCK_BYTES;
-        let cq = Span::private(entries * geometry.cqe_size)?;
-        (1..=entries).for_each(|entry| cq.u8(entry * geometry.cqe_size - 1).store(CQE_NEVER_WRITTEN, Relaxed));
-        (0..3).for_each(|line| words.u64(line * 64).store(0, Relaxed));
+        let Geometry { sq_offset, cqe_size, rq_stride, blocks, completions, receives } = geometry;
+        let fresh_cq = |entries: usize| {
+            let cq = Span::private(entries * cqe_size)?;
+            (1..=entries).for_each(|entry| cq.u8(entry * cqe_size - 1).store(CQE_NEVER_WRITTEN, Relaxed));
+            Result::Ok(cq)
+        };
+        (0..words.size() / 8).for_each(|word| words.u64(8 * word).store(0, Relaxed));
+        let (rq_bytes, sq_bytes) = (receives * rq_stride, blocks * BLOCK_BYTES);
+        let sq_start = sq_offset + rq_bytes.next_multiple_of(BLOCK_BYTES);
+        let rings = Span::private(sq_start + sq_bytes)?;
+        let receive_queues = |cq| ReceiveQueues { record: words.slice(0, 8), rq: rings.slice(sq_offset, rq_bytes), stride: rq_stride, cq, cq_record: words.slice(96, 8) };
         Ok(Self {
             qpn,
-            sq: Span::private(geometry.sq_offset + sq_bytes)?.slice(geometry.sq_offset, sq_bytes),
+            sq: rings.slice(sq_start, sq_bytes),
             sq_record: words.slice(0, 8),
             cq_record: words.slice(64, 8),
             doorbell: words.slice(128, 8),
             doorbell_is_io: false,
-            cq,
-            cqe_size: geometry.cqe_size,
+            cq: fresh_cq(completions)?,
+            cqe_size,
+            receives: (receives > 0).then(|| fresh_cq(receives).map(receive_queues)).transpose()?,
         })
     }
 
@@ -107,7 +130,11 @@ impl Queues {
     /// Refuses a shape that the kernel's index arithmetic does not cover.
     pub fn check(&self) -> Result<()> {
         let fits = |count: usize| count.is_power_of_two() && (QUEUE_DEPTH as usize..=1 << 15).contains(&count);
-        if matches!(self.cqe_size, 64 | 128) && fits(self.sq_blocks()) && fits(self.cq_entries()) {
+        let receives_fit = |it: &ReceiveQueues| {
+let entries = [it.rq.size() / it.stride.max(1), it.cq.size() / self.cqe_size];
+it.stride >= 16 && entries.iter().all(|count| count.is_power_of_two() && *count <= 1 << 15)
+};
+if matches!(self.cqe_size, 64 | 128) && self.receives.as_ref().is_none_or(receives_fit) && fits(self.sq_blocks()) && fits(self.cq_entries()) {
             return Ok(());
         }
         Err(ErrorKind::Device.because(format!(

@@ -2,14 +2,18 @@
 //! writes the completions back as CQEs. It is the judge of the kernel's bytes too.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
+use super::cq::{Entry, Writer};
+use super::receiver::Receiver;
 use super::stalls::StallLog;
-use super::{BLOCK_BYTES, CQE_BYTES, Doorbell, Queues, SEND_RECORD_OFFSET, wqe};
+use super::{BLOCK_BYTES, Doorbell, Queues, SEND_RECORD_OFFSET, wqe};
 use crate::clock::now_ns;
 use crate::fault::ErrorKind;
+use crate::memory::Span;
 use crate::nic::QueuePair;
+use crate::nic::request::Verb;
 use crate::nic::status::Completion;
 
 const REQUEST_DONE: u32 = 0;
@@ -18,12 +22,13 @@ const REQUEST_FAILED: u32 = 13;
 /// The consumer of one ring. It owns no thread.
 pub struct Proxy {
     queues: Queues,
+    cq: Writer,
+    receiver: Option<Receiver>,
     consumed: u16,
     /// The doorbell as last seen. The record must have caught up with it before the next.
     rung: u16,
-    in_flight: VecDeque<u16>,
-    written: u32,
-    dead: bool,
+    /// Each signalled WQE, and whether the kernel times its completion.
+    in_flight: VecDeque<(u16, bool)>,
     /// This thread's absences.
     pub stalls: StallLog,
 }
@@ -31,29 +36,49 @@ pub struct Proxy {
 impl Proxy {
     /// For a fresh ring.
     pub fn new(queues: Queues, jump_threshold: Duration) -> Self {
-        let in_flight = VecDeque::with_capacity(queues.sq_blocks());
-        Self { queues, consumed: 0, rung: 0, in_flight, written: 0, dead: false, stalls: StallLog::new(jump_threshold) }
+        Self {
+            cq: Writer::new(queues.cq.clone(), queues.cq_record.clone(), queues.cqe_size, queues.qpn),
+            receiver: Receiver::of(&queues),
+            in_flight: VecDeque::with_capacity(queues.sq_blocks()),
+            queues,
+            consumed: 0,
+            rung: 0,
+            stalls: StallLog::new(jump_threshold),
+        }
+    }
+
+    /// Makes it deliver short SENDs in their CQEs and not in `landing`, as a ConnectX does.
+    pub fn scatter_from(&mut self, landing: &Span) {
+        if let Some(receiver) = &mut self.receiver {
+            receiver.scatter_from = Some(landing.clone());
+        }
     }
 
     /// Posts what has been rung, and completes what has ended.
     #[inline]
-    pub fn step(&mut self, qp: &mut dyn QueuePair, now_ns: u64) {
-        if self.dead {
+    pub fn step(&mut self, qp: &mut dyn QueuePair, began_ns: u64) {
+        if self.cq.dead {
             return;
         }
-        let word = self.queues.doorbell.u64(0).load(Acquire);
-        self.stalls.step(now_ns);
-        let doorbell = Doorbell::decode(word);
+        let doorbell = Doorbell::decode(self.queues.doorbell.u64(0).load(Acquire));
+        self.stalls.step(began_ns);
+        // After the look at the doorbell, so that receives offered before it are posted before it.
+        if self.receiver.as_mut().is_some_and(|receiver| receiver.step(qp)) {
+            self.stalls.brought(now_ns());
+        }
         if doorbell.produced != self.rung
             && let Err(failure) = self.consume(doorbell, qp)
         {
             return self.complete(self.consumed, Err(failure));
         }
-        if let Some(&index) = self.in_flight.front()
+        if let Some(&(index, timed)) = self.in_flight.front()
             && let Some(completion) = qp.poll()
         {
             self.in_flight.pop_front();
             self.complete(index, completion);
+            if timed {
+                self.stalls.brought(now_ns());
+            }
         }
     }
 
@@ -68,22 +93,32 @@ impl Proxy {
         }
         self.rung = doorbell.produced;
 
+        let (mut staged, mut only_fetches) = (0, true);
         while self.consumed != self.rung {
             let mut bytes = [0; wqe::MAX_BYTES];
             self.read_block(0, &mut bytes);
-            let blocks = wqe::blocks(&bytes);
-            if blocks * BLOCK_BYTES > bytes.len() || blocks > self.rung.wrapping_sub(self.consumed).into() {
+            let (blocks, left) = (wqe::blocks(&bytes), self.rung.wrapping_sub(self.consumed).into());
+            if blocks * BLOCK_BYTES > bytes.len() || blocks > left {
                 return malformed;
             }
             (1..blocks).for_each(|block| self.read_block(block, &mut bytes));
-            let Some(write) = wqe::decode(&bytes[..blocks * BLOCK_BYTES], self.consumed, self.queues.qpn) else {
+            let Some((request, signalled)) = wqe::decode(&bytes[..blocks * BLOCK_BYTES], self.consumed, self.queues.qpn) else {
                 return malformed;
             };
-            if qp.post(&write).is_err() {
+            // The kernel would wait for ever for a doorbell that ends without a signal.
+            if blocks == left && !signalled || qp.stage(staged, &request).is_err() {
                 return malformed;
             }
-            self.stalls.carried(now_ns());
-            self.in_flight.push_back(self.consumed);
+            staged += 1;
+            only_fetches &= matches!(request.verb, Verb::Read | Verb::FetchAdd(_));
+            if signalled {
+                if qp.ring(staged).is_err() {
+                    return malformed;
+                }
+                self.stalls.carried(now_ns());
+                self.in_flight.push_back((self.consumed, only_fetches));
+                (staged, only_fetches) = (0, true);
+            }
             self.consumed = self.consumed.wrapping_add(blocks as u16);
         }
         Ok(())
@@ -94,24 +129,8 @@ impl Proxy {
         self.queues.sq.read_bytes(slot * BLOCK_BYTES, &mut wqe[block * BLOCK_BYTES..][..BLOCK_BYTES]);
     }
 
-    fn complete(&mut self, index: u16, completion: Completion) {
-        let entries = self.queues.cq_entries() as u32;
-        let reaped = u32::from_be(self.queues.cq_record.u32(0).load(Acquire));
-        // A ConnectX stops for good at an overrun, and so does this.
-        self.dead = self.written.wrapping_sub(reaped) & 0xff_ffff >= entries;
-        if self.dead {
-            return;
-        }
-        let cqe = (self.written % entries + 1) as usize * self.queues.cqe_size - CQE_BYTES;
-        let (opcode, syndromes) = match completion {
-            Ok(()) => (REQUEST_DONE, 0),
-            Err(failure) => (REQUEST_FAILED, (failure.vendor & 0xff) << 8 | u32::from(failure.syndrome())),
-        };
-        let owner = (self.written / entries) & 1;
-        self.queues.cq.u32(cqe + 52).store(syndromes.to_be(), Relaxed);
-        self.queues.cq.u32(cqe + 56).store((u32::from(wqe::OP_WRITE) << 24 | self.queues.qpn).to_be(), Relaxed);
-        self.queues.cq.u32(cqe + 60).store((u32::from(index) << 16 | opcode << 4 | owner).to_be(), Release);
-        self.written = self.written.wrapping_add(1);
-        self.dead = completion.is_err();
+    fn complete(&mut self, wqe_index: u16, completion: Completion) {
+        let opcode = if completion.is_ok() { REQUEST_DONE } else { REQUEST_FAILED };
+        self.cq.write(&Entry { opcode, wqe_index, failure: completion.err(), ..Entry::default() }, &[]);
     }
 }

@@ -37,15 +37,25 @@ impl StallLog {
         self.last_step_ns = now_ns;
     }
 
-    /// This step found a request and passed it on, finishing at `now_ns`. It may have lain
-    /// there for as long as the thread was away, back to the last step's look at the doorbell.
-    pub fn carried(&mut self, now_ns: u64) {
+    /// For how long something that this step has passed on, finishing at `now_ns`, may have
+    /// lain there: as long as the thread was away, back to the last step's look for it.
+    fn away(&mut self, now_ns: u64) -> u64 {
         self.gaps_ns[2] = now_ns.saturating_sub(self.last_step_ns);
         self.last_step_ns = now_ns;
-        let away = self.gaps_ns.iter().filter(|&&gap| gap > self.threshold_ns).sum();
-        self.gaps_ns = [0; 3];
-        let request = self.number();
+        std::mem::take(&mut self.gaps_ns).iter().filter(|&&gap| gap > self.threshold_ns).sum()
+    }
+
+    /// This step has passed on a doorbell.
+    pub fn carried(&mut self, now_ns: u64) {
+        let (away, request) = (self.away(now_ns), self.number());
         self.held(request, away);
+    }
+
+    /// This step has passed on something that the kernel was waiting for. An initiator has
+    /// rung for that ping already, and a responder is about to.
+    pub fn brought(&mut self, now_ns: u64) {
+        let away = self.away(now_ns);
+        (self.requests.saturating_sub(1)..=self.requests).for_each(|request| self.held(request, away));
     }
 
     /// The number of a new request.

@@ -120,12 +120,19 @@ pub struct Path {
     pub ack_timeout: u8,
     /// Retransmissions before a request fails.
     pub retry_count: u8,
+    /// The most bytes in a packet, if fewer than both ports allow.
+    pub mtu: Option<u32>,
+    /// Whether to ask the NICs for out-of-order placement.
+    pub out_of_order: bool,
 }
 
 impl Path {
     /// Refuses what verbs has no room for, naming the key.
     pub fn check(&self) -> std::result::Result<(), String> {
-        let limits = [
+        if let Some(mtu) = self.mtu.filter(|&mtu| !is_mtu(mtu)) {
+return Err(format!("mtu is {mtu}; it must be 256, 512, 1024, 2048 or 4096"));
+}
+let limits = [
             ("service_level", self.service_level.into(), 0..=15),
             ("flow_label", self.flow_label, 0..=0xf_ffff),
             // Zero would wait for ever.
@@ -158,6 +165,10 @@ impl Path {
     }
 }
 
+fn is_mtu(bytes: u32) -> bool {
+bytes.is_power_of_two() && (256..=4096).contains(&bytes)
+}
+
 /// How one end reaches the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Route {
@@ -180,8 +191,8 @@ pub fn agree(initiator: &PortInfo, responder: &PortInfo, path: &Path) -> Result<
     if ours != theirs && !(ours.is_ethernet() && theirs.is_ethernet()) {
         return Err(refuse(format!("one is {ours} and the other {theirs}; set rdma.devices on both")));
     }
-    let mtu = initiator.mtu.min(responder.mtu);
-    if !mtu.is_power_of_two() || !(256..=4096).contains(&mtu) {
+    let mtu = initiator.mtu.min(responder.mtu).min(path.mtu.unwrap_or(u32::MAX));
+    if !is_mtu(mtu) {
         return Err(refuse(format!("{mtu} is not an RDMA MTU")));
     }
 
@@ -253,7 +264,7 @@ mod tests {
     use super::*;
 
     const PATH: Path =
-        Path { service_level: 0, traffic_class: 0, flow_label: 1, pkey: None, ack_timeout: 14, retry_count: 7 };
+        Path { service_level: 0, traffic_class: 0, flow_label: 1, pkey: None, ack_timeout: 14, retry_count: 7, mtu: None, out_of_order: false };
 
     fn port(device: &str, gids: &[(&str, bool)]) -> PortInfo {
         let gids = (0..).zip(gids).map(|(index, &(address, v2))| Gid { index, address: address.parse().unwrap(), v2 });

@@ -11,6 +11,8 @@ use tracing::{Instrument, error_span, warn};
 
 use super::{Node, pause};
 use crate::control::channel::Channel;
+use super::snapshot::PortSnapshot;
+use crate::control::message::{About, AboutPort};
 use crate::fault::lock;
 use crate::pair::answer::Answerer;
 
@@ -59,6 +61,19 @@ pub(super) async fn listen(node: Arc<Node>, listener: TcpListener) {
     }
 }
 
+fn about(node: &Node) -> About {
+    let describe = |port: PortSnapshot| {
+        let environment = port.environment?;
+        Some(AboutPort { name: port.name, environment: serde_json::json!(environment), engine: environment.engine })
+    };
+    About {
+        node: node.identity.node.clone(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        ports: node.ports().into_iter().filter_map(describe).collect(),
+        launch_limit: node.config().gpu.launch_limit,
+    }
+}
+
 async fn answer(node: Arc<Node>, stream: TcpStream) {
     let key = *lock(&node.identity.key);
     let channel = match Channel::accept(stream, key).await {
@@ -70,7 +85,9 @@ async fn answer(node: Arc<Node>, stream: TcpStream) {
         ports: lock(&node.roster).nics(),
         paused_until: node.pauses().of_node(SystemTime::now()).map(pause::instant_of),
         dedicated: node.config().dedicated,
-        stop: node.stop.clone(),
+        caps: node.config().bench,
+about: about(&node),
+stop: node.stop.clone(),
     };
     node.callers.answering.fetch_add(1, Relaxed);
     answerer.answer(channel).await;

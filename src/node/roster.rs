@@ -30,9 +30,9 @@ struct Port {
 
 struct Running {
     /// A pair whose settings change measures something else, and starts from zero.
-    settings: (Probe, Path, Metrics),
+    settings: (Probe, Vec<Path>, Metrics),
     series: Arc<Mutex<Series>>,
-    _task: AbortOnDropHandle<()>,
+    _tasks: Vec<AbortOnDropHandle<()>>,
 }
 
 /// Dropping an entry ends its task.
@@ -58,20 +58,26 @@ impl Port {
         Self { nic, state, status, heeded, _task: AbortOnDropHandle::new(tokio::spawn(keeper.run().instrument(span))) }
     }
 
-    fn start_pair(&self, node: &Node, peer: &PeerAddress, settings: (Probe, Path, Metrics), seed: u64) -> Running {
-        let (name, (probe, path, metrics)) = (self.nic.name(), settings.clone());
-        let span = error_span!(parent: None, "pair", port = %name, %peer, probe = probe.name);
+    fn start_pair(&self, node: &Node, peer: &PeerAddress, settings: (Probe, Vec<Path>, Metrics), seed: u64) -> Running {
+        let (name, (probe, paths, metrics)) = (self.nic.name(), settings.clone());
+        
         let labels = Labels {
-            device: name.device,
+            device: name.device.clone(),
             port: name.port.to_string(),
             peer: peer.to_string(),
             probe: probe.name.clone(),
             ..Labels::default()
         };
-        let (spec, series) = (probe.spec(), Arc::new(Mutex::new(Series::new(labels, probe, metrics))));
-        let (identity, port, peer) = (node.identity.clone(), self.state.clone(), Arc::new(peer.clone()));
-        let pair = Pair { identity, port, peer, spec, path, seed, series: series.clone() };
-        Running { settings, series, _task: AbortOnDropHandle::new(tokio::spawn(pair.run().instrument(span))) }
+        let (spec, series) = (probe.spec(), Arc::new(Mutex::new(Series::new(labels, probe, &paths, metrics))));
+        let peer = Arc::new(peer.clone());
+        let start = |(index, &path): (u32, &Path)| {
+            let (identity, port, turn) = (node.identity.clone(), self.state.clone(), (index, paths.len() as u32));
+            let pair = Pair { identity, port, peer: peer.clone(), spec, path, seed, turn, series: series.clone() };
+            let span = error_span!(parent: None, "pair", port = %name, %peer, probe = settings.0.name, path.flow_label);
+            AbortOnDropHandle::new(tokio::spawn(pair.run().instrument(span)))
+        };
+        let _tasks = (0..).zip(&paths).map(start).collect();
+        Running { settings, series, _tasks }
     }
 }
 
@@ -88,7 +94,7 @@ impl Roster {
             for peer in config.peers.listed.iter().collect::<BTreeSet<_>>() {
                 for probe in &config.probes {
                     let seed = stable_hash(&[&config.node, &name.to_string(), &peer.to_string(), &probe.name]);
-                    let settings = (probe.clone(), probe.path(config.rdma.path(seed)), config.metrics.clone());
+                    let settings = (probe.clone(), probe.paths(config.rdma.path(seed)), config.metrics.clone());
                     let key = (name.clone(), peer.clone(), probe.name.clone());
                     let kept = old.pairs.remove(&key).filter(|pair| pair.settings == settings);
                     self.pairs.insert(key, kept.unwrap_or_else(|| port.start_pair(node, peer, settings, seed)));

@@ -92,7 +92,8 @@ impl Node {
         // A name can move to another address, whose old series keeps it until it connects again.
         pairs.sort_by(|a, b| (&a.labels, a.state).cmp(&(&b.labels, b.state)));
         pairs.dedup_by(|a, b| a.labels == b.labels);
-        let gpus = self.hardware.gpus.usage().into_iter();
+        crate::pair::penalty::fill_in(&mut pairs);
+let gpus = self.hardware.gpus.usage().into_iter();
         let paused_until = self.pauses().of_node(SystemTime::now());
         Snapshot {
             node: self.identity.node.clone(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::engine::link::{Endpoint, Link, Terms};
 use crate::engine::rig::{Rig, Turn};
 use crate::fault::{ErrorKind, Result};
+use crate::nic::ordering::NicOrdering;
 use crate::ping::plan::Plan;
 use crate::ping::spec::MAX_RUN;
 use crate::ping::trace::Trace;
@@ -36,7 +37,7 @@ pub(super) struct Held {
 impl Held {
     pub(super) async fn open(rig: Arc<Rig>, terms: Terms) -> Result<Self> {
         let link = blocking(move || Link::open(rig, terms)).await?;
-        Ok(Self { endpoint: link.endpoint(), plan: link.plan(0), link: Some(link) })
+        Ok(Self { endpoint: link.endpoint(), plan: link.plan(), link: Some(link) })
     }
 
     async fn with<T: Send + 'static>(
@@ -49,16 +50,16 @@ impl Held {
         Ok(value)
     }
 
-    pub(super) async fn connect(&mut self, peer: Endpoint) -> Result<()> {
-        self.with(move |mut link| link.connect(&peer).map(|()| (link, ()))).await
+    pub(super) async fn connect(&mut self, peer: Endpoint) -> Result<NicOrdering> {
+        self.with(move |mut link| link.connect(&peer).map(|ordering| (link, ordering))).await
     }
 
     pub(super) async fn knock(&mut self) -> Result<()> {
         self.with(|mut link| link.knock().map(|()| (link, ()))).await
     }
 
-    pub(super) async fn run(&mut self, first_seq: u64, turn: Turn) -> Result<Trace> {
-        self.with(move |link| link.run(first_seq, turn)).await
+    pub(super) async fn run(&mut self, first_seq: u64, count: u32, turn: Turn) -> Result<Trace> {
+        self.with(move |link| link.run(first_seq, count, turn)).await
     }
 }
 

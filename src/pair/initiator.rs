@@ -1,4 +1,4 @@
-//! Keeps one probe running on one pair, and accounts for every tick whatever happens.
+//! Keeps one path of one probe running, and accounts for every tick whatever happens.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use tokio::time::{sleep, sleep_until};
 use tracing::{debug, info, warn};
 
 use super::series::{Labels, Method, Series, State};
-use super::session::{Ended, Round, Session};
+use super::session::{Ended, Round, Session, Wanted};
 use super::{Identity, PortState, PortWatch};
 use crate::clock::{Moment, nanos};
 use crate::config::PeerAddress;
@@ -40,6 +40,8 @@ pub struct Pair {
     pub path: Path,
     /// Stable for this pair.
     pub seed: u64,
+    /// Which of the probe's paths this is, and how many take turns.
+    pub turn: (u32, u32),
     /// Where the results go.
     pub series: Arc<Mutex<Series>>,
 }
@@ -56,13 +58,14 @@ struct Initiator {
 struct Ticks {
     timetable: Timetable,
     pings: u64,
+    path: usize,
     series: Arc<Mutex<Series>>,
 }
 
 impl Ticks {
     fn skip_to(&mut self, now: Moment, reason: Unsent) {
         let pings = self.timetable.skip_to(now) * self.pings;
-        lock(&self.series).tally.unsent(reason, pings, now.instant);
+        lock(&self.series).unsent(self.path, reason, pings, now.instant);
     }
 
     /// Awaits `work`, counting each tick meanwhile by the state that the pair is in.
@@ -73,11 +76,11 @@ impl Ticks {
                 value = &mut work => Some(value),
                 () = sleep_until(self.timetable.next().instant.into()) => None,
             };
-            let state = lock(&self.series).state;
+            let state = lock(&self.series).state_of(self.path);
             match state {
                 State::Paused => self.skip_to(Moment::now(), Unsent::Paused),
                 State::Down => self.skip_to(Moment::now(), Unsent::Down),
-                // Nothing is scheduled until the first attempt has ended.
+                // Nothing is scheduled until the first attempt has ended, nor of what a NIC lacks.
                 _ => drop(self.timetable.skip_to(Moment::now())),
             }
             if let Some(value) = done {
@@ -90,18 +93,25 @@ impl Ticks {
 impl Pair {
     /// Runs until it is dropped, its port is, or the peer turns out to be this node.
     pub async fn run(self) {
-        let timetable = Timetable::new(self.spec.interval, Phase::FLEET, Moment::now());
-        let ticks = Ticks { timetable, pings: self.spec.scheduled().into(), series: self.series.clone() };
-        let backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
+        let timetable = Timetable::new(self.spec.interval, Phase::FLEET, Moment::now()).shared(self.turn.0, self.turn.1);
+        let ticks = Ticks { timetable, path: self.index(), pings: self.spec.scheduled().into(), series: self.series.clone() };
+        // Waits of about one tick at most, so that an outage is not counted as longer than it was.
+let longest = (self.spec.interval * self.turn.1).clamp(Duration::from_millis(500), Duration::from_secs(5));
+let backoff = Backoff::new(Duration::from_millis(100), longest);
         Initiator { pair: self, ticks, backoff, excused_until: None }.run().await;
     }
+
+    fn index(&self) -> usize {
+self.turn.0 as usize
+}
 
     async fn connect(&self, rig: Arc<Rig>) -> Result<Session, Ended> {
         let Identity { node, instance, key, .. } = &*self.identity;
         let key = *lock(key);
         let channel = Channel::dial(&self.peer, key).await?;
         let (engine, launches) = (rig.label(), rig.kernel.is_some());
-        let mut session = Session::open(channel, rig, (node, *instance), self.spec, self.path).await?;
+        let wanted = Wanted { node: node.clone(), instance: *instance, spec: self.spec, path: self.path, paths: self.turn.1, bench: None };
+let mut session = Session::open(channel, rig, wanted).await?;
         session.peer.launches |= launches;
 
         let peer = &session.peer;
@@ -111,7 +121,7 @@ impl Pair {
         let method = Method { engine, peer_engine: peer.engine.clone(), fabric: session.fabric() };
         let mtu = session.terms.route.mtu;
         info!(node = peer.node, port = %peer.port.name, method.engine, method.peer_engine, %method.fabric, mtu, "pair is up");
-        lock(&self.series).connected(labels, method, mtu);
+        lock(&self.series).connected(self.index(), labels, method, mtu, session.ordering.clone());
         Ok(session)
     }
 }
@@ -130,7 +140,7 @@ impl Initiator {
                     None => continue,
                 },
                 PortState::Failed(fault) => {
-                    lock(&self.pair.series).failed(fault);
+                    lock(&self.pair.series).failed(self.pair.index(), fault);
                     self.backoff.failed()
                 }
                 PortState::Paused(_) => {
@@ -149,7 +159,7 @@ impl Initiator {
     }
 
     fn enter(&self, state: State) {
-        if std::mem::replace(&mut lock(&self.pair.series).state, state) != state {
+        if lock(&self.pair.series).enter(self.pair.index(), state) {
             info!(%state, "pair is not probed");
         }
     }
@@ -174,7 +184,10 @@ impl Initiator {
         }
         let fault = ended.into_fault();
         let kind = <&str>::from(fault.kind);
-        if lock(&self.pair.series).failed(fault.clone()) {
+        let news = lock(&self.pair.series).failed(self.pair.index(), fault.clone());
+if news && fault.kind == ErrorKind::Unsupported {
+info!("probe is unsupported: {fault}");
+} else if news {
             warn!(kind, "pair is down: {fault}");
         } else {
             debug!(kind, "pair is still down: {fault}");
@@ -216,7 +229,7 @@ impl Initiator {
                 () = sleep(tick.instant.saturating_duration_since(Instant::now() + lead)) => {}
             }
             self.ticks.timetable.advance(Moment::now());
-            let round = session.burst(Moment::now().at(tick.instant)).await;
+            let round = session.burst(Moment::now().at(tick.instant), self.pair.spec.burst).await;
             if let Some(ended) = self.account(round, tick.instant) {
                 return Some(ended);
             }
@@ -240,8 +253,8 @@ impl Initiator {
         }
         {
             let mut series = lock(&self.pair.series);
-            series.record(&burst, &trace, now.instant);
-            series.tally.unsent(between.0, between.1.into(), now.instant);
+            series.record(self.pair.index(), &burst, &trace, now.instant);
+            series.unsent(self.pair.index(), between.0, between.1.into(), now.instant);
         }
         // A continuous probe would rather start late than lose a whole interval.
         let grace = if spec.continuous { spec.interval / 2 } else { Duration::ZERO };

@@ -3,6 +3,8 @@
 pub mod answer;
 mod held;
 pub mod initiator;
+pub mod paths;
+pub mod penalty;
 pub mod series;
 pub mod session;
 

@@ -6,13 +6,14 @@ use std::time::Duration;
 use super::held::{Held, blocking};
 use crate::clock::Moment;
 use crate::control::channel::{Channel, PATIENCE, unexpected};
-use crate::control::message::{Farewell, Hello, Message, Offer};
+use crate::control::message::{About, Ask, Farewell, Hello, Message, Offer};
 use crate::engine::link::Terms;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, Fault};
+use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{Fabric, Path, agree};
 use crate::ping::outcome::{Burst, Unsent, judge};
-use crate::ping::plan::Role;
+use crate::ping::plan::{Plan, Role};
 use crate::ping::spec::Spec;
 use crate::ping::trace::{Delivery, End, Report, Trace};
 use crate::schedule::skew::Skew;
@@ -54,12 +55,26 @@ pub struct Round {
     pub ended: Option<Ended>,
 }
 
+/// What an initiator asks for. [`Hello`] describes each field.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "described in Hello")]
+pub struct Wanted {
+    pub node: String,
+    pub instance: u64,
+    pub spec: Spec,
+    pub path: Path,
+    pub paths: u32,
+    pub bench: Option<Ask>,
+}
+
 /// A connected path.
 pub struct Session {
     /// What the peer said of itself.
     pub peer: Offer,
     /// What was agreed.
     pub terms: Terms,
+    /// What this end's NIC says of its ordering.
+    pub ordering: NicOrdering,
     channel: Channel,
     link: Held,
     rig: Arc<Rig>,
@@ -69,37 +84,32 @@ pub struct Session {
 
 impl Session {
     /// Sets up a path over `channel`, and proves it with one WRITE.
-    pub async fn open(
-        mut channel: Channel,
-        rig: Arc<Rig>,
-        me: (&str, u64),
-        spec: Spec,
-        path: Path,
-    ) -> Result<Self, Ended> {
+    pub async fn open(mut channel: Channel, rig: Arc<Rig>, wanted: Wanted) -> Result<Self, Ended> {
+        let Wanted { node, instance, spec, path, paths, bench } = wanted;
         let nic = rig.nic.clone();
         let port = blocking(move || nic.describe()).await?;
         channel
-            .send(&Message::Hello(Hello { node: me.0.into(), instance: me.1, port: port.clone(), spec, path }))
+            .send(&Message::Hello(Hello { node, instance, port: port.clone(), spec, path, paths, bench }))
             .await?;
-        let peer = match channel.receive(SETUP_PATIENCE).await? {
+        let mut peer = match channel.receive(SETUP_PATIENCE).await? {
             Message::Offer(offer) => offer,
             other => return Err(other.into()),
         };
         let [route, _] = agree(&port, &peer.port, &path)?;
         let terms = Terms { spec, role: Role::Initiator, fabric: port.fabric, route, path };
         let mut link = Held::open(rig.clone(), terms).await?;
-        link.connect(peer.endpoint).await?;
+        let ordering = link.connect(peer.endpoint).await?;
 
         let mut skew = Skew::default();
         let sent_ns = Moment::now().wall_ns;
         channel.send(&Message::Accept(link.endpoint)).await?;
         match channel.receive(SETUP_PATIENCE).await? {
-            Message::Ready { wall_ns } => skew.observe(sent_ns, wall_ns, Moment::now().wall_ns),
+            Message::Ready { wall_ns, ordering } => {skew.observe(sent_ns, wall_ns, Moment::now().wall_ns); peer.ordering = ordering;}
             other => return Err(other.into()),
         }
         link.knock().await?;
         // Random, so that no number of an earlier connection recurs. A signal takes two more bits.
-        Ok(Self { peer, terms, channel, link, rig, skew, next_seq: fastrand::u64(1..1 << 60) })
+        Ok(Self { peer, terms, ordering, channel, link, rig, skew, next_seq: fastrand::u64(1..1 << 60) })
     }
 
     /// The fabric of the whole path: Soft-RoCE if either end is.
@@ -112,64 +122,79 @@ impl Session {
         self.channel.receive(Duration::MAX).await.map_or_else(Ended::from, Ended::from)
     }
 
-    /// Runs the burst that is due at `start`.
-    pub async fn burst(&mut self, start: Moment) -> Round {
-        let count = self.terms.spec.burst;
-        let unsent = |reason, ended| Round {
-            burst: Burst { pings: Vec::new(), overslept: 0, rest: (reason, count) },
-            trace: Trace::default(),
-            ended,
-        };
-        match self.run(start).await {
-            Ok(Ok(trace)) => self.conclude(trace).await,
+    /// Runs a burst of `count` pings at `start`.
+    pub async fn burst(&mut self, start: Moment, count: u32) -> Round {
+        let count = count.min(self.terms.spec.burst);
+        let unsent = |reason, ended| Round { burst: Burst::unsent(reason, count), trace: Trace::default(), ended };
+        match self.run(start, count).await {
+            Ok(Ok(trace)) => self.conclude(trace, &Plan { count, ..self.link.plan }).await,
             Ok(Err(reason)) => unsent(reason, None),
             Err(ended) => unsent(if ended.is_excused() { Unsent::Paused } else { Unsent::Down }, Some(ended)),
         }
     }
 
     /// Books both ends, and runs this one.
-    async fn run(&mut self, start: Moment) -> Result<Result<Trace, Unsent>, Ended> {
+    async fn run(&mut self, start: Moment, count: u32) -> Result<Result<Trace, Unsent>, Ended> {
         let turn = match self.rig.book(&self.terms.spec, start.instant) {
             Ok(turn) => turn,
             Err(reason) => return Ok(self.channel.send(&Message::Idle).await.map(|()| Err(reason))?),
         };
-        // A gap, so that a burst's signals and short tags match nothing of the one before.
-        self.next_seq += u64::from(self.terms.spec.burst) + 1;
+        self.next_seq += self.terms.spec.seq_stride();
         let first_seq = self.next_seq;
         let sent_ns = Moment::now().wall_ns;
         let start_ns = start.at(turn.start()).wall_ns.saturating_add(self.skew.offset_ns());
-        self.channel.send(&Message::Prepare { first_seq, start_ns }).await?;
+        self.channel.send(&Message::Prepare { first_seq, count, start_ns }).await?;
         match self.channel.receive(PATIENCE).await? {
             Message::Booked { wall_ns, declined } => {
                 self.skew.observe(sent_ns, wall_ns, Moment::now().wall_ns);
                 match declined {
                     Some(reason) => Ok(Err(reason)),
-                    None => Ok(Ok(self.link.run(first_seq, turn).await?)),
+                    None => Ok(Ok(self.link.run(first_seq, count, turn).await?)),
                 }
             }
             other => Err(other.into()),
         }
     }
 
-    async fn conclude(&mut self, mut trace: Trace) -> Round {
+    /// The responder's account. One that ran no loop has none, but may have left meanwhile.
+    async fn report(&mut self, trace: &Trace) -> Result<Report, Ended> {
         let spec = self.terms.spec;
-        let within = PATIENCE + spec.paced_length() + 3 * spec.timeout + self.terms.drain_bound();
-        let report = match self.channel.receive(within).await {
-            Ok(Message::Report(report)) => Ok(report),
-            other => Err(other.map_or_else(Ended::from, Ended::from)),
-        };
+        if !spec.op.is_ping_pong() {
+            if trace.delivery.fault.is_some()
+                && let Ok(message) = self.channel.receive(Duration::from_millis(10)).await
+            {
+                return Err(message.into());
+            }
+            return Ok(self.channel.send(&Message::Idle).await.map(|()| Report::default())?);
+        }
+        match self.channel.receive(PATIENCE + spec.paced_length() + 3 * spec.timeout + self.terms.drain_bound()).await? {
+            Message::Report(report) => Ok(report),
+            other => Err(other.into()),
+        }
+    }
+
+    async fn conclude(&mut self, mut trace: Trace, plan: &Plan) -> Round {
+        let report = self.report(&trace).await;
         let burst = match &report {
             // The peer left in good order, and its queue pair with it. The fabric lost nothing.
             Err(ended) if ended.is_excused() => {
                 (trace.delivery, trace.summary.unacknowledged) = (Delivery::default(), 0);
-                let burst = judge(&self.link.plan, &trace, Some(&Report { end: End::Done, ..Report::default() }));
+                let burst = judge(plan, &trace, Some(&Report { end: End::Done, ..Report::default() }));
                 Burst { rest: (Unsent::Paused, burst.rest.1), ..burst }
             }
-            report => judge(&self.link.plan, &trace, report.as_ref().ok()),
+            report => judge(plan, &trace, report.as_ref().ok()),
         };
-        let at_peer =
-            report.map(|report| report.delivery.fault.map(Farewell::Failed).map(Ended::Peer)).unwrap_or_else(Some);
+        let at_peer = report.map(|report| report.delivery.fault.map(Farewell::Failed).map(Ended::Peer)).unwrap_or_else(Some);
         Round { burst, ended: trace.delivery.fault.clone().map(Ended::Fault).or(at_peer), trace }
+    }
+}
+
+/// Asks a node what it is. It counts the caller as present for as long as the channel stays open.
+pub async fn meet(mut channel: Channel) -> Result<(Channel, About), Ended> {
+    channel.send(&Message::Meet).await?;
+    match channel.receive(SETUP_PATIENCE).await? {
+        Message::About(about) => Ok((channel, about)),
+        other => Err(other.into()),
     }
 }
 

@@ -5,8 +5,38 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use super::plan::Plan;
 use crate::memory::Span;
 
-/// A landing buffer holds the peer's signal word, and from here on its message.
+/// A landing buffer starts with the peer's signal word. Here is the word that its atomics add to.
+pub const COUNTER_OFFSET: usize = 8;
+/// Here is a word for results that nobody reads.
+pub const DISCARD_OFFSET: usize = 16;
+/// From here on are its message slots.
 pub const MESSAGE_OFFSET: usize = 64;
+/// The tags of what a READ fetches, which is written once.
+pub const READ_SEQ: u64 = u64::MAX;
+
+/// Byte `at` of every message, wherever no tag lies.
+#[inline]
+pub fn pattern(at: usize) -> u8 {
+    ((at / 4) as u32 + 1).wrapping_mul(0x9e37_79b1).to_le_bytes()[at % 4]
+}
+
+/// A whole message with sequence number `seq`.
+pub fn image(plan: &Plan, seq: u64) -> Vec<u8> {
+    let mut bytes: Vec<_> = (0..plan.size as usize).map(pattern).collect();
+    for Tag { offset, width } in Tag::all(plan) {
+        bytes[offset..][..width].copy_from_slice(&seq.to_le_bytes()[..width]);
+    }
+    bytes
+}
+
+/// Whether the message at `base` has the pattern, in the words that start at `first` and are `step` apart.
+pub fn has_pattern(plan: &Plan, span: &Span, base: usize, first: usize, step: usize) -> bool {
+    (8 * first..plan.size as usize).step_by(8 * step).all(|at| {
+        let piece_end = (plan.size as usize).min((at + 1).next_multiple_of(plan.mtu as usize));
+        let bytes = span.u64(base + at).load(Acquire).to_ne_bytes();
+        (at..piece_end.saturating_sub(8)).zip(bytes).all(|(at, byte)| byte == pattern(at))
+    })
+}
 
 /// What one end tells the other outside the pings.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 use super::plan::Plan;
-use super::trace::{End, Record, Report, Trace};
+use super::trace::{End, Findings, Record, Report, Trace};
 
 /// What became of a ping that was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter, IntoStaticStr)]
@@ -18,7 +18,7 @@ pub enum Outcome {
     Late,
     /// Not answered within the timeout.
     Timeout,
-    /// A NIC reported a failure.
+    /// A NIC reported a failure, or a payload was corrupt.
     Error,
     /// The probe itself was not running, so the time says nothing of the fabric.
     Preempted,
@@ -79,6 +79,8 @@ pub struct Burst {
     pub overslept: u32,
     /// The slots left when the burst stopped, and why it did.
     pub rest: (Unsent, u32),
+    /// What both ends saw of arrivals.
+    pub findings: Findings,
 }
 
 impl Ping {
@@ -89,6 +91,11 @@ impl Ping {
 }
 
 impl Burst {
+    /// One in which nothing was sent.
+    pub fn unsent(reason: Unsent, count: u32) -> Self {
+        Self { pings: Vec::new(), overslept: 0, rest: (reason, count), findings: Findings::default() }
+    }
+
     /// Why the ticks were lost that came before this burst was over.
     pub fn reason_for_overrunning(&self, interval: Duration) -> Unsent {
         let late = self.pings.iter().filter(|ping| ping.outcome == Outcome::Late);
@@ -102,6 +109,9 @@ impl Burst {
 
 /// Judges a burst from the initiator's trace and the responder's report, if one came.
 pub fn judge(plan: &Plan, own: &Trace, peer: Option<&Report>) -> Burst {
+    // The peer's NIC answers these alone, so whatever was delivered was answered.
+    let passive = Report { end: End::Done, answered: plan.count, ..Report::default() };
+    let peer = if plan.op().is_ping_pong() { peer } else { Some(&passive) };
     let mut held = vec![0_u64; own.records.len()];
     let stalls = own.stalls.iter().map(|stall| (stall.request, stall.ns));
     for (ping, ns) in stalls.chain(peer.iter().flat_map(|peer| peer.jumps.iter().copied())) {
@@ -117,7 +127,9 @@ pub fn judge(plan: &Plan, own: &Trace, peer: Option<&Report>) -> Burst {
         .collect();
     let used: u32 = pings.iter().map(|ping| 1 + ping.overrun).sum::<u32>() + own.summary.overslept;
     let rest = (evidence.reason_for_stopping(&pings), plan.count.saturating_sub(used));
-    Burst { pings, overslept: own.summary.overslept, rest }
+    let mut findings = own.summary.findings;
+findings += peer.map(|peer| peer.findings).unwrap_or_default();
+Burst { pings, overslept: own.summary.overslept, rest, findings }
 }
 
 struct Evidence<'a> {
@@ -147,9 +159,10 @@ impl Evidence<'_> {
             _ => Outcome::Timeout,
         };
         let open = self.own.summary.open != 0 && index + 1 == self.own.summary.pings;
-        let outcome = if open { self.settle(index, by_time) } else { by_time };
+        let corrupt = record.corrupt != 0 || self.peer.is_some_and(|peer| peer.corrupt.binary_search(&index).is_ok());
+let outcome = match () { () if corrupt => Outcome::Error, () if open => self.settle(index, by_time), () => by_time };
         let rtt_ns = if matches!(outcome, Outcome::Timeout | Outcome::Error) { timeout } else { time };
-        Ping { outcome, rtt_ns, overrun: record.overrun as u32 }
+        Ping { outcome, rtt_ns, overrun: record.overrun }
     }
 
     /// The outcome of a ping whose reply the loop did not stay to see.

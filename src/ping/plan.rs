@@ -1,5 +1,7 @@
 //! What one end of a burst is told to do. Laid out as in `kernels/abi.h`.
 
+use super::spec::Op;
+
 /// Which end of a burst this is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -40,9 +42,29 @@ pub struct Plan {
     pub inlined: u32,
     /// Whether the message and its request are written inside the timed span.
     pub built: u32,
+    /// An [`Op`].
+    pub op: u32,
+    /// Messages in a ping, posted with one doorbell.
+    pub batch: u32,
 }
 
 impl Plan {
+    /// What a ping does.
+    pub fn op(&self) -> Op {
+        Op::from_repr(self.op).unwrap_or(Op::Write)
+    }
+
+    /// The sequence number of the first message of a ping. The others count up from it.
+    pub fn seq_of(&self, ping: u32) -> u64 {
+        self.first_seq.wrapping_add(u64::from(ping) * u64::from(self.batch))
+    }
+
+    /// The slot of the first message of a ping. Pings alternate between two halves of each
+    /// buffer, so one may be in flight, or being checked, while the other is written.
+    pub fn slot_of(&self, ping: u32) -> u32 {
+        (ping & 1) * self.batch
+    }
+
     /// Whether this end sends the pings.
     pub fn initiates(&self) -> bool {
         self.role == Role::Initiator as u32
@@ -55,14 +77,18 @@ impl Plan {
 pub struct Buffers {
     /// What the peer writes to, as the ping loop addresses it.
     pub landing: u64,
-    /// Two payload slots, as the ping loop addresses them.
+    /// The same buffer as the NIC addresses it.
+    pub landing_iova: u64,
+    /// Twice `batch` payload slots, as the ping loop addresses them.
     pub source: u64,
     /// The same slots as the NIC addresses them.
     pub source_iova: u64,
-    /// Bytes from one slot to the other.
+    /// Bytes from one slot to the next.
     pub slot_stride: u64,
     /// The peer's landing buffer.
     pub remote: u64,
+    /// The local key to `landing`.
+    pub landing_lkey: u32,
     /// The key to `source`.
     pub lkey: u32,
     /// The key to `remote`.

@@ -8,6 +8,10 @@ use crate::clock::nanos;
 
 /// The longest message.
 pub const MAX_SIZE: u32 = 1 << 20;
+/// The most messages for one doorbell.
+pub const MAX_BATCH: u32 = 64;
+/// And the most bytes.
+pub const MAX_BATCH_BYTES: u32 = 8 << 20;
 /// The most pings in a burst.
 pub const MAX_BURST: u32 = 10_000;
 /// The longest that a ping loop runs.
@@ -18,12 +22,48 @@ const MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
 const MAX_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What a ping does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What a ping does. Numbered as in `kernels/abi.h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(strum::Display, strum::EnumIter, strum::FromRepr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[repr(u32)]
 pub enum Op {
-    /// An RDMA WRITE each way.
+    /// An RDMA WRITE each way, seen in memory.
     Write,
+    /// A WRITE with an immediate each way, seen by its receive completion.
+    WriteImm,
+    /// A SEND each way, seen by its receive completion.
+    Send,
+    /// An RDMA READ, until its own completion.
+    Read,
+    /// An atomic addition, until its own completion.
+    FetchAdd,
+    /// A WRITE with an atomic straight behind it each way, seen by the counter.
+    WriteFetchAdd,
+}
+
+impl Op {
+    /// Whether the responder runs a loop and replies. Otherwise its NIC answers alone, and
+    /// a time cannot be halved.
+    pub fn is_ping_pong(self) -> bool {
+        !matches!(self, Self::Read | Self::FetchAdd)
+    }
+
+    /// Whether each message uses up a receive.
+    pub fn is_received(self) -> bool {
+        matches!(self, Self::WriteImm | Self::Send)
+    }
+
+    /// Whether it needs atomics.
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::FetchAdd | Self::WriteFetchAdd)
+    }
+
+    /// Work requests for one message.
+    pub fn requests(self) -> u32 {
+        1 + u32::from(self == Self::WriteFetchAdd)
+    }
 }
 
 /// When a request is prepared.
@@ -42,6 +82,7 @@ pub enum Posting {
 pub struct Spec {
     pub op: Op,
     pub size: u32,
+    pub batch: u32,
     pub burst: u32,
     pub interval: Duration,
     pub pace: Option<Duration>,
@@ -55,7 +96,7 @@ impl Default for Spec {
     fn default() -> Self {
         Self {
             op: Op::Write,
-            size: 8,
+            size: 8, batch: 1,
             burst: 32,
             interval: Duration::from_secs(1),
             pace: None,
@@ -79,6 +120,12 @@ impl Spec {
         if self.continuous { self.slots_in(self.interval).max(self.burst) } else { self.burst }
     }
 
+    /// How far the sequence moves from one burst to the next. The gap keeps a burst's signals
+    /// and short tags from matching anything of the one before.
+    pub fn seq_stride(&self) -> u64 {
+        u64::from(self.burst) * u64::from(self.batch) + 1
+    }
+
     /// From the first slot of a paced burst to the end of its last.
     pub fn paced_length(&self) -> Duration {
         self.pace.unwrap_or_default().saturating_mul(self.burst)
@@ -86,12 +133,15 @@ impl Spec {
 
     /// Refuses what cannot work, naming the key and the fix.
     pub fn check(&self) -> Result<(), String> {
-        let Self { size, burst, interval, deadline, timeout, .. } = *self;
+        let Self { size, batch, burst, interval, deadline, timeout, .. } = *self;
         let length = self.paced_length();
         let most = if self.continuous { interval } else { interval / 2 }.min(MAX_RUN / 2);
         Err(match () {
             () if !(1..=MAX_SIZE).contains(&size) => format!("size is {size}; it must be from 1 B to 1 MiB"),
-            () if !(MIN_INTERVAL..=MAX_INTERVAL).contains(&interval) => {
+            () if self.op == Op::FetchAdd && size != 8 => format!("size is {size}; a fetch-add is always of 8 B"),
+() if !(1..=MAX_BATCH).contains(&batch) => format!("batch is {batch}; it must be from 1 to {MAX_BATCH}"),
+() if size * batch > MAX_BATCH_BYTES => "size times batch is over 8 MiB; lower either".into(),
+() if !(MIN_INTERVAL..=MAX_INTERVAL).contains(&interval) => {
                 format!("interval is {interval:?}; it must be from 10ms to 1 day. For faster pings set pace")
             }
             () if self.pace.is_some_and(|pace| pace < Duration::from_micros(1)) => {

@@ -39,7 +39,43 @@ pub struct Record {
     /// When, after the post, it first stopped running.
     pub jump_at_ns: u64,
     /// Slots of the timetable that began before the reply came.
-    pub overrun: u64,
+    pub overrun: u32,
+    /// Whether what arrived was not what had been sent.
+    pub corrupt: u32,
+}
+
+/// What was seen of how messages arrive. Laid out as in `kernels/abi.h`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(C)]
+pub struct Findings {
+    /// Arrivals of WRITEs in several pieces.
+    pub watched: u64,
+    /// Those in which a piece was seen before an earlier one.
+    pub displaced: u64,
+    /// The most pieces that one has overtaken.
+    pub farthest: u64,
+    /// Receives that completed.
+    pub completions: u64,
+    /// Those that were not of the message whose turn it was.
+    pub misordered: u64,
+    /// Arrivals whose data was not whole when a completion or the counter announced it.
+    pub torn: u64,
+    /// Arrivals that were not what had been sent.
+    pub corrupt: u64,
+}
+
+impl std::ops::AddAssign for Findings {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self {
+            watched: self.watched.saturating_add(other.watched),
+            displaced: self.displaced.saturating_add(other.displaced),
+            farthest: self.farthest.max(other.farthest),
+            completions: self.completions.saturating_add(other.completions),
+            misordered: self.misordered.saturating_add(other.misordered),
+            torn: self.torn.saturating_add(other.torn),
+            corrupt: self.corrupt.saturating_add(other.corrupt),
+        };
+    }
 }
 
 /// One burst at one end. Laid out as in `kernels/abi.h`.
@@ -54,6 +90,8 @@ pub struct Summary {
     pub cycles: u64,
     /// The resolution of the nanosecond figures, or 0 if it is too fine to matter.
     pub clock_step_ns: u64,
+    /// What it saw of arrivals.
+    pub findings: Findings,
     /// An [`End`].
     pub end: u32,
     /// Pings sent by an initiator, or answered by a responder.
@@ -87,7 +125,7 @@ impl Summary {
 /// A time for which a proxy or the emulated NIC held up a request because it was not running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stall {
-    /// Which request of the burst, from 0. A responder's first is its signal.
+    /// Which doorbell of the burst, from 0. A responder's first is its signal.
     pub request: u32,
     /// For how long.
     pub ns: u64,
@@ -115,6 +153,8 @@ pub struct Trace {
     pub delivery: Delivery,
     /// From the scheduled start until the loop ran.
     pub launch_wait: Duration,
+    /// From the scheduled start until the loop had ended, on the host's clock.
+    pub host_elapsed: Duration,
 }
 
 /// What the responder tells the initiator after a burst.
@@ -128,12 +168,18 @@ pub struct Report {
     pub unacknowledged_ns: u64,
     /// Pings that it held up by not running, and for how many nanoseconds.
     pub jumps: Vec<(u32, u64)>,
+    /// Pings whose request was corrupt.
+    pub corrupt: Vec<u32>,
+    /// What it saw of arrivals.
+    pub findings: Findings,
     /// How its requests ended.
     pub delivery: Delivery,
 }
 
 /// Keeps a report within one control message. Pings past it read as late, never as better.
-const MAX_JUMPS: usize = 2000;
+const MAX_JUMPS: usize = 1000;
+/// Likewise. The findings still count them all.
+const MAX_CORRUPT: usize = 5000;
 
 impl From<Trace> for Report {
     fn from(trace: Trace) -> Self {
@@ -146,7 +192,9 @@ impl From<Trace> for Report {
             answered: summary.pings,
             unacknowledged_ns: if unheard { summary.meeting_ns } else { 0 },
             jumps: own.map(|(ping, record)| (ping, record.jump_ns)).chain(stalls).take(MAX_JUMPS).collect(),
-            delivery: trace.delivery,
+            corrupt: (0..).zip(&trace.records).filter_map(|(ping, record)| (record.corrupt != 0).then_some(ping)).take(MAX_CORRUPT).collect(),
+findings: summary.findings,
+delivery: trace.delivery,
         }
     }
 }

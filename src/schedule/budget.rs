@@ -28,6 +28,11 @@ impl Policy {
         self.limit * 7 / 10
     }
 
+    /// The most that can be saved up.
+    pub fn savings(&self) -> Duration {
+        SAVED_FOR.mul_f64(self.share).max(2 * self.worst_launch())
+    }
+
     /// The most that one launch costs.
     pub fn worst_launch(&self) -> Duration {
         self.limit + SWITCH_COST
@@ -80,7 +85,7 @@ impl Budget {
     }
 
     fn earn(&mut self, now: Instant) {
-        let cap = (SAVED_FOR.mul_f64(self.policy.share)).max(2 * self.policy.worst_launch()).as_secs_f64();
+        let cap = self.policy.savings().as_secs_f64();
         let earned = now.saturating_duration_since(self.counted_to).as_secs_f64() * self.policy.share;
         self.balance = cap.min(self.balance + earned);
         self.counted_to = now.max(self.counted_to);

@@ -41,6 +41,8 @@ pub struct Timetable {
     interval_ns: i64,
     /// Where in their slots the coming ticks fall.
     pub phase: Phase,
+    /// It takes one slot in this many.
+    stride: i64,
     /// The start of the next slot.
     slot: Moment,
 }
@@ -49,7 +51,14 @@ impl Timetable {
     /// Starting with the first slot after `now`.
     pub fn new(interval: Duration, phase: Phase, now: Moment) -> Self {
         let interval_ns = nanos(interval) as i64;
-        Self { interval_ns, phase, slot: now.shifted(interval_ns - now.wall_ns.rem_euclid(interval_ns)) }
+        Self { interval_ns, phase, stride: 1, slot: now.shifted(interval_ns - now.wall_ns.rem_euclid(interval_ns)) }
+    }
+
+    /// The share of timetable number `index`, among `count` that take turns.
+    pub fn shared(self, index: u32, count: u32) -> Self {
+        let stride = i64::from(count);
+        let ahead = (i64::from(index) - self.slot.wall_ns / self.interval_ns).rem_euclid(stride);
+        Self { stride, slot: self.slot.shifted(ahead * self.interval_ns), ..self }
     }
 
     /// The next tick.
@@ -61,15 +70,15 @@ impl Timetable {
 
     /// Moves on by one tick, and lines up with the wall clock as it reads `now`.
     pub fn advance(&mut self, now: Moment) {
-        let slot = now.at(self.slot.shifted(self.interval_ns).instant);
+        let slot = now.at(self.slot.shifted(self.stride * self.interval_ns).instant);
         let half = self.interval_ns / 2;
         self.slot = slot.shifted(half - (slot.wall_ns + half).rem_euclid(self.interval_ns));
     }
 
     /// Moves past every tick before `now`, and returns how many there were.
     pub fn skip_to(&mut self, now: Moment) -> u64 {
-        let behind = nanos(now.instant.saturating_duration_since(self.slot.instant)) as i64 / self.interval_ns;
-        self.slot = self.slot.shifted(behind * self.interval_ns);
+        let behind = nanos(now.instant.saturating_duration_since(self.slot.instant)) as i64 / (self.stride * self.interval_ns);
+        self.slot = self.slot.shifted(behind * self.stride * self.interval_ns);
         let mut skipped = behind as u64;
         while self.next().instant < now.instant {
             self.advance(now);
@@ -109,6 +118,17 @@ mod tests {
         let tenths: std::collections::BTreeSet<_> = early.iter().map(|tick| tick / 100_000_000 % 10).collect();
         assert_eq!(Vec::from_iter(tenths), [0, 1, 2, 3, 4]);
         assert_ne!(early, ticks(SECOND, Phase::Shuffled(9), at(1), 100));
+    }
+
+    #[test]
+    fn paths_that_take_turns_use_every_tick_once() {
+        let share = |index| {
+            let mut timetable = Timetable::new(SECOND, Phase::FLEET, at(1)).shared(index, 3);
+            [(); 4].map(|()| (timetable.next().wall_ns, timetable.advance(timetable.next())).0)
+        };
+        let mut all = [0, 1, 2].map(share).concat();
+        all.sort_unstable();
+        assert_eq!(all, ticks(SECOND, Phase::FLEET, at(1), 12));
     }
 
     #[test]

@@ -2,5 +2,5 @@
 
 pub mod distribution;
 pub mod latency;
-mod sliding;
+pub(crate) mod sliding;
 pub mod tally;

@@ -6,18 +6,22 @@ use std::time::{Duration, Instant};
 const SLICES: u32 = 10;
 
 /// Holds all of the last nine tenths of the window, and nothing older than the window.
-pub(super) struct Sliding<T> {
+pub(crate) struct Sliding<T> {
     window: Duration,
     slices: VecDeque<(Instant, T)>,
 }
 
 impl<T: Default> Sliding<T> {
-    pub(super) fn new(window: Duration) -> Self {
+    pub(crate) fn new(window: Duration) -> Self {
         Self { window, slices: VecDeque::new() }
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.slices.clear();
+    }
+
     /// The slice that takes what happens `now`.
-    pub(super) fn current(&mut self, now: Instant) -> &mut T {
+    pub(crate) fn current(&mut self, now: Instant) -> &mut T {
         self.slices.retain(|(opened, _)| now < *opened + self.window);
         if self.slices.back().is_none_or(|(opened, _)| now >= *opened + self.window / SLICES) {
             self.slices.push_back((now, T::default()));
@@ -27,7 +31,7 @@ impl<T: Default> Sliding<T> {
     }
 
     /// The slices that have not expired.
-    pub(super) fn live(&self, now: Instant) -> impl Iterator<Item = &T> {
+    pub(crate) fn live(&self, now: Instant) -> impl Iterator<Item = &T> {
         self.slices.iter().filter(move |(opened, _)| now < *opened + self.window).map(|(_, slice)| slice)
     }
 }

@@ -114,7 +114,7 @@ mod tests {
 
     fn burst(outcomes: &[Outcome], rest: (Unsent, u32)) -> Burst {
         let pings = outcomes.iter().map(|&outcome| Ping { outcome, rtt_ns: 1, overrun: 0 }).collect();
-        Burst { pings, overslept: 0, rest }
+        Burst { pings, ..Burst::unsent(rest.0, rest.1) }
     }
 
     #[test]

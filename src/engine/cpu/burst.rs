@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::Acquire;
 
 use super::CpuEnd;
 use crate::clock::now_ns;
-use crate::nic::{MAX_INLINE, Payload};
-use crate::ping::message::{MESSAGE_OFFSET, Signal, Tag};
+use super::arrival::Arrival;
+use crate::ping::spec::Op;
+use crate::ping::message::{COUNTER_OFFSET, MESSAGE_OFFSET, Signal, Tag};
 use crate::ping::plan::Plan;
-use crate::ping::trace::{End, Record, Summary, Trace};
+use crate::ping::trace::{End, Findings, Record, Summary, Trace};
 
 /// `Err` stops the loop, and says why.
 type Flow = Result<(), End>;
@@ -18,7 +19,8 @@ struct Burst<'a> {
     plan: &'a Plan,
     tags: &'a [Tag],
     stepped: bool,
-    inline: [u8; MAX_INLINE as usize],
+    /// The word that atomics add to, as the burst found it.
+    counter: u64,
     records: Vec<Record>,
     summary: Summary,
     started: u64,
@@ -29,10 +31,16 @@ struct Burst<'a> {
 
 pub(super) fn run(end: &mut CpuEnd, plan: &Plan) -> Trace {
     let tags: Vec<_> = Tag::all(plan).collect();
-    // A short tag could match by chance what an earlier burst left behind.
+    // Forget what an earlier burst left behind. A short tag could match by chance.
     for tag in tags.last().iter().filter(|tag| tag.is_short()) {
-        tag.write(&end.landing, MESSAGE_OFFSET, plan.first_seq.wrapping_sub(1));
+        let stale = plan.first_seq.wrapping_sub(1);
+        (0..2 * plan.batch).for_each(|slot| tag.write(&end.landing, MESSAGE_OFFSET + end.offset_of(slot), stale));
     }
+    end.empty_inbox(plan);
+    while plan.op().is_received() && end.receive(1) {
+        end.empty_inbox(plan);
+    }
+    let counter = end.landing.u64(COUNTER_OFFSET).load(Acquire);
     let records = Vec::with_capacity(plan.count as usize);
     let (stepped, started) = (end.qp.needs_steps(), now_ns());
     let mut burst = Burst {
@@ -40,7 +48,7 @@ pub(super) fn run(end: &mut CpuEnd, plan: &Plan) -> Trace {
         plan,
         tags: &tags,
         stepped,
-        inline: [0; _],
+        counter,
         records,
         summary: Summary::default(),
         started,
@@ -57,7 +65,7 @@ pub(super) fn run(end: &mut CpuEnd, plan: &Plan) -> Trace {
     }
 }
 
-impl Burst<'_> {
+impl<'a> Burst<'a> {
     #[inline]
     fn idle(&mut self) {
         if self.stepped {
@@ -67,10 +75,6 @@ impl Burst<'_> {
 
     fn signal(&self) -> u64 {
         self.end.landing.u64(0).load(Acquire)
-    }
-
-    fn next_seq(&self) -> u64 {
-        self.plan.first_seq.wrapping_add(self.records.len() as u64)
     }
 
     fn check(&self) -> Flow {
@@ -96,21 +100,7 @@ impl Burst<'_> {
         jumped
     }
 
-    /// Payloads alternate between two slots, so one may be written while the other is in flight.
-    fn slot(&self, seq: u64) -> usize {
-        ((seq & 1) * self.end.buffers.slot_stride) as usize
-    }
-
-    #[inline]
-    fn stage(&mut self, seq: u64) {
-        let slot = self.slot(seq);
-        self.tags.iter().for_each(|tag| tag.write(&self.end.source, slot, seq));
-        if self.plan.inlined != 0 {
-            self.end.source.read_bytes(slot, &mut self.inline[..self.plan.size as usize]);
-        }
-    }
-
-    /// Frees the other payload slot, then stages the next message unless that is to be timed.
+    /// Frees the other half of the source, then stages the next ping unless that is to be timed.
     fn prepare(&mut self) -> Flow {
         let until = self.limit.min(self.last + self.plan.timeout_ns);
         while self.end.outstanding > 1 {
@@ -123,53 +113,75 @@ impl Burst<'_> {
             }
         }
         if self.plan.built == 0 {
-            self.stage(self.next_seq());
+            self.end.stage_ping(self.plan, self.tags, self.records.len() as u32);
         }
         self.check()
     }
 
     #[inline]
-    fn send(&mut self, seq: u64) {
+    fn send(&mut self) {
         if self.plan.built != 0 {
-            self.stage(seq);
+            self.end.stage_ping(self.plan, self.tags, self.records.len() as u32);
         }
-        let (len, buffers) = (self.plan.size, &self.end.buffers);
-        let payload = match self.plan.inlined {
-            0 => Payload::Registered { iova: buffers.source_iova + self.slot(seq) as u64, len, lkey: buffers.lkey },
-            _ => Payload::Inline(&self.inline[..len as usize]),
-        };
-        self.end.post(MESSAGE_OFFSET, payload);
+        self.end.ring(self.plan.batch * self.plan.op().requests());
     }
 
-    /// Polls until every piece of message `seq` is here. The clock is read after the load
-    /// that decides, and a wait expires only after one more poll than it was due.
+    /// Polls until the next ping is here. The clock is read after the load that decides,
+    /// and a wait expires only after one more poll than it was due.
     #[inline]
-    fn await_message(&mut self, seq: u64, since: u64, until: u64, record: &mut Record) -> Flow {
+    fn await_ping(&mut self, since: u64, until: u64, record: &mut Record) -> Result<Arrival<'a>, End> {
+        let mut arrival = Arrival::new(self.plan, self.tags, self.records.len() as u32);
         let mut peer_left = false;
-        for (piece, tag) in self.tags.iter().enumerate() {
-            loop {
-                let signal = self.signal();
-                if tag.holds(&self.end.landing, MESSAGE_OFFSET, seq) {
-                    break;
-                }
-                let overdue = self.last >= until;
-                // A responder that was away before the request came has delayed nothing.
-                if !self.look(since, record) && !self.plan.initiates() && piece == 0 {
-                    record.jump_ns = 0;
-                }
-                if self.last - since > self.plan.deadline_ns {
-                    self.end.reap();
-                }
-                self.check()?;
-                if peer_left || overdue {
-                    return Err(if peer_left { End::PeerLeft } else { self.expiry(until) });
-                }
-                peer_left = signal == Signal::Left.word(self.plan);
-                self.idle();
+        loop {
+            let signal = self.signal();
+            if arrival.poll(self.end, self.counter) {
+                self.look(since, record);
+                return Ok(arrival);
             }
+            let overdue = self.last >= until;
+            // A responder that was away before the request came has delayed nothing.
+            if !self.look(since, record) && !self.plan.initiates() && arrival.position == 0 {
+                record.jump_ns = 0;
+            }
+            if self.last - since > self.plan.deadline_ns {
+                self.end.reap();
+            }
+            self.check()?;
+            if peer_left || overdue {
+                return Err(if peer_left { End::PeerLeft } else { self.expiry(until) });
+            }
+            peer_left = signal == Signal::Left.word(self.plan);
+            self.idle();
         }
-        self.look(since, record);
-        Ok(())
+    }
+
+    /// Checks a ping that has arrived, outside the timed span. If its data came after what
+    /// announced it, `last` moves to when it was whole.
+    fn inspect(&mut self, mut arrival: Arrival<'_>, since: u64, until: u64, record: &mut Record) {
+        let op = self.plan.op();
+        let mut whole = op == Op::FetchAdd || arrival.is_whole(self.end);
+        let misordered = arrival.misordered(self.end) as u64;
+        // SENDs that changed places are whole, only not where they were looked for.
+        whole |= op == Op::Send && misordered > 0;
+        let torn = !whole;
+        while !whole && self.last < until {
+            self.idle();
+            whole = arrival.is_whole(self.end);
+            self.look(since, record);
+        }
+        // One that the limit cuts short is not known to be wrong.
+        record.corrupt = if whole { !arrival.is_sound(self.end) } else { until < self.limit }.into();
+        let displacement = if op == Op::Write { arrival.displacement as u64 } else { 0 };
+        self.summary.findings += Findings {
+            watched: (op == Op::Write && arrival.pieces() > 1).into(),
+            displaced: displacement.min(1),
+            farthest: displacement,
+            completions: self.end.inbox.len() as u64,
+            misordered,
+            torn: torn.into(),
+            corrupt: record.corrupt.into(),
+        };
+        self.end.empty_inbox(self.plan);
     }
 
     fn await_responder(&mut self) -> Flow {
@@ -199,8 +211,8 @@ impl Burst<'_> {
     }
 
     fn initiate(&mut self) -> Flow {
-        self.await_responder()?;
         let plan = self.plan;
+if plan.op().is_ping_pong() { self.await_responder()?; }
         // A ping is begun only with time to judge it against the deadline.
         let last_start = self.limit - plan.deadline_ns.min(plan.limit_ns / 8);
         let (mut slot, mut due) = (0, 0);
@@ -222,14 +234,17 @@ impl Burst<'_> {
                 return Err(End::Limit);
             }
 
-            let (seq, posted, mut record) = (self.next_seq(), self.last, Record::default());
-            self.send(seq);
-            let reply = self.await_message(seq, posted, self.limit.min(posted + plan.timeout_ns), &mut record);
+            let (posted, mut record) = (self.last, Record::default());
+            self.send();
+            let until = self.limit.min(posted + plan.timeout_ns);
+            let reply = self.await_ping(posted, until, &mut record);
+            self.end.added += u64::from(plan.batch);
+            let reply = reply.map(|arrival| self.inspect(arrival, posted, until, &mut record));
             record.elapsed_ns = self.last - posted;
             slot += 1;
             due += plan.pace_ns;
             if reply.is_ok() {
-                record.overrun = self.skip_slots(&mut slot, &mut due, self.last).into();
+                record.overrun = self.skip_slots(&mut slot, &mut due, self.last);
             }
             self.records.push(record);
             self.summary.open = reply.is_err().into();
@@ -247,14 +262,15 @@ impl Burst<'_> {
                 return Err(End::Limit);
             }
             self.prepare()?;
-            let (seq, since, mut record) = (self.next_seq(), self.last, Record::default());
-            let request = self.await_message(seq, since, until, &mut record);
+            let (since, mut record) = (self.last, Record::default());
+            let request = self.await_ping(since, until, &mut record);
             if ping == 0 {
                 self.summary.meeting_ns = self.last - self.started;
             }
-            request.map_err(|end| if ping == 0 && end == End::Timeout { End::NoMeeting } else { end })?;
-            self.send(seq);
+            let arrival = request.map_err(|end| if ping == 0 && end == End::Timeout { End::NoMeeting } else { end })?;
+            self.send();
             self.look(since, &mut record);
+            self.inspect(arrival, since, self.limit.min(self.last + plan.timeout_ns), &mut record);
             self.records.push(record);
             until = self.limit.min(self.last + plan.pace_ns + plan.timeout_ns);
         }
@@ -269,7 +285,7 @@ impl Burst<'_> {
         }
         self.end.reap();
         self.summary.unacknowledged = (self.end.outstanding != 0).into();
-        if end != End::PeerLeft && !open && self.end.failure.is_none() {
+        if self.plan.op().is_ping_pong() && end != End::PeerLeft && !open && self.end.failure.is_none() {
             self.end.post_word(Signal::Left.word(self.plan));
         }
     }

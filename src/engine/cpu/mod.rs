@@ -1,12 +1,15 @@
 //! The `cpu` engine: a CPU thread posts through the driver, as perftest does.
 
+mod arrival;
 mod burst;
+mod requests;
 
 use super::{Shape, Wire};
 use crate::clock::now_ns;
 use crate::fault::{Fault, Result};
 use crate::memory::Span;
-use crate::nic::{Access, Keys, Memory, Nic, Payload, Poster, QueuePair, Write};
+use crate::nic::{Access, Keys, Memory, Nic, Poster, QueuePair};
+use crate::nic::request::Received;
 use crate::ping::plan::{Buffers, Plan};
 use crate::ping::trace::{Stall, Trace};
 
@@ -16,7 +19,12 @@ pub struct CpuEnd {
     pub(super) buffers: Buffers,
     landing: Span,
     source: Span,
+    /// Doorbells whose last request has not completed.
     outstanding: u32,
+    /// The receives of the ping that is arriving.
+    inbox: Vec<Received>,
+    /// Messages sent as an initiator, and so what its atomics have added.
+    added: u64,
     /// The first failure. Those behind it are flushes.
     failure: Option<Fault>,
 }
@@ -24,12 +32,14 @@ pub struct CpuEnd {
 impl CpuEnd {
     /// Makes a queue pair on `nic`. Returns the keys to its landing buffer too.
     pub fn open(nic: &dyn Nic, shape: &Shape) -> Result<(Self, Keys)> {
-        let mut qp = nic.open(Poster::Driver, shape.inline)?;
-        let (landing, source) = (nic.allocate(shape.landing_bytes())?, Span::private(shape.source_bytes())?);
+        let mut qp = nic.open(&shape.needs(Poster::Driver, false))?;
+        let (landing, source) = (shape.landing(), shape.source());
+let (landing, source) = (nic.allocate(landing.len())?.filled(&landing), Span::private(source.len())?.filled(&source));
         let landing_keys = qp.register(Memory::Host(landing.clone()), Access::Landing)?;
         let source_keys = qp.register(Memory::Host(source.clone()), Access::Source)?;
-        let buffers = shape.buffers(landing.address(), source.address(), source_keys);
-        Ok((Self { qp, buffers, landing, source, outstanding: 0, failure: None }, landing_keys))
+        let buffers = shape.buffers((landing.address(), landing_keys), (source.address(), source_keys));
+let inbox = Vec::with_capacity(shape.plan.batch as usize);
+        Ok((Self { qp, buffers, landing, source, outstanding: 0, inbox, added: 0, failure: None }, landing_keys))
     }
 
     /// Runs one end of a burst on this thread, now.
@@ -38,16 +48,34 @@ impl CpuEnd {
     }
 
     #[inline]
-    fn post(&mut self, offset: usize, payload: Payload<'_>) {
-        let remote = self.buffers.remote.wrapping_add(offset as u64);
-        match self.qp.post(&Write { remote, rkey: self.buffers.rkey, payload }) {
-            Ok(()) => self.outstanding += 1,
-            Err(fault) => drop(self.failure.get_or_insert(fault)),
+    fn note(&mut self, result: Result<()>) {
+        if let Err(fault) = result {
+            self.failure.get_or_insert(fault);
         }
     }
 
-    fn post_word(&mut self, word: u64) {
-        self.post(0, Payload::Inline(&word.to_ne_bytes()));
+    /// Takes completed receives until the inbox holds `count`, and returns whether it does.
+    #[inline]
+    fn receive(&mut self, count: u32) -> bool {
+        while self.inbox.len() < count as usize {
+            match self.qp.poll_receive() {
+                Some(Ok(received)) => self.inbox.push(received),
+                Some(Err(failure)) => {
+                    // A failed request flushes the receives too, and its own completion has the cause.
+                    self.reap();
+                    self.note(Err(failure.into()));
+                    return false;
+                }
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// Offers the receives in the inbox again.
+    fn empty_inbox(&mut self, plan: &Plan) {
+        (0..self.inbox.len()).for_each(|place| self.offer_slot(plan, self.inbox[place].id % (2 * plan.batch)));
+        self.inbox.clear();
     }
 
     #[inline]
@@ -56,14 +84,16 @@ impl CpuEnd {
             && let Some(completion) = self.qp.poll()
         {
             self.outstanding -= 1;
-            if let Err(failure) = completion {
-                self.failure.get_or_insert_with(|| failure.into());
-            }
+self.note(completion.map_err(Fault::from));
         }
     }
 }
 
 impl Wire for CpuEnd {
+fn offer(&mut self, plan: &Plan) {
+(0..2 * plan.batch).filter(|_| plan.op().is_received()).for_each(|slot| self.offer_slot(plan, slot));
+}
+
     fn knock(&mut self) {
         self.post_word(0);
     }

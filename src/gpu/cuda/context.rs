@@ -156,8 +156,8 @@ unsafe impl Gpu for Context {
         memory::map(&self.0, span, io).inspect_err(|_| self.0.check_health())
     }
 
-    fn allocate(&self, len: usize, dma_buf: bool) -> Result<Memory> {
-        memory::allocate(&self.0, len, dma_buf).inspect_err(|_| self.0.check_health())
+    fn allocate(&self, contents: &[u8], dma_buf: bool) -> Result<Memory> {
+        memory::allocate(&self.0, contents, dma_buf).inspect_err(|_| self.0.check_health())
     }
 
     fn run(&self, lanes: &mut [Lane], limit: Duration) -> Result<()> {

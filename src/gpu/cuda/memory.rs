@@ -76,10 +76,10 @@ impl Drop for Allocation {
 }
 
 /// Plain cuMemAlloc, since memory of the stream-ordered pool need not be exportable.
-pub(super) fn allocate(context: &Arc<Shared>, len: usize, dma_buf: bool) -> Result<Memory> {
+pub(super) fn allocate(context: &Arc<Shared>, contents: &[u8], dma_buf: bool) -> Result<Memory> {
     context.bind()?;
     // An export is of whole host pages.
-    let len = len.next_multiple_of(page_size());
+    let len = contents.len().next_multiple_of(page_size());
     // SAFETY: the context is current.
     let start = unsafe { result::malloc_sync(len + page_size()) }.doing("allocate GPU memory")?;
     let owner = Arc::new(Allocation { context: context.clone(), address: start });
@@ -89,9 +89,9 @@ pub(super) fn allocate(context: &Arc<Shared>, len: usize, dma_buf: bool) -> Resu
     unsafe {
         let attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_SYNC_MEMOPS;
         sys::cuPointerSetAttribute((&raw const on).cast(), attribute, start).result().doing("prepare GPU memory")?;
-        result::memset_d8_sync(address, 0, len)
+        result::memcpy_htod_sync(address, contents)
             .and_then(|()| stream::synchronize(stream::null()))
-            .doing("clear GPU memory")?;
+            .doing("fill GPU memory")?;
     }
     let export = || -> Result<OwnedFd> {
         let mut file: c_int = -1;

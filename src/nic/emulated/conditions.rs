@@ -25,9 +25,23 @@ pub struct Conditions {
     /// See `tail_share`.
     #[serde(deserialize_with = "units::duration")]
     pub tail: Duration,
-    /// A message of several pieces has its last one placed first, and the others `tail` later.
+    /// A WRITE of several pieces has its last one placed first, and the others `tail` later.
     pub reorder: bool,
+    /// An atomic leaves only when the WRITEs before it have been acknowledged.
+    pub stall_atomics: bool,
+    /// A receive completes `tail` before its data is placed.
+    pub early_completions: bool,
+    /// Neighbours in a batch of SENDs or WRITEs with an immediate change places.
+    pub swap_completions: bool,
+    /// The share of requests whose payload is damaged.
+    #[serde(deserialize_with = "units::share")]
+    pub corrupt: f64,
+    /// The NIC has no atomics.
+    pub no_atomics: bool,
 }
+
+/// Stands in for a `tail` of zero, where a fault needs a gap to be seen.
+const LEAST_GAP: Duration = Duration::from_micros(50);
 
 /// [`Conditions`] that can change under a running burst, without a lock.
 #[derive(Default)]
@@ -36,17 +50,27 @@ pub(super) struct Live {
     loss: AtomicU64,
     tail_share: AtomicU64,
     tail_ns: AtomicU64,
+    corrupt: AtomicU64,
     reorder: AtomicBool,
+    stall_atomics: AtomicBool,
+    early_completions: AtomicBool,
+    swap_completions: AtomicBool,
+    no_atomics: AtomicBool,
 }
 
 /// What will happen to one request.
 pub(super) struct Fate {
-    /// Transmissions lost, up to the number asked about.
+    /// Transmissions that are lost, and whether that is all of them.
     pub(super) losses: u32,
+    pub(super) is_lost: bool,
     pub(super) out_ns: u64,
     pub(super) back_ns: u64,
-    /// If its last piece comes first: how much later the others do.
-    pub(super) reorder_ns: Option<u64>,
+    /// Between what comes out of turn and the rest.
+    pub(super) gap_ns: u64,
+    pub(super) reorder: bool,
+    pub(super) stall_atomics: bool,
+    pub(super) early_completion: bool,
+    pub(super) corrupt: bool,
 }
 
 impl Live {
@@ -55,17 +79,36 @@ impl Live {
         self.loss.store(conditions.loss.to_bits(), Relaxed);
         self.tail_share.store(conditions.tail_share.to_bits(), Relaxed);
         self.tail_ns.store(nanos(conditions.tail), Relaxed);
+        self.corrupt.store(conditions.corrupt.to_bits(), Relaxed);
         self.reorder.store(conditions.reorder, Relaxed);
+        self.stall_atomics.store(conditions.stall_atomics, Relaxed);
+        self.early_completions.store(conditions.early_completions, Relaxed);
+        self.swap_completions.store(conditions.swap_completions, Relaxed);
+        self.no_atomics.store(conditions.no_atomics, Relaxed);
+    }
+
+    pub(super) fn swaps_completions(&self) -> bool {
+        self.swap_completions.load(Relaxed)
+    }
+
+    pub(super) fn has_atomics(&self) -> bool {
+        !self.no_atomics.load(Relaxed)
     }
 
     pub(super) fn draw(&self, random: &mut fastrand::Rng, tries: u32) -> Fate {
         let mut happens = |share: &AtomicU64| random.f64() < f64::from_bits(share.load(Relaxed));
         let (delay_ns, tail_ns) = (self.delay_ns.load(Relaxed), self.tail_ns.load(Relaxed));
+        let losses = (0..tries).take_while(|_| happens(&self.loss)).count() as u32;
         Fate {
-            losses: (0..tries).take_while(|_| happens(&self.loss)).count() as u32,
+            losses,
+            is_lost: losses == tries,
             out_ns: delay_ns + if happens(&self.tail_share) { tail_ns } else { 0 },
             back_ns: delay_ns,
-            reorder_ns: self.reorder.load(Relaxed).then_some(tail_ns),
+            gap_ns: if tail_ns == 0 { nanos(LEAST_GAP) } else { tail_ns },
+            reorder: self.reorder.load(Relaxed),
+            stall_atomics: self.stall_atomics.load(Relaxed),
+            early_completion: self.early_completions.load(Relaxed),
+            corrupt: happens(&self.corrupt),
         }
     }
 }

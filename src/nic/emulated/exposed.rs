@@ -6,6 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use serde::{Deserialize, Serialize};
 
+use super::inbox::{self, Inbox};
+use crate::nic::Needs;
+use crate::nic::request::Verb;
 use crate::fault::{ErrorKind, Result};
 use crate::memory::{SHARED_FILE_NAME, Span};
 
@@ -14,7 +17,10 @@ const TOKEN: usize = 0;
 const RKEY: usize = 8;
 const IOVA: usize = 16;
 const FILE: usize = 24;
-const CARD_BYTES: usize = 32;
+const ALLOWS_READS: usize = 32;
+const ALLOWS_ATOMICS: usize = 33;
+const INBOX: usize = 64;
+const CARD_BYTES: usize = INBOX + inbox::BYTES;
 
 /// Where an emulated queue pair's card is found, on the same host.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -25,36 +31,41 @@ pub struct Locator {
 }
 
 /// This end's card. Dropping it revokes the peer's access.
-pub(super) struct Card(Span);
+pub(super) struct Card {
+span: Span,
+pub(super) inbox: Inbox,
+}
 
 impl Card {
-    pub(super) fn new() -> Result<Self> {
+    pub(super) fn new(needs: &Needs) -> Result<Self> {
         let card = Span::shared(CARD_BYTES)?;
-        card.u64(TOKEN).store(fastrand::u64(1..), Release);
-        Ok(Self(card))
+        card.u8(ALLOWS_READS).store(needs.reads.into(), Relaxed);
+card.u8(ALLOWS_ATOMICS).store(needs.atomics.into(), Relaxed);
+card.u64(TOKEN).store(fastrand::u64(1..), Release);
+        Ok(Self { inbox: Inbox::new(card.slice(INBOX, inbox::BYTES)), span: card })
     }
 
     pub(super) fn expose(&self, landing: &Span, rkey: u32) -> Result<()> {
         let file =
             landing.file().ok_or_else(|| ErrorKind::Device.because("the emulated NIC did not allocate this buffer"))?;
-        self.0.u64(IOVA).store(landing.address(), Relaxed);
-        self.0.u64(FILE).store(file.as_raw_fd() as u64, Relaxed);
-        self.0.u64(RKEY).store(rkey.into(), Release);
+        self.span.u64(IOVA).store(landing.address(), Relaxed);
+        self.span.u64(FILE).store(file.as_raw_fd() as u64, Relaxed);
+        self.span.u64(RKEY).store(rkey.into(), Release);
         Ok(())
     }
 
     pub(super) fn locator(&self) -> Option<Locator> {
         Some(Locator {
             pid: std::process::id(),
-            file: self.0.file()?.as_raw_fd(),
-            token: self.0.u64(TOKEN).load(Relaxed),
+            file: self.span.file()?.as_raw_fd(),
+            token: self.span.u64(TOKEN).load(Relaxed),
         })
     }
 }
 
 impl Drop for Card {
     fn drop(&mut self) {
-        self.0.u64(TOKEN).store(0, Release);
+        self.span.u64(TOKEN).store(0, Release);
     }
 }
 
@@ -63,6 +74,7 @@ pub(super) struct Target {
     token: u64,
     card: Span,
     pub(super) landing: Span,
+ pub(super) inbox: Inbox,
 }
 
 impl Target {
@@ -72,7 +84,7 @@ impl Target {
             let card =
                 map(pid, file).filter(|card| card.size() == CARD_BYTES && card.u64(TOKEN).load(Acquire) == token)?;
             let landing = map(pid, card.u64(FILE).load(Acquire) as i32)?;
-            Some(Self { token, card, landing })
+            Some(Self { token, inbox: Inbox::new(card.slice(INBOX, inbox::BYTES)), card, landing })
         };
         open().ok_or_else(|| {
             ErrorKind::Device
@@ -80,14 +92,29 @@ impl Target {
         })
     }
 
-    /// Where in `landing` a WRITE falls, or the status that a NIC would give it.
-    pub(super) fn admit(&self, remote: u64, rkey: u32, len: usize) -> std::result::Result<usize, ErrorKind> {
-        if self.card.u64(TOKEN).load(Acquire) != self.token {
-            return Err(ErrorKind::RetryExceeded);
-        }
+    /// Fails as a request to a queue pair that has gone does.
+    pub(super) fn check_alive(&self) -> std::result::Result<(), ErrorKind> {
+        if self.card.u64(TOKEN).load(Acquire) == self.token { Ok(()) } else { Err(ErrorKind::RetryExceeded) }
+    }
+
+    /// Where in `landing` a request falls, or the status that a NIC would give it.
+    pub(super) fn admit(&self, verb: Verb, remote: u64, rkey: u32, len: usize) -> std::result::Result<usize, ErrorKind> {
+        let receive = || self.inbox.next().ok_or(ErrorKind::RnrRetryExceeded);
+        let allowed = match verb {
+            Verb::Send => {
+                let (offset, room) = receive()?;
+                let inside = offset_within(0, self.landing.size(), offset as u64, len).filter(|_| len <= room);
+                return inside.ok_or(ErrorKind::RemoteInvalidRequest);
+            }
+            Verb::FetchAdd(_) if len != 8 || !remote.is_multiple_of(8) => return Err(ErrorKind::RemoteInvalidRequest),
+            Verb::FetchAdd(_) => self.card.u8(ALLOWS_ATOMICS).load(Relaxed) != 0,
+            Verb::Read => self.card.u8(ALLOWS_READS).load(Relaxed) != 0,
+            Verb::WriteImm(_) => receive().map(|_| true)?,
+            Verb::Write => true,
+        };
         let known = self.card.u64(RKEY).load(Acquire) == u64::from(rkey);
         offset_within(self.card.u64(IOVA).load(Relaxed), self.landing.size(), remote, len)
-            .filter(|_| known)
+            .filter(|_| known && allowed)
             .ok_or(ErrorKind::RemoteAccess)
     }
 }

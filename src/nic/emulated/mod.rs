@@ -3,7 +3,9 @@
 
 mod conditions;
 mod exposed;
+mod inbox;
 mod queue_pair;
+mod transfer;
 mod words;
 
 use std::sync::Arc;
@@ -12,8 +14,8 @@ pub use conditions::Conditions;
 pub use exposed::Locator;
 
 use super::port::{Fabric, PortInfo, PortName};
-use super::{Nic, Poster, QueuePair};
-use crate::fault::Result;
+use super::{Needs, Nic, Poster, QueuePair};
+use crate::fault::{ErrorKind, Result};
 use crate::memory::Span;
 
 /// Its name in `rdma.devices`.
@@ -51,9 +53,13 @@ impl Nic for Emulated {
         })
     }
 
-    fn open(&self, poster: Poster, inline: u32) -> Result<Box<dyn QueuePair>> {
-        let words = (poster == Poster::Kernel).then(|| self.words.take()).transpose()?;
-        Ok(Box::new(queue_pair::EmulatedQp::new(self.conditions.clone(), inline, words)?))
+    fn open(&self, needs: &Needs) -> Result<Box<dyn QueuePair>> {
+        if needs.atomics && !self.conditions.has_atomics() {
+return Err(ErrorKind::Unsupported.because("the emulated NIC has been told to lack atomics"));
+}
+if needs.out_of_order { return Err(ErrorKind::Unsupported.because("the emulated NIC has no ordering modes; set emulated.reorder")); }
+let words = (needs.poster == Poster::Kernel).then(|| self.words.take()).transpose()?;
+        Ok(Box::new(queue_pair::EmulatedQp::new(self.conditions.clone(), *needs, words)?))
     }
 
     fn allocate(&self, len: usize) -> Result<Span> {

@@ -1,4 +1,4 @@
-//! An emulated RC queue pair: requests are placed and completed in order, when they are due.
+//! An emulated RC queue pair: requests are carried out and completed in order, when they are due.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::MTU;
 use super::conditions::Live;
 use super::exposed::{Card, Target, offset_within};
+use super::transfer::{Means, Staged, Stepped, Transfer};
 use super::words::Words;
 use crate::clock::{nanos, now_ns};
 use crate::fault::{ErrorKind, Result};
@@ -13,27 +14,12 @@ use crate::memory::Span;
 use crate::mlx5::proxy::Proxy;
 use crate::mlx5::stalls::StallLog;
 use crate::mlx5::{Geometry, Queues};
+use crate::nic::ordering::{Claim, NicOrdering};
 use crate::nic::port::{Fabric, Path, Route};
-use crate::nic::status::Completion;
-use crate::nic::{Access, Address, Keys, MAX_INLINE, Memory, Payload, Poster, QUEUE_DEPTH, QueuePair, Write};
+use crate::nic::request::{Payload, Received, Request, Segment, Verb};
+use crate::nic::status::{Completion, Failure};
+use crate::nic::{Access, Address, Keys, MAX_INLINE, Memory, Needs, QueuePair};
 use crate::ping::trace::Stall;
-
-struct Request {
-    number: u32,
-    remote: u64,
-    rkey: u32,
-    len: usize,
-    /// The registration and offset of its payload, unless that is inline.
-    source: Option<(usize, usize)>,
-    inline: [u8; MAX_INLINE as usize],
-    /// When its next piece is placed, or after the last when it completes.
-    due_ns: u64,
-    back_ns: u64,
-    reorder_ns: Option<u64>,
-    placed: usize,
-    /// It fails with this instead of being placed.
-    doom: Option<ErrorKind>,
-}
 
 struct Connection {
     target: Target,
@@ -44,15 +30,21 @@ struct Connection {
 
 pub(super) struct EmulatedQp {
     qpn: u32,
-    max_inline: usize,
+    needs: Needs,
     conditions: Arc<Live>,
     random: fastrand::Rng,
     card: Card,
     registered: Vec<(u32, Span)>,
+    /// Which of them is the landing buffer, the only one that the NIC may write.
+    landing: Option<usize>,
     connection: Option<Connection>,
-    requests: VecDeque<Request>,
-    /// How many of `requests` have been placed or have failed.
+    staged: Vec<Option<Staged>>,
+    transfers: VecDeque<Transfer>,
+    /// How many of `transfers` are done or have failed.
     delivered: usize,
+    /// When the last of those was, and when the last WRITE is acknowledged.
+    free_ns: u64,
+    acknowledged_ns: u64,
     failed: bool,
     /// The last reading of the clock.
     now_ns: u64,
@@ -64,17 +56,21 @@ pub(super) struct EmulatedQp {
 }
 
 impl EmulatedQp {
-    pub(super) fn new(conditions: Arc<Live>, inline: u32, words: Option<Words>) -> Result<Self> {
+    pub(super) fn new(conditions: Arc<Live>, needs: Needs, words: Option<Words>) -> Result<Self> {
         Ok(Self {
             qpn: fastrand::u32(1..1 << 24),
-            max_inline: inline.min(MAX_INLINE) as usize,
+            needs,
             conditions,
             random: fastrand::Rng::new(),
-            card: Card::new()?,
+            card: Card::new(&needs)?,
             registered: Vec::new(),
+            landing: None,
             connection: None,
-            requests: VecDeque::with_capacity(QUEUE_DEPTH as usize),
+            staged: vec![None; needs.batch as usize],
+            transfers: VecDeque::with_capacity(needs.depth() as usize),
             delivered: 0,
+            free_ns: 0,
+            acknowledged_ns: 0,
             failed: false,
             now_ns: 0,
             packet: vec![0; MTU as usize].into(),
@@ -84,51 +80,31 @@ impl EmulatedQp {
         })
     }
 
-    fn find_source(&self, iova: u64, len: usize, lkey: u32) -> Option<(usize, usize)> {
-        let index = self.registered.iter().position(|(key, _)| *key == lkey)?;
+    /// The registration that holds `segment`, and where.
+    fn find(&self, Segment { iova, len, lkey }: Segment, written: bool) -> Option<(usize, usize)> {
+        let index = self.registered.iter().position(|(key, _)| *key == lkey).filter(|&index| !written || self.landing == Some(index))?;
         let span = &self.registered[index].1;
-        Some((index, offset_within(span.address(), span.size(), iova, len)?))
+        Some((index, offset_within(span.address(), span.size(), iova, len as usize)?))
     }
 
-    /// Places one piece of the oldest request on the wire, if it is due.
+    /// Takes one step of the oldest request on the wire, if it is due.
     fn deliver(&mut self) {
-        let (Some(request), Some(connection)) = (self.requests.get_mut(self.delivered), &self.connection) else {
+        let (Some(transfer), Some(connection)) = (self.transfers.get_mut(self.delivered), &mut self.connection) else {
             return;
         };
-        if self.now_ns < request.due_ns {
+        if self.now_ns < transfer.due_ns {
             return;
         }
         let now = now_ns();
         self.now_ns = now;
-        let admitted = connection.target.admit(request.remote, request.rkey, request.len);
-        let flushed = self.failed.then_some(ErrorKind::Flushed);
-        request.doom = flushed.or(request.doom).or(admitted.err());
-        let (None, Ok(base)) = (request.doom, admitted) else {
-            self.failed = true;
-            self.delivered += 1;
-            return;
-        };
-        self.stalls.held(request.number, now - request.due_ns);
-
-        let pieces = request.len.div_ceil(connection.mtu);
-        let piece = if request.reorder_ns.is_some() { (request.placed + pieces - 1) % pieces } else { request.placed };
-        let start = piece * connection.mtu;
-        let len = connection.mtu.min(request.len - start);
-        let bytes = match request.source {
-            Some((index, offset)) => {
-                self.registered[index].1.read_bytes(offset + start, &mut self.packet[..len]);
-                &self.packet[..len]
-            }
-            None => &request.inline[..len],
-        };
-        connection.target.landing.place(base + start, bytes);
-
-        request.placed += 1;
-        let finished = request.placed == pieces;
-        let pause_ns =
-            if finished { request.back_ns } else { request.reorder_ns.filter(|_| request.placed == 1).unwrap_or(0) };
-        request.due_ns = now + pause_ns;
-        self.delivered += usize::from(finished);
+        self.stalls.held(transfer.number, now - transfer.due_ns.max(self.free_ns));
+        let means = Means { target: &mut connection.target, registered: &self.registered, packet: &mut self.packet[..connection.mtu] };
+        match if self.failed { Err(ErrorKind::Flushed) } else { transfer.step(means) } {
+            Ok(Stepped::Again(pause_ns)) => return transfer.due_ns = now + pause_ns,
+            Ok(Stepped::Done) => transfer.due_ns = now + transfer.fate.back_ns,
+            Err(kind) => (transfer.doom, self.failed) = (Some(kind), true),
+        }
+        (self.delivered, self.free_ns) = (self.delivered + 1, now);
     }
 }
 
@@ -140,6 +116,8 @@ impl QueuePair for EmulatedQp {
         let keys = Keys { iova: span.address(), lkey: self.random.u32(1..), rkey: self.random.u32(1..) };
         if access == Access::Landing {
             self.card.expose(&span, keys.rkey)?;
+            self.landing = Some(self.registered.len());
+            self.front.iter_mut().for_each(|front| front.scatter_from(&span));
         }
         self.registered.push((keys.lkey, span));
         Ok(keys)
@@ -159,57 +137,79 @@ impl QueuePair for EmulatedQp {
         Ok(())
     }
 
-    fn post(&mut self, write: &Write<'_>) -> Result<()> {
-        let mut inline = [0; MAX_INLINE as usize];
-        let (len, source, doom) = match write.payload {
-            Payload::Inline(bytes) if bytes.len() > self.max_inline => {
+    fn stage(&mut self, index: usize, &Request { verb, remote, rkey, payload }: &Request<'_>) -> Result<()> {
+        let (mut inline, fetches) = ([0; MAX_INLINE as usize], matches!(verb, Verb::Read | Verb::FetchAdd(_)));
+        let (len, local) = match payload {
+            Payload::Inline(bytes) if fetches || bytes.len() > self.needs.inline.min(MAX_INLINE) as usize => {
                 return Err(ErrorKind::LocalLength.because("the message is too long to be inline"));
             }
             Payload::Inline(bytes) => {
                 inline[..bytes.len()].copy_from_slice(bytes);
-                (bytes.len(), None, None)
+                (bytes.len(), Ok(None))
             }
-            Payload::Registered { iova, len, lkey } => {
-                let source = self.find_source(iova, len as usize, lkey);
-                (len as usize, source, source.is_none().then_some(ErrorKind::LocalProtection))
-            }
+            Payload::Registered(segment) => (segment.len as usize, self.find(segment, fetches).map(Some).ok_or(ErrorKind::LocalProtection)),
         };
-        let has_room = len > 0 && self.requests.len() < QUEUE_DEPTH as usize;
-        let Some(connection) = self.connection.as_ref().filter(|_| has_room) else {
+        let entry = self.staged.get_mut(index).filter(|_| len > 0);
+        *entry.ok_or_else(|| ErrorKind::Device.because("the request is empty, or the batch too long"))? =
+            Some(Staged { verb, remote, rkey, len, local, inline });
+        Ok(())
+    }
+
+    fn ring(&mut self, count: usize) -> Result<()> {
+        let fits = self.transfers.len() + count <= self.needs.depth() as usize;
+        let staged = self.staged.get(..count).filter(|staged| fits && staged.iter().all(Option::is_some));
+        let Some((staged, connection)) = staged.zip(self.connection.as_ref()) else {
             return Err(ErrorKind::Device.because("the queue pair is full or not connected"));
         };
-        let fate = self.conditions.draw(&mut self.random, connection.tries);
         self.now_ns = now_ns();
-        self.requests.push_back(Request {
-            number: self.stalls.number(),
-            remote: write.remote,
-            rkey: write.rkey,
-            len,
-            source,
-            inline,
-            due_ns: self.now_ns + u64::from(fate.losses) * connection.retry_ns + fate.out_ns,
-            back_ns: fate.back_ns,
-            reorder_ns: fate.reorder_ns,
-            placed: 0,
-            doom: doom.or((fate.losses == connection.tries).then_some(ErrorKind::RetryExceeded)),
-        });
+        let (number, swap) = (self.stalls.number(), self.conditions.swaps_completions());
+        for place in 0..count {
+            let is_received = |request: &Staged| matches!(request.verb, Verb::WriteImm(_) | Verb::Send);
+            let neighbour = staged.get(place ^ 1).and_then(Option::as_ref).filter(|it| swap && is_received(it));
+            let Some(&request) = neighbour.or(staged[place].as_ref()) else { continue };
+            let fate = self.conditions.draw(&mut self.random, connection.tries);
+            let is_atomic = matches!(request.verb, Verb::FetchAdd(_));
+            let leaves_ns = if is_atomic && fate.stall_atomics { self.now_ns.max(self.acknowledged_ns) } else { self.now_ns };
+            let due_ns = leaves_ns + u64::from(fate.losses) * connection.retry_ns + fate.out_ns;
+            if request.verb == Verb::Write {
+                self.acknowledged_ns = due_ns + fate.back_ns;
+            }
+            self.transfers.push_back(Transfer::new(request, fate, number, place + 1 == count, due_ns));
+        }
         self.deliver();
         Ok(())
     }
 
     fn poll(&mut self) -> Option<Completion> {
-        let request = self.requests.front().filter(|request| self.delivered > 0 && self.now_ns >= request.due_ns)?;
-        let completion = request.doom.map_or(Ok(()), |kind| Err(kind.into()));
-        self.requests.pop_front();
-        self.delivered -= 1;
-        Some(completion)
+        loop {
+            let transfer = self.transfers.front().filter(|transfer| self.delivered > 0 && self.now_ns >= transfer.due_ns)?;
+            let (doom, signalled) = (transfer.doom, transfer.signalled);
+            self.transfers.pop_front();
+            self.delivered -= 1;
+            if signalled || doom.is_some() {
+                return Some(doom.map_or(Ok(()), |kind| Err(kind.into())));
+            }
+        }
+    }
+
+    fn post_receive(&mut self, id: u32, into: Segment) -> Result<()> {
+        let (_, offset) = self.find(into, true).ok_or_else(|| ErrorKind::LocalProtection.because("the receive is outside the landing buffer"))?;
+        let posted = self.needs.receives > 0 && self.card.inbox.offer(id, offset as u32, into.len);
+        posted.then_some(()).ok_or_else(|| ErrorKind::Device.because("the receive queue is full"))
+    }
+
+    fn poll_receive(&mut self) -> Option<std::result::Result<Received, Failure>> {
+        self.card.inbox.poll().map(Ok)
+    }
+
+    fn ordering(&self) -> NicOrdering {
+        let claim = Claim { method: "none".into(), detail: "the emulated NIC makes no claims".into(), ..Claim::default() };
+        NicOrdering { service_level_out_of_order: claim.clone(), queue_pair_out_of_order: claim.clone(), data_in_order: claim }
     }
 
     fn queues(&mut self) -> Result<Queues> {
-        let Some(words) = &self.words else {
-            return Err(ErrorKind::Device.because(format!("the queue pair was not opened for {:?}", Poster::Kernel)));
-        };
-        let queues = Queues::in_memory(self.qpn, Geometry::AWKWARD, &words.span.holding(words.clone()))?;
+        let words = self.words.as_ref().ok_or_else(|| ErrorKind::Device.because("the queue pair was not opened for the kernel"))?;
+        let queues = Queues::in_memory(self.qpn, Geometry::AWKWARD.fitting(&self.needs), &words.span.holding(words.clone()))?;
         self.front = Some(Box::new(Proxy::new(queues.clone(), Fabric::Emulated.jump_threshold())));
         Ok(queues)
     }

@@ -1,0 +1,120 @@
+//! Watches the messages of one ping land, and checks them. `kernels/arrival.h` is the
+//! kernel's counterpart.
+
+use std::sync::atomic::Ordering::Acquire;
+
+use super::CpuEnd;
+use crate::ping::message::{COUNTER_OFFSET, MESSAGE_OFFSET, READ_SEQ, Tag, has_pattern};
+use crate::ping::plan::Plan;
+use crate::ping::spec::Op;
+
+/// Words of a message that are compared with the pattern when there is no time for all.
+const SAMPLED_WORDS: usize = 16;
+
+/// The pieces of all messages are numbered in a row, as they were sent.
+pub(super) struct Arrival<'a> {
+    plan: &'a Plan,
+    tags: &'a [Tag],
+    ping: u32,
+    /// Every piece before this one has arrived.
+    pub(super) position: usize,
+    /// How far ahead it last looked.
+    scout: usize,
+    /// By how many pieces one has overtaken another.
+    pub(super) displacement: usize,
+}
+
+impl<'a> Arrival<'a> {
+    pub(super) fn new(plan: &'a Plan, tags: &'a [Tag], ping: u32) -> Self {
+        Self { plan, tags, ping, position: 0, scout: 0, displacement: 0 }
+    }
+
+    pub(super) fn pieces(&self) -> usize {
+        self.tags.len() * self.plan.batch as usize
+    }
+
+    fn seq_in(&self, message: usize) -> u64 {
+        if self.plan.op() == Op::Read { READ_SEQ } else { self.plan.seq_of(self.ping).wrapping_add(message as u64) }
+    }
+
+    /// Where message number `message` is. A SEND is in whichever receive the NIC took for it.
+    #[inline]
+    fn base(&self, end: &CpuEnd, message: usize) -> usize {
+        let received = end.inbox.get(message).filter(|_| self.plan.op() == Op::Send);
+        let slot = received.map_or(self.plan.slot_of(self.ping) + message as u32, |it| it.id % (2 * self.plan.batch));
+        MESSAGE_OFFSET + end.offset_of(slot)
+    }
+
+    #[inline]
+    fn holds(&self, end: &CpuEnd, piece: usize) -> bool {
+        let (message, piece) = if piece < self.tags.len() { (0, piece) } else { (piece / self.tags.len(), piece % self.tags.len()) };
+        self.tags[piece].holds(&end.landing, self.base(end, message), self.seq_in(message))
+    }
+
+    /// Whether every piece is here.
+    #[inline]
+    pub(super) fn is_whole(&mut self, end: &CpuEnd) -> bool {
+        let pieces = self.pieces();
+        while self.position < pieces && self.holds(end, self.position) {
+            self.position += 1;
+        }
+        if self.position + 1 < pieces {
+            // A later piece, and after it this one still missing, is proof of overtaking.
+            self.scout = if self.scout > self.position && self.scout + 1 < pieces { self.scout + 1 } else { self.position + 1 };
+            let leader = [pieces - 1, self.scout].into_iter().find(|&piece| self.holds(end, piece));
+            if let Some(leader) = leader.filter(|_| !self.holds(end, self.position)) {
+                self.displacement = self.displacement.max(leader - self.position);
+            }
+        }
+        self.position == pieces
+    }
+
+    /// Whether the ping has arrived, by whatever marks that for its operation. `counter` is
+    /// as the burst found it.
+    #[inline]
+    pub(super) fn poll(&mut self, end: &mut CpuEnd, counter: u64) -> bool {
+        match self.plan.op() {
+            Op::Write => self.is_whole(end),
+            Op::WriteImm | Op::Send => end.receive(self.plan.batch),
+            Op::Read | Op::FetchAdd => {
+                end.reap();
+                end.outstanding == 0 && end.failure.is_none()
+            }
+            Op::WriteFetchAdd => {
+                let (now, more) = (end.landing.u64(COUNTER_OFFSET).load(Acquire), u64::from((self.ping + 1) * self.plan.batch));
+                // Some NICs do their atomics in big-endian.
+                now.wrapping_sub(counter) == more || now.swap_bytes().wrapping_sub(counter.swap_bytes()) == more
+            }
+        }
+    }
+
+    /// How many receives were completed by another message of this ping than the one whose turn it was.
+    pub(super) fn misordered(&self, end: &CpuEnd) -> usize {
+        let is = |place: usize, message: usize| match end.inbox[place].immediate {
+            Some(immediate) => immediate == self.seq_in(message) as u32,
+            None => self.tags[0].holds(&end.landing, self.base(end, place), self.seq_in(message)),
+        };
+        let count = end.inbox.len();
+        (0..count).filter(|&place| !is(place, place) && (0..count).any(|message| is(place, message))).count()
+    }
+
+    /// Whether what has arrived is what was sent.
+    pub(super) fn is_sound(&self, end: &CpuEnd) -> bool {
+        let (plan, batch) = (self.plan, self.plan.batch as usize);
+        if plan.op() == Op::FetchAdd {
+            let result = end.landing.u64(self.base(end, batch - 1)).load(Acquire);
+            return [result, result.swap_bytes()].contains(&end.added.wrapping_sub(1));
+        }
+        let of_this_ping = |immediate: u32| immediate.wrapping_sub(self.seq_in(0) as u32) < plan.batch;
+        if !end.inbox.iter().all(|it| it.len == plan.size && it.immediate.is_none_or(of_this_ping)) {
+            return false;
+        }
+        // Only an initiator with no timetable can take its time without delaying a ping.
+        if plan.initiates() && plan.pace_ns == 0 {
+            return (0..batch).all(|message| has_pattern(plan, &end.landing, self.base(end, message), 0, 1));
+        }
+        let step = (plan.size as usize).div_ceil(8 * SAMPLED_WORDS);
+        let turn = (plan.first_seq as usize).wrapping_add(self.ping as usize);
+        has_pattern(plan, &end.landing, self.base(end, self.ping as usize % batch), turn % step, step)
+    }
+}

@@ -1,0 +1,110 @@
+//! The paths of a probe that spreads over flow labels, and which of them is the worst.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::series::State;
+use crate::nic::port::Path;
+use crate::ping::outcome::{Burst, Outcome, Unsent};
+use crate::stats::distribution::Distribution;
+use crate::stats::sliding::Sliding;
+
+#[derive(Default)]
+struct Slice {
+    times: Distribution,
+    in_time: u64,
+    missed: u64,
+}
+
+/// One path, over the window.
+pub(super) struct PathRecord {
+    pub(super) path: Path,
+    pub(super) state: State,
+    pub(super) has_been_up: bool,
+    window: Sliding<Slice>,
+}
+
+/// One path at one moment.
+#[derive(Clone, Debug, Serialize)]
+pub struct PathSnapshot {
+    /// Which.
+    pub flow_label: u32,
+    /// Whether it is being probed.
+    pub state: State,
+    /// Its median round trip, or NaN.
+    pub median_seconds: f64,
+    /// The share of its judged pings that missed, or NaN.
+    pub miss_ratio: f64,
+}
+
+impl PathRecord {
+    pub(super) fn new(path: Path, window: Duration) -> Self {
+        Self { path, state: State::Connecting, has_been_up: false, window: Sliding::new(window) }
+    }
+
+    pub(super) fn forget(&mut self) {
+        self.window.clear();
+    }
+
+    pub(super) fn unsent(&mut self, reason: Unsent, pings: u64, now: Instant) {
+        if reason.is_miss() && pings > 0 {
+            self.window.current(now).missed += pings;
+        }
+    }
+
+    pub(super) fn record(&mut self, burst: &Burst, now: Instant) {
+        let slice = self.window.current(now);
+        for ping in burst.pings.iter().filter(|ping| ping.outcome != Outcome::Preempted) {
+            slice.times.record(ping.rtt_ns);
+            *if ping.outcome == Outcome::Ok { &mut slice.in_time } else { &mut slice.missed } += 1;
+            slice.missed += u64::from(ping.overrun);
+        }
+        self.unsent(burst.rest.0, burst.rest.1.into(), now);
+    }
+
+    fn snapshot(&self, now: Instant) -> PathSnapshot {
+        let mut sum = Slice::default();
+        for slice in self.window.live(now) {
+            sum.times.merge(&slice.times);
+            (sum.in_time, sum.missed) = (sum.in_time + slice.in_time, sum.missed + slice.missed);
+        }
+        let miss_ratio = sum.missed as f64 / (sum.missed + sum.in_time) as f64;
+        PathSnapshot { flow_label: self.path.flow_label, state: self.state, median_seconds: sum.times.quantile(500), miss_ratio }
+    }
+}
+
+/// Those that are down, then by misses in steps of 5%, so that a stray one does not outweigh
+/// a slow median, then by median.
+pub(super) fn worst_first(paths: &[PathRecord], now: Instant) -> Vec<PathSnapshot> {
+    let mut paths: Vec<_> = paths.iter().map(|path| path.snapshot(now)).collect();
+    // A NaN becomes 0.
+    paths.sort_by_key(|it| std::cmp::Reverse((it.state == State::Down, (it.miss_ratio * 20.0) as u8, (it.median_seconds * 1e9) as u64)));
+    paths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Rdma;
+    use crate::ping::outcome::Ping;
+
+    #[test]
+    fn down_is_worse_than_lossy_than_slow_than_a_stray_miss_or_no_data() {
+        let now = Instant::now();
+        let path = |flow_label, state, rtt_ns, pings, lost| {
+            let mut path = PathRecord::new(Path { flow_label, ..Rdma::default().path(0) }, Duration::from_secs(9));
+            let pings = vec![Ping { outcome: Outcome::Ok, rtt_ns, overrun: 0 }; pings];
+            path.record(&Burst { pings, ..Burst::unsent(Unsent::Timeout, lost) }, now);
+            PathRecord { state, ..path }
+        };
+        let paths = [
+            path(5, State::Up, 0, 0, 0),
+            path(4, State::Up, 5000, 100, 1),
+            path(3, State::Up, 9000, 100, 0),
+            path(2, State::Up, 5000, 100, 30),
+            path(1, State::Down, 5000, 100, 0),
+        ];
+        assert!(worst_first(&paths, now).iter().map(|path| path.flow_label).eq(1..=5));
+    }
+}
