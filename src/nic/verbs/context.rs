@@ -57,11 +57,25 @@ impl Context {
         }
     }
 
+    pub(super) fn query_device(&self) -> Result<sys::ibv_device_attr> {
+        let mut attributes = sys::ibv_device_attr::default();
+        // SAFETY: the context is open, and the structure has never grown.
+        match unsafe { (self.verbs.ibv_query_device)(self.raw, &mut attributes) } {
+            0 => Ok(attributes),
+            errno => Err(Step::Query.failed_with(&self.device, errno)),
+        }
+    }
+
+    /// libmlx5, if it drives this device.
+    pub(super) fn mlx5(&self) -> Option<&'static Mlx5> {
+        // SAFETY: an open context keeps its device.
+        Mlx5::get().ok().filter(|mlx5| unsafe { (mlx5.mlx5dv_is_supported)((*self.raw).device) })
+    }
+
     /// Fails unless the kernel could write this device's queues.
     pub(super) fn require_mlx5(&self) -> Result<()> {
-        let mlx5 = Mlx5::get()?;
-        // SAFETY: an open context keeps its device.
-        if !unsafe { (mlx5.mlx5dv_is_supported)((*self.raw).device) } {
+        Mlx5::get()?;
+        if self.mlx5().is_none() {
             let why = format!("{} is not a ConnectX or BlueField; only gpu-proxy and cpu can use it", self.device);
             return Err(ErrorKind::Device.because(why));
         }

@@ -14,7 +14,7 @@ pub(super) enum Step {
     List,
     #[strum(to_string = "open the device")]
     Open,
-    #[strum(to_string = "query the port")]
+    #[strum(to_string = "query the device or its port")]
     Query,
     #[strum(to_string = "create a protection domain or completion queue")]
     Allocate,
@@ -30,14 +30,21 @@ pub(super) enum Step {
     Connect,
     #[strum(to_string = "post a request")]
     Post,
+    #[strum(to_string = "post a receive")]
+    PostReceive,
     #[strum(to_string = "get at the mlx5 queues")]
     Attach,
+}
+
+/// What the last call of this thread left in errno.
+pub(super) fn last_errno() -> i32 {
+    io::Error::last_os_error().raw_os_error().unwrap_or(0)
 }
 
 impl Step {
     /// For a call that returned null and set errno.
     pub(super) fn failed(self, device: &str) -> Fault {
-        self.failed_with(device, io::Error::last_os_error().raw_os_error().unwrap_or(0))
+        self.failed_with(device, last_errno())
     }
 
     pub(super) fn failed_with(self, device: &str, errno: i32) -> Fault {
@@ -60,7 +67,7 @@ impl Step {
             _ if is(Errno::MFILE) => "raise the limit on open files",
             (Self::List, _) => "load the ib_uverbs module",
             (Self::Open, _) => "give this user or container access to /dev/infiniband",
-            (Self::CreateQp, _) if is(Errno::INVAL) => "try a smaller rdma.inline",
+            (Self::CreateQp, _) if is(Errno::INVAL) => "try a smaller rdma.inline or batch",
             (Self::RegisterDmaBuf, _) => "it needs NVIDIA's open kernel modules, Linux 5.12 and rdma-core 34",
             (Self::RegisterPeer, _) => "load the nvidia_peermem module",
             (Self::Connect, _) if is(Errno::TIMEDOUT) || is(Errno::NETUNREACH) => {

@@ -1,9 +1,14 @@
 //! A real port, through libibverbs: InfiniBand, RoCE or Soft-RoCE.
 
+mod attach;
 mod context;
+mod create;
 mod errors;
+mod firmware;
+mod ordering;
 mod queue_pair;
 mod resources;
+mod staging;
 #[doc(hidden)]
 pub mod sys;
 
@@ -12,7 +17,7 @@ use std::sync::{Arc, Mutex, Weak};
 use context::Context;
 
 use super::port::{Fabric, PortInfo, PortName};
-use super::{Nic, Poster, QueuePair};
+use super::{Needs, Nic, Poster, QueuePair};
 use crate::fault::{ErrorKind, Result, lock};
 use crate::host::Host;
 
@@ -85,11 +90,11 @@ impl Nic for Verbs {
         })
     }
 
-    fn open(&self, poster: Poster, inline: u32) -> Result<Box<dyn QueuePair>> {
-        let context = self.context(poster)?;
-        if poster == Poster::Kernel {
+    fn open(&self, needs: &Needs) -> Result<Box<dyn QueuePair>> {
+        let context = self.context(needs.poster)?;
+        if needs.poster == Poster::Kernel {
             context.require_mlx5()?;
         }
-        Ok(Box::new(queue_pair::VerbsQp::new(context, self.name.port, inline)?))
+        Ok(Box::new(queue_pair::VerbsQp::new(context, self.name.port, needs)?))
     }
 }

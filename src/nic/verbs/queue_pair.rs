@@ -1,35 +1,84 @@
 //! Connects a verbs queue pair, and posts on it without allocating.
 #![allow(unsafe_code)]
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
 use super::context::Context;
 use super::errors::Step;
 use super::resources::Resources;
-use super::sys;
+use super::staging::Staging;
+use super::{attach, ordering, sys};
 use crate::fault::{ErrorKind, Result};
 use crate::mlx5::Queues;
+use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{Path, Route};
+use crate::nic::request::{Received, Request, Segment};
 use crate::nic::status::{Completion, Failure};
-use crate::nic::{Access, Address, Keys, Memory, Payload, QueuePair, Write};
+use crate::nic::{Access, Address, Keys, Memory, Needs, QueuePair};
+
+/// The most READs and atomics that are left unanswered. The ends do not agree on it, so the
+/// responder allows all that it can, and the requester keeps to what a ConnectX allows.
+const MOST_UNANSWERED: c_int = 16;
+/// A receive that is posted late makes a slow sample, and one that never is a failure:
+/// 7 would retry for ever.
+const RNR_RETRIES: u8 = 6;
+/// The code for 0.64 ms between those retries.
+const RNR_TIMER: u8 = 12;
 
 pub(super) struct VerbsQp {
     resources: Arc<Resources>,
     port: u8,
     psn: u32,
+    /// Known once connected.
+    service_level: Option<u8>,
+    max_rd_atomic: u8,
+    max_dest_rd_atomic: u8,
+    staging: Staging,
     post_send: sys::PostSend,
+    post_recv: sys::PostRecv,
     poll_cq: sys::PollCq,
 }
 
 impl VerbsQp {
-    pub(super) fn new(context: Arc<Context>, port: u8, inline: u32) -> Result<Self> {
+    pub(super) fn new(context: Arc<Context>, port: u8, needs: &Needs) -> Result<Self> {
         // SAFETY: the context is open, and its table of calls never changes.
-        let calls = unsafe { (*context.raw).post_send.zip((*context.raw).poll_cq) };
-        let (post_send, poll_cq) = calls
-            .ok_or_else(|| ErrorKind::Device.because(format!("{} has no data path in user space", context.device)))?;
-        let resources = Arc::new(Resources::new(context, inline)?);
-        Ok(Self { resources, port, psn: fastrand::u32(..1 << 24), post_send, poll_cq })
+        let calls = unsafe { ((*context.raw).post_send, (*context.raw).post_recv, (*context.raw).poll_cq) };
+        let (Some(post_send), Some(post_recv), Some(poll_cq)) = calls else {
+            return Err(ErrorKind::Device.because(format!("{} has no data path in user space", context.device)));
+        };
+        let device = context.query_device()?;
+        if needs.atomics && device.atomic_cap == sys::IBV_ATOMIC_NONE {
+            return Err(ErrorKind::Unsupported.because(format!("{} has no atomic operations", context.device)));
+        }
+        let answers = if needs.reads || needs.atomics { device.max_qp_rd_atom } else { 1 };
+        Ok(Self {
+            resources: Arc::new(Resources::new(context, needs)?),
+            port,
+            psn: fastrand::u32(..1 << 24),
+            service_level: None,
+            // Whatever the needs: an end that only posts READs has none that says so.
+            max_rd_atomic: device.max_qp_init_rd_atom.clamp(1, MOST_UNANSWERED) as u8,
+            // The largest power of two that the field holds, since drivers round it up to one.
+            max_dest_rd_atomic: answers.clamp(1, 128) as u8,
+            staging: Staging::new(needs.batch as usize),
+            post_send,
+            post_recv,
+            poll_cq,
+        })
+    }
+
+    /// The next entry of `cq`, which is one of this queue pair's own.
+    #[inline]
+    fn next_of(&self, cq: *mut c_void) -> Option<std::result::Result<sys::ibv_wc, Failure>> {
+        let mut completion = sys::ibv_wc::default();
+        // SAFETY: the queue is live, and there is room for the one entry asked for.
+        match (unsafe { (self.poll_cq)(cq, 1, &mut completion) }, completion.status) {
+            (0, _) => None,
+            (1, 0) => Some(Ok(completion)),
+            (1, status) => Some(Err(Failure::from_status(status, completion.vendor_err))),
+            _ => Some(Err(ErrorKind::Other.into())),
+        }
     }
 
     fn modify(&self, mut attributes: sys::ibv_qp_attr, mask: c_int) -> Result<()> {
@@ -74,7 +123,7 @@ impl QueuePair for VerbsQp {
             qp_state: sys::IBV_QPS_INIT,
             pkey_index: route.pkey_index,
             port_num: self.port,
-            qp_access_flags: sys::IBV_ACCESS_REMOTE_WRITE,
+            qp_access_flags: self.resources.remote_access,
             ..Default::default()
         };
         self.modify(init, sys::IBV_QP_PKEY_INDEX | sys::IBV_QP_PORT | sys::IBV_QP_ACCESS_FLAGS)?;
@@ -84,8 +133,8 @@ impl QueuePair for VerbsQp {
             path_mtu: (route.mtu / 128).ilog2(),
             dest_qp_num: peer.qpn,
             rq_psn: peer.psn,
-            max_dest_rd_atomic: 1,
-            min_rnr_timer: 12,
+            max_dest_rd_atomic: self.max_dest_rd_atomic,
+            min_rnr_timer: RNR_TIMER,
             ah_attr: address_vector(self.port, route, path),
             ..Default::default()
         };
@@ -97,35 +146,27 @@ impl QueuePair for VerbsQp {
             sq_psn: self.psn,
             timeout: path.ack_timeout,
             retry_cnt: path.retry_count,
-            max_rd_atomic: 1,
+            rnr_retry: RNR_RETRIES,
+            max_rd_atomic: self.max_rd_atomic,
             ..Default::default()
         };
         let retrying = sys::IBV_QP_TIMEOUT | sys::IBV_QP_RETRY_CNT | sys::IBV_QP_RNR_RETRY;
-        self.modify(ready_to_send, sys::IBV_QP_SQ_PSN | sys::IBV_QP_MAX_QP_RD_ATOMIC | retrying)
+        self.modify(ready_to_send, sys::IBV_QP_SQ_PSN | sys::IBV_QP_MAX_QP_RD_ATOMIC | retrying)?;
+        self.service_level = Some(path.service_level);
+        Ok(())
     }
 
     #[inline]
-    fn post(&mut self, write: &Write<'_>) -> Result<()> {
-        let (mut piece, inline) = match write.payload {
-            Payload::Inline(bytes) => (
-                sys::ibv_sge { addr: bytes.as_ptr() as u64, length: bytes.len() as u32, lkey: 0 },
-                sys::IBV_SEND_INLINE,
-            ),
-            Payload::Registered { iova, len, lkey } => (sys::ibv_sge { addr: iova, length: len, lkey }, 0),
-        };
-        let mut request = sys::ibv_send_wr {
-            sg_list: (&raw mut piece) as usize,
-            num_sge: 1,
-            opcode: sys::IBV_WR_RDMA_WRITE,
-            send_flags: sys::IBV_SEND_SIGNALED | inline,
-            remote_addr: write.remote,
-            rkey: write.rkey,
-            ..Default::default()
-        };
-        let mut refused = std::ptr::null_mut();
-        // SAFETY: inline bytes are copied before the call returns. Other payloads are
-        // checked by the NIC against registrations that live as long as the queue pair.
-        match unsafe { (self.post_send)(self.resources.qp, &mut request, &mut refused) } {
+    fn stage(&mut self, index: usize, request: &Request<'_>) -> Result<()> {
+        self.staging.stage(index, request)
+    }
+
+    #[inline]
+    fn ring(&mut self, count: usize) -> Result<()> {
+        let (post_send, qp, mut refused) = (self.post_send, self.resources.qp, std::ptr::null_mut());
+        // SAFETY: the list and its inline bytes are copied before the call returns. Other payloads
+        // are checked by the NIC against registrations that live as long as the queue pair.
+        match self.staging.with_list(count, |first| unsafe { post_send(qp, first, &mut refused) })? {
             0 => Ok(()),
             errno => Err(Step::Post.failed_with(&self.resources.context.device, errno)),
         }
@@ -133,17 +174,48 @@ impl QueuePair for VerbsQp {
 
     #[inline]
     fn poll(&mut self) -> Option<Completion> {
-        let mut completion = sys::ibv_wc::default();
-        // SAFETY: the queue is live, and there is room for the one entry asked for.
-        match (unsafe { (self.poll_cq)(self.resources.cq, 1, &mut completion) }, completion.status) {
-            (0, _) => None,
-            (1, 0) => Some(Ok(())),
-            (1, status) => Some(Err(Failure::from_status(status, completion.vendor_err))),
-            _ => Some(Err(ErrorKind::Other.into())),
+        Some(self.next_of(self.resources.send_cq)?.map(drop))
+    }
+
+    #[inline]
+    fn post_receive(&mut self, id: u32, into: Segment) -> Result<()> {
+        if self.resources.receive_cq.is_null() {
+            return Err(ErrorKind::Device.because("this queue pair was opened without receives"));
+        }
+        let mut piece = sys::ibv_sge { addr: into.iova, length: into.len, lkey: into.lkey };
+        let mut receive = sys::ibv_recv_wr {
+            wr_id: id.into(),
+            next: 0,
+            sg_list: (&raw mut piece) as usize,
+            // Some NICs take a length of 0 for 2 GiB.
+            num_sge: (into.len > 0).into(),
+        };
+        let mut refused = std::ptr::null_mut();
+        // SAFETY: the request is copied before the call returns, and the NIC checks its range
+        // against registrations that live as long as the queue pair.
+        match unsafe { (self.post_recv)(self.resources.qp, &mut receive, &mut refused) } {
+            0 => Ok(()),
+            errno => Err(Step::PostReceive.failed_with(&self.resources.context.device, errno)),
         }
     }
 
+    #[inline]
+    fn poll_receive(&mut self) -> Option<std::result::Result<Received, Failure>> {
+        if self.resources.receive_cq.is_null() {
+            return None;
+        }
+        Some(self.next_of(self.resources.receive_cq)?.map(|completion| Received {
+            id: completion.wr_id as u32,
+            len: completion.byte_len,
+            immediate: (completion.wc_flags & sys::IBV_WC_WITH_IMM != 0).then_some(u32::from_be(completion.imm_data)),
+        }))
+    }
+
+    fn ordering(&self) -> NicOrdering {
+        ordering::ask(&self.resources, self.port, self.service_level)
+    }
+
     fn queues(&mut self) -> Result<Queues> {
-        self.resources.mlx5_queues()
+        attach::queues(&self.resources)
     }
 }

@@ -6,19 +6,25 @@ use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
+use rustix::io::Errno;
+
 use super::context::Context;
+use super::create;
 use super::errors::Step;
 use super::sys;
 use crate::fault::{ErrorKind, Result, lock};
-use crate::memory::{Owner, Span};
-use crate::mlx5::{BLOCK_BYTES, Queues};
-use crate::nic::{Access, Keys, Memory, QUEUE_DEPTH};
+use crate::memory::Owner;
+use crate::nic::{Access, Keys, Memory, Needs, QUEUE_DEPTH};
 
 pub(super) struct Resources {
     pub(super) context: Arc<Context>,
-    pd: *mut c_void,
-    pub(super) cq: *mut c_void,
+    pub(super) pd: *mut c_void,
+    pub(super) send_cq: *mut c_void,
+    /// Null without receives.
+    pub(super) receive_cq: *mut c_void,
     pub(super) qp: *mut sys::ibv_qp,
+    /// What the peer may do, to the queue pair and to a landing buffer alike.
+    pub(super) remote_access: c_int,
     registered: Mutex<Vec<(*mut sys::ibv_mr, Owner)>>,
 }
 
@@ -28,30 +34,32 @@ unsafe impl Send for Resources {}
 unsafe impl Sync for Resources {}
 
 impl Resources {
-    pub(super) fn new(context: Arc<Context>, inline: u32) -> Result<Self> {
+    pub(super) fn new(context: Arc<Context>, needs: &Needs) -> Result<Self> {
         let (verbs, raw) = (context.verbs, context.raw);
-        let mut made = Self { context, pd: null_mut(), cq: null_mut(), qp: null_mut(), registered: Mutex::default() };
+        let mut made = Self {
+            context,
+            pd: null_mut(),
+            send_cq: null_mut(),
+            receive_cq: null_mut(),
+            qp: null_mut(),
+            remote_access: remote_access(needs),
+            registered: Mutex::default(),
+        };
         // SAFETY: the context is open.
         made.pd = made.created(Step::Allocate, unsafe { (verbs.ibv_alloc_pd)(raw) })?;
-        // SAFETY: the context is open; no user data or channel is given.
-        let cq = unsafe { (verbs.ibv_create_cq)(raw, QUEUE_DEPTH as c_int, null_mut(), null_mut(), 0) };
-        made.cq = made.created(Step::Allocate, cq)?;
-        let mut attributes = sys::ibv_qp_init_attr {
-            send_cq: made.cq as usize,
-            recv_cq: made.cq as usize,
-            cap: sys::ibv_qp_cap {
-                max_send_wr: QUEUE_DEPTH,
-                max_recv_wr: 1,
-                max_send_sge: 1,
-                max_recv_sge: 1,
-                max_inline_data: inline,
-            },
-            qp_type: sys::IBV_QPT_RC,
-            ..Default::default()
-        };
-        // SAFETY: the domain and the completion queue are live.
-        made.qp = made.created(Step::CreateQp, unsafe { (verbs.ibv_create_qp)(made.pd, &mut attributes) })?;
+        made.send_cq = made.create_cq(needs.depth())?;
+        let receives = if needs.receives > 0 { needs.receives.max(QUEUE_DEPTH) } else { 0 };
+        if receives > 0 {
+            made.receive_cq = made.create_cq(receives)?;
+        }
+        made.qp = create::queue_pair(&made, needs, receives)?;
         Ok(made)
+    }
+
+    fn create_cq(&self, entries: u32) -> Result<*mut c_void> {
+        let Context { verbs, raw, .. } = *self.context;
+        // SAFETY: the context is open; no user data or channel is given.
+        self.created(Step::Allocate, unsafe { (verbs.ibv_create_cq)(raw, entries as c_int, null_mut(), null_mut(), 0) })
     }
 
     fn created<T>(&self, step: Step, object: *mut T) -> Result<*mut T> {
@@ -67,7 +75,7 @@ impl Resources {
     pub(super) fn register(&self, memory: Memory, access: Access) -> Result<Keys> {
         let flags = match access {
             Access::Source => 0,
-            Access::Landing => sys::IBV_ACCESS_LOCAL_WRITE | sys::IBV_ACCESS_REMOTE_WRITE,
+            Access::Landing => sys::IBV_ACCESS_LOCAL_WRITE | self.remote_access,
         };
         let (iova, len, dma_buf, owner, step): (_, _, _, Owner, _) = match memory {
             Memory::Host(span) => (span.address(), span.size(), None, Arc::new(span), Step::RegisterHost),
@@ -87,46 +95,19 @@ impl Resources {
         // SAFETY: just created.
         Ok(unsafe { Keys { iova, lkey: (*mr).lkey, rkey: (*mr).rkey } })
     }
-
-    /// The NIC's own queues. Each span keeps these resources alive.
-    pub(super) fn mlx5_queues(self: &Arc<Self>) -> Result<Queues> {
-        self.context.require_mlx5()?;
-        let (mut qp, mut cq) = (sys::mlx5dv_qp::default(), sys::mlx5dv_cq::default());
-        let mut objects = sys::mlx5dv_obj {
-            qp_in: self.qp as usize,
-            qp_out: (&raw mut qp) as usize,
-            cq_in: self.cq as usize,
-            cq_out: (&raw mut cq) as usize,
-            ..Default::default()
-        };
-        // SAFETY: both objects are live and belong to mlx5, and both outputs are zeroed.
-        match unsafe { (sys::Mlx5::get()?.mlx5dv_init_obj)(&mut objects, sys::MLX5DV_OBJ_QP | sys::MLX5DV_OBJ_CQ) } {
-            // SAFETY: libmlx5 keeps these ranges mapped until the objects are destroyed.
-            0 => unsafe { queues_of(self.qpn(), &qp, &cq, self.clone()) },
-            errno => Err(Step::Attach.failed_with(&self.context.device, errno)),
-        }
-    }
 }
 
-/// # Safety
-/// The ranges that `qp` and `cq` describe must stay mapped for as long as `owner` lives.
-unsafe fn queues_of(qpn: u32, qp: &sys::mlx5dv_qp, cq: &sys::mlx5dv_cq, owner: Owner) -> Result<Queues> {
-    if qp.sq.stride as usize != BLOCK_BYTES || qp.bf_reg == 0 {
-        return Err(ErrorKind::Device.because("libmlx5 gave no doorbell, or send queue blocks that are not 64 bytes"));
-    }
-    // SAFETY: the caller's promise.
-    let span = |address, len| unsafe { Span::foreign(address, len, owner.clone()) };
-    Ok(Queues {
-        qpn,
-        sq: span(qp.sq.buf, qp.sq.wqe_cnt as usize * BLOCK_BYTES),
-        sq_record: span(qp.dbrec, 8),
-        // Eight bytes whatever bf_size says: that is 0 for a register without BlueFlame.
-        doorbell: span(qp.bf_reg, 8),
-        doorbell_is_io: true,
-        cq: span(cq.buf, cq.cqe_cnt as usize * cq.cqe_size as usize),
-        cq_record: span(cq.dbrec, 8),
-        cqe_size: cq.cqe_size as usize,
-    })
+/// No more than is needed. WRITE always is: it carries the signals between the two ends.
+fn remote_access(needs: &Needs) -> c_int {
+    let reads = if needs.reads { sys::IBV_ACCESS_REMOTE_READ } else { 0 };
+    let atomics = if needs.atomics { sys::IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
+    sys::IBV_ACCESS_REMOTE_WRITE | reads | atomics
+}
+
+/// Whether the NIC has let go of memory, by what `ibv_dereg_mr` returned. EIO says that the
+/// device was disassociated, and Linux has then destroyed all of its objects itself.
+fn is_released(status: c_int) -> bool {
+    status == 0 || status == Errno::IO.raw_os_error()
 }
 
 impl Drop for Resources {
@@ -137,11 +118,13 @@ impl Drop for Resources {
             if !self.qp.is_null() {
                 (verbs.ibv_destroy_qp)(self.qp);
             }
-            if !self.cq.is_null() {
-                (verbs.ibv_destroy_cq)(self.cq);
+            for cq in [self.send_cq, self.receive_cq] {
+                if !cq.is_null() {
+                    (verbs.ibv_destroy_cq)(cq);
+                }
             }
             for (mr, owner) in lock(&self.registered).drain(..) {
-                if (verbs.ibv_dereg_mr)(mr) != 0 {
+                if !is_released((verbs.ibv_dereg_mr)(mr)) {
                     // The NIC may still write there, so the memory must never be reused.
                     std::mem::forget(owner);
                 }
@@ -156,24 +139,19 @@ impl Drop for Resources {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::nic::Poster;
 
     #[test]
-    fn a_register_without_blueflame_is_still_a_doorbell() {
-        let memory = Span::private(16384).unwrap();
-        let base = memory.address() as usize;
-        let (mut qp, mut cq) = (sys::mlx5dv_qp::default(), sys::mlx5dv_cq::default());
-        qp.sq = sys::mlx5dv_ring { buf: base + 64, wqe_cnt: 32, stride: 64 };
-        (qp.dbrec, qp.bf_reg, qp.bf_size) = (base + 8192, base + 0x3800, 0);
-        (cq.buf, cq.dbrec, cq.cqe_cnt, cq.cqe_size) = (base + 4096, base + 8256, 32, 128);
-        // SAFETY: every range is inside `memory`.
-        let attach = |qp: &_| unsafe { queues_of(7, qp, &cq, Arc::new(memory.clone())) };
+    fn the_peer_reads_and_adds_only_where_that_is_needed() {
+        let access = |reads, atomics| remote_access(&Needs { reads, atomics, ..Needs::writes(Poster::Driver, 0) });
+        assert_eq!(access(false, false), sys::IBV_ACCESS_REMOTE_WRITE);
+        assert_eq!(access(true, false), sys::IBV_ACCESS_REMOTE_WRITE | sys::IBV_ACCESS_REMOTE_READ);
+        assert_eq!(access(false, true), sys::IBV_ACCESS_REMOTE_WRITE | sys::IBV_ACCESS_REMOTE_ATOMIC);
+    }
 
-        let queues = attach(&qp).unwrap();
-        queues.check().unwrap();
-        assert_eq!((queues.sq_blocks(), queues.cq_entries(), queues.doorbell.size()), (32, 32, 8));
-        qp.sq.wqe_cnt = 24;
-        assert!(attach(&qp).unwrap().check().is_err());
-        qp.sq.stride = 128;
-        assert!(attach(&qp).is_err());
+    #[test]
+    fn a_device_that_is_gone_holds_no_memory() {
+        assert!(is_released(0) && is_released(Errno::IO.raw_os_error()));
+        assert!(!is_released(Errno::BUSY.raw_os_error()));
     }
 }

@@ -10,6 +10,7 @@ use libloading::Library;
 use crate::fault::{ErrorKind, Result};
 
 pub const IBV_PORT_ACTIVE: u32 = 4;
+pub const IBV_ATOMIC_NONE: u32 = 0;
 pub const IBV_LINK_LAYER_ETHERNET: u8 = 2;
 pub const IBV_QPF_GRH_REQUIRED: u8 = 1;
 pub const IBV_QPT_RC: u32 = 2;
@@ -18,7 +19,14 @@ pub const IBV_QPS_RTR: u32 = 2;
 pub const IBV_QPS_RTS: u32 = 3;
 pub const IBV_ACCESS_LOCAL_WRITE: c_int = 1;
 pub const IBV_ACCESS_REMOTE_WRITE: c_int = 2;
+pub const IBV_ACCESS_REMOTE_READ: c_int = 4;
+pub const IBV_ACCESS_REMOTE_ATOMIC: c_int = 8;
 pub const IBV_WR_RDMA_WRITE: u32 = 0;
+pub const IBV_WR_RDMA_WRITE_WITH_IMM: u32 = 1;
+pub const IBV_WR_SEND: u32 = 2;
+pub const IBV_WR_RDMA_READ: u32 = 4;
+pub const IBV_WR_ATOMIC_FETCH_AND_ADD: u32 = 6;
+pub const IBV_WC_WITH_IMM: u32 = 2;
 pub const IBV_SEND_SIGNALED: u32 = 2;
 pub const IBV_SEND_INLINE: u32 = 8;
 pub const IBV_QP_STATE: c_int = 1;
@@ -36,13 +44,18 @@ pub const IBV_QP_MIN_RNR_TIMER: c_int = 1 << 15;
 pub const IBV_QP_SQ_PSN: c_int = 1 << 16;
 pub const IBV_QP_MAX_DEST_RD_ATOMIC: c_int = 1 << 17;
 pub const IBV_QP_DEST_QPN: c_int = 1 << 20;
+pub const IBV_QP_INIT_ATTR_PD: u32 = 1;
+pub const MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS: u64 = 1;
+pub const MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE: u32 = 1 << 3;
+pub const MLX5DV_QP_CREATE_OOO_DP: u32 = 1 << 7;
 pub const MLX5DV_OBJ_QP: u64 = 1;
 pub const MLX5DV_OBJ_CQ: u64 = 2;
 
 pub type PollCq = unsafe extern "C" fn(*mut c_void, c_int, *mut ibv_wc) -> c_int;
 pub type PostSend = unsafe extern "C" fn(*mut ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int;
+pub type PostRecv = unsafe extern "C" fn(*mut ibv_qp, *mut ibv_recv_wr, *mut *mut ibv_recv_wr) -> c_int;
 
-/// Only the start. The two calls of the data path are inline in C, and go through here.
+/// Only the start. The calls of the data path are inline in C, and go through here.
 #[repr(C)]
 pub struct ibv_context {
     pub device: *mut c_void,
@@ -50,6 +63,7 @@ pub struct ibv_context {
     pub poll_cq: Option<PollCq>,
     _between: [usize; 13],
     pub post_send: Option<PostSend>,
+    pub post_recv: Option<PostRecv>,
 }
 
 /// Only the start.
@@ -66,6 +80,19 @@ pub struct ibv_mr {
     _handle: u32,
     pub lkey: u32,
     pub rkey: u32,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct ibv_device_attr {
+    _identity: [u64; 12],
+    _limits: [u32; 12],
+    pub max_qp_rd_atom: c_int,
+    _between: [c_int; 2],
+    pub max_qp_init_rd_atom: c_int,
+    _max_ee_init_rd_atom: c_int,
+    pub atomic_cap: u32,
+    _rest: [u32; 16],
 }
 
 #[repr(C)]
@@ -104,6 +131,22 @@ pub struct ibv_qp_init_attr {
     pub cap: ibv_qp_cap,
     pub qp_type: u32,
     pub sq_sig_all: c_int,
+}
+
+/// Starts as `ibv_qp_init_attr` does, but `comp_mask` lies in what is padding there.
+#[repr(C)]
+#[derive(Default)]
+pub struct ibv_qp_init_attr_ex {
+    pub qp_context: usize,
+    pub send_cq: usize,
+    pub recv_cq: usize,
+    pub srq: usize,
+    pub cap: ibv_qp_cap,
+    pub qp_type: u32,
+    pub sq_sig_all: c_int,
+    pub comp_mask: u32,
+    pub pd: usize,
+    pub other_members: [u64; 8],
 }
 
 #[repr(C, align(8))]
@@ -160,6 +203,7 @@ pub struct ibv_qp_attr {
 }
 
 #[repr(C)]
+#[derive(Default)]
 pub struct ibv_sge {
     pub addr: u64,
     pub length: u32,
@@ -177,18 +221,41 @@ pub struct ibv_send_wr {
     pub send_flags: u32,
     pub imm_data: u32,
     pub remote_addr: u64,
-    pub rkey: u32,
-    pub other_members: [u32; 19],
+    /// A union: what an atomic adds, or in its first four bytes the key of a WRITE or READ.
+    pub add_or_rkey: [u8; 8],
+    pub swap: u64,
+    pub atomic_rkey: u32,
+    pub other_members: [u32; 15],
+}
+
+#[repr(C)]
+pub struct ibv_recv_wr {
+    pub wr_id: u64,
+    pub next: usize,
+    pub sg_list: usize,
+    pub num_sge: c_int,
 }
 
 #[repr(C)]
 #[derive(Default)]
 pub struct ibv_wc {
-    _wr_id: u64,
+    pub wr_id: u64,
     pub status: u32,
     _opcode: u32,
     pub vendor_err: u32,
-    _rest: [u32; 7],
+    pub byte_len: u32,
+    pub imm_data: u32,
+    _queue_pairs: [u32; 2],
+    pub wc_flags: u32,
+    _rest: [u32; 2],
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct mlx5dv_qp_init_attr {
+    pub comp_mask: u64,
+    pub create_flags: u32,
+    pub other_members: [u64; 3],
 }
 
 #[repr(C)]
@@ -238,10 +305,10 @@ type Handle = *mut c_void;
 
 /// Declares a library's calls. They stay loaded for good, as its providers do.
 macro_rules! library {
-    ($name:ident, $file:literal, $fix:literal, { $($call:ident: $type:ty,)* } $(optional $late:ident: $late_type:ty)?) => {
+    ($name:ident, $file:literal, $fix:literal, { $($call:ident: $type:ty,)* } optional { $($late:ident: $late_type:ty,)* }) => {
         pub struct $name {
             $(pub $call: $type,)*
-            $(pub $late: Option<$late_type>,)?
+            $(pub $late: Option<$late_type>,)*
             _library: Library,
         }
 
@@ -253,7 +320,7 @@ macro_rules! library {
                         let library = Library::new($file)?;
                         Ok($name {
                             $($call: *library.get(stringify!($call))?,)*
-                            $($late: library.get(stringify!($late)).ok().map(|call| *call),)?
+                            $($late: library.get(stringify!($late)).ok().map(|call| *call),)*
                             _library: library,
                         })
                     }
@@ -273,6 +340,7 @@ library!(Verbs, "libibverbs.so.1", "rdma-core (Debian: libibverbs1 and ibverbs-p
     ibv_get_device_name: unsafe extern "C" fn(Handle) -> *const c_char,
     ibv_open_device: unsafe extern "C" fn(Handle) -> *mut ibv_context,
     ibv_close_device: unsafe extern "C" fn(*mut ibv_context) -> c_int,
+    ibv_query_device: unsafe extern "C" fn(*mut ibv_context, *mut ibv_device_attr) -> c_int,
     ibv_query_port: unsafe extern "C" fn(*mut ibv_context, u8, *mut ibv_port_attr) -> c_int,
     ibv_alloc_pd: unsafe extern "C" fn(*mut ibv_context) -> Handle,
     ibv_dealloc_pd: unsafe extern "C" fn(Handle) -> c_int,
@@ -283,9 +351,17 @@ library!(Verbs, "libibverbs.so.1", "rdma-core (Debian: libibverbs1 and ibverbs-p
     ibv_create_qp: unsafe extern "C" fn(Handle, *mut ibv_qp_init_attr) -> *mut ibv_qp,
     ibv_modify_qp: unsafe extern "C" fn(*mut ibv_qp, *mut ibv_qp_attr, c_int) -> c_int,
     ibv_destroy_qp: unsafe extern "C" fn(*mut ibv_qp) -> c_int,
-} optional ibv_reg_dmabuf_mr: unsafe extern "C" fn(Handle, u64, usize, u64, c_int, c_int) -> *mut ibv_mr);
+} optional {
+    ibv_reg_dmabuf_mr: unsafe extern "C" fn(Handle, u64, usize, u64, c_int, c_int) -> *mut ibv_mr,
+    ibv_query_qp_data_in_order: unsafe extern "C" fn(*mut ibv_qp, u32, u32) -> c_int,
+});
 
 library!(Mlx5, "libmlx5.so.1", "rdma-core's mlx5 provider (Debian: ibverbs-providers)", {
     mlx5dv_is_supported: unsafe extern "C" fn(Handle) -> bool,
     mlx5dv_init_obj: unsafe extern "C" fn(*mut mlx5dv_obj, u64) -> c_int,
+    mlx5dv_create_qp:
+        unsafe extern "C" fn(*mut ibv_context, *mut ibv_qp_init_attr_ex, *mut mlx5dv_qp_init_attr) -> *mut ibv_qp,
+} optional {
+    mlx5dv_devx_general_cmd: unsafe extern "C" fn(*mut ibv_context, *const u8, usize, *mut u8, usize) -> c_int,
+    mlx5dv_devx_qp_query: unsafe extern "C" fn(*mut ibv_qp, *const u8, usize, *mut u8, usize) -> c_int,
 });
