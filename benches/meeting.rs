@@ -55,7 +55,8 @@ impl Fleet {
 
     /// Returns the share of its pings that the burst sends.
     fn meet(&mut self, ends: [usize; 2]) -> f64 {
-        let [first, second] = if self.launches[ends[0]].starts < self.launches[ends[1]].starts { ends } else { [ends[1], ends[0]] };
+        let [first, second] =
+            if self.launches[ends[0]].starts < self.launches[ends[1]].starts { ends } else { [ends[1], ends[0]] };
         let apart = self.launches[second].starts - self.launches[first].starts;
         let meeting = microseconds(self.policy.meeting_limit());
         let pinging = if apart > meeting { 0.0 } else { BURST_US.min(microseconds(self.policy.limit) - apart) };
@@ -98,7 +99,10 @@ fn main() {
     let skews = [0.0, 100.0, 500.0, 1000.0, 10_000.0];
     println!("Simulated: bursts that complete, of those scheduled, among {NODES} saturated GPUs");
     for fanout in [1, 4] {
-        println!("{fanout} out and {fanout} in; clocks within (us) {}", skews.map(|skew| format!("{skew:>7}")).concat());
+        println!(
+            "{fanout} out and {fanout} in; clocks within (us) {}",
+            skews.map(|skew| format!("{skew:>7}")).concat()
+        );
         for share in [0.001, 0.002, 0.005, 0.01] {
             let yields = skews.map(|skew| format!("{:>6.0}%", 100.0 * simulate(share, skew, fanout)));
             println!("{:>33}% {}", format!("budget {}", share * 100.0), yields.concat());

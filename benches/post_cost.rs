@@ -39,10 +39,17 @@ fn main() -> anyhow::Result<()> {
 
     let measure = |mut post: u32, inlined: bool, seed: u64| {
         // Fresh each time, since the echo waits for a change from zero.
-        let memory = context.allocate(4096, false)?;
+        let memory = context.allocate(&[0; 4096], false)?;
         let Memory::Gpu { address, .. } = memory else { anyhow::bail!("not GPU memory") };
-        let plan =
-            Plan { first_seq: seed, count: POSTS, size: 8, mtu: 4096, inlined: inlined.into(), ..Plan::default() };
+        let plan = Plan {
+            first_seq: seed,
+            count: POSTS,
+            size: 8,
+            mtu: 4096,
+            batch: 1,
+            inlined: inlined.into(),
+            ..Plan::default()
+        };
         let buffers = Buffers { source: address + 1024, slot_stride: 128, ..Buffers::default() };
         job.load(Job { plan, buffers, queue: Queue { doorbell: address, ..queue }, ..Job::default() });
         let mut job_address = job.address();

@@ -118,18 +118,21 @@ impl Span {
     }
 
     /// The same span, once it starts with `contents`.
- pub fn filled(self, contents: &[u8]) -> Self {
-self.place(0, contents);
-self
-}
+    pub fn filled(self, contents: &[u8]) -> Self {
+        self.place(0, contents);
+        self
+    }
 
     /// One span over this and `other`, if no page lies between them.
     pub fn joined(&self, other: &Self) -> Option<Self> {
         let (low, high) = if self.address <= other.address { (self, other) } else { (other, self) };
         let page = rustix::param::page_size();
         let len = low.len.max(high.address + high.len - low.address);
-        (high.address / page <= (low.address + low.len - 1) / page + 1)
-            .then(|| Self { address: low.address, len, owner: Arc::new((low.clone(), high.clone())) })
+        (high.address / page <= (low.address + low.len - 1) / page + 1).then(|| Self {
+            address: low.address,
+            len,
+            owner: Arc::new((low.clone(), high.clone())),
+        })
     }
 
     /// A part of it.

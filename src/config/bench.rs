@@ -29,10 +29,16 @@ impl Bench {
     pub fn admit(&self, ask: &Ask, spec: &Spec, gpu: Option<Policy>) -> Result<(), String> {
         let Self { max_pings, max_load } = *self;
         if ask.load_gbps > max_load {
-            return Err(format!("a load of {} Gb/s is over bench.max_load, {max_load}; raise that there", ask.load_gbps));
+            return Err(format!(
+                "a load of {} Gb/s is over bench.max_load, {max_load}; raise that there",
+                ask.load_gbps
+            ));
         }
         if ask.load_gbps == 0.0 && ask.pings > max_pings {
-            return Err(format!("{} pings are over bench.max_pings, {max_pings}; lower -n, or raise that there", ask.pings));
+            return Err(format!(
+                "{} pings are over bench.max_pings, {max_pings}; lower -n, or raise that there",
+                ask.pings
+            ));
         }
         let Some(policy) = gpu.filter(|policy| policy.share < 1.0 && spec.op.is_ping_pong()) else { return Ok(()) };
         let pinging = super::cost::assumed_rtt(spec).as_secs_f64() * ask.pings as f64;

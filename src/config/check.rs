@@ -45,7 +45,7 @@ impl Config {
         })?;
         at_most("peers.static", self.peers.listed.len(), MAX_PEERS)?;
         require(self.bench.max_load >= 0.0, || "bench.max_load must be a number of Gb/s, from 0 up".into())?;
-self.check_hardware()?;
+        self.check_hardware()?;
         self.check_metrics()?;
         self.check_probes()
     }
@@ -97,10 +97,14 @@ self.check_hardware()?;
                     "objective must be above 0 and below 1, such as 0.999".into()
                 })?;
                 let paths = probe.paths(self.rdma.path(0));
-let labels: BTreeSet<_> = paths.iter().map(|path| path.flow_label).collect();
-require(labels.len() == paths.len() && (1..=MAX_PATHS as usize).contains(&paths.len()), || format!("flow_labels must give 1 to {MAX_PATHS} different labels"))?;
-require(!probe.continuous || paths.len() == 1, || "a continuous probe has one path; leave flow_labels out".into())?;
-paths.iter().try_for_each(Path::check)?;
+                let labels: BTreeSet<_> = paths.iter().map(|path| path.flow_label).collect();
+                require(labels.len() == paths.len() && (1..=MAX_PATHS as usize).contains(&paths.len()), || {
+                    format!("flow_labels must give 1 to {MAX_PATHS} different labels")
+                })?;
+                require(!probe.continuous || paths.len() == 1, || {
+                    "a continuous probe has one path; leave flow_labels out".into()
+                })?;
+                paths.iter().try_for_each(Path::check)?;
                 probe.spec().check()
             };
             rules().map_err(|why| format!("probes[{index}] ({:?}): {why}", probe.name))?;

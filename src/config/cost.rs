@@ -20,7 +20,7 @@ pub struct Cost<'a>(pub &'a Config);
 
 /// A guess at the round trip of one ping.
 pub(super) fn assumed_rtt(spec: &Spec) -> Duration {
- ASSUMED_RTT + Duration::from_secs_f64(2.0 * f64::from(spec.size * spec.batch) / ASSUMED_BYTES_PER_SECOND)
+    ASSUMED_RTT + Duration::from_secs_f64(2.0 * f64::from(spec.size * spec.batch) / ASSUMED_BYTES_PER_SECOND)
 }
 
 fn burst_length(probe: &Probe) -> Duration {

@@ -68,7 +68,7 @@ impl Default for Config {
             peers: Peers::default(),
             metrics: Metrics::default(),
             bench: Bench::default(),
-emulated: Conditions::default(),
+            emulated: Conditions::default(),
             probes: vec![Probe { objective: Some(DEFAULT_OBJECTIVE), ..Probe::default() }],
         }
     }
@@ -131,7 +131,8 @@ impl Default for Rdma {
             traffic_class: 0,
             pkey: None,
             flow_label: None,
-            mtu: None, ack_timeout: 14,
+            mtu: None,
+            ack_timeout: 14,
             retry_count: 7,
             // The most that keeps an mlx5 WQE within one block.
             inline: 28,

@@ -54,7 +54,10 @@ impl Default for Probe {
         Self {
             name,
             op,
-            size, batch, flow_labels, out_of_order,
+            size,
+            batch,
+            flow_labels,
+            out_of_order,
             interval,
             burst,
             pace,
@@ -85,10 +88,13 @@ impl Probe {
         let labels = match &self.flow_labels {
             None => vec![node.flow_label],
             // Neighbours among the labels that each give a UDP source port of their own.
-            Some(FlowLabels::Count(count)) => (0..*count.min(&(MAX_PATHS + 1))).map(|step| 1 + (node.flow_label + step) % 0x3fff).collect(),
+            Some(FlowLabels::Count(count)) => {
+                (0..*count.min(&(MAX_PATHS + 1))).map(|step| 1 + (node.flow_label + step) % 0x3fff).collect()
+            }
             Some(FlowLabels::List(labels)) => labels.clone(),
         };
-        let path = |flow_label| Path { service_level, traffic_class, flow_label, out_of_order: self.out_of_order, ..node };
+        let path =
+            |flow_label| Path { service_level, traffic_class, flow_label, out_of_order: self.out_of_order, ..node };
         labels.into_iter().map(path).collect()
     }
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::link::Endpoint;
 use crate::engine::Engine;
-use crate::nic::ordering::NicOrdering;
+use crate::engine::link::Endpoint;
 use crate::fault::Fault;
+use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{Path, PortInfo, PortName};
 use crate::ping::outcome::Unsent;
 use crate::ping::spec::Spec;
@@ -127,8 +127,8 @@ pub enum Message {
     Prepare {
         /// Its first sequence number.
         first_seq: u64,
-/// Its pings.
-count: u32,
+        /// Its pings.
+        count: u32,
         /// When, on the responder's wall clock.
         start_ns: i64,
     },

@@ -114,9 +114,9 @@ impl Link {
         let (qp, buffers) = self.poster.parts();
         (buffers.remote, buffers.rkey) = (peer.landing.iova, peer.landing.rkey);
         qp.connect(&peer.address, &self.terms.route, &self.terms.path)?;
-let ordering = qp.ordering();
-self.poster.wire().offer(&self.plan);
-self.poster.wire().drained().map(|_| ordering)
+        let ordering = qp.ordering();
+        self.poster.wire().offer(&self.plan);
+        self.poster.wire().drained().map(|_| ordering)
     }
 
     /// Proves the path from the CPU, so that no kernel ever waits for a dead one.
@@ -137,7 +137,7 @@ self.poster.wire().drained().map(|_| ordering)
                 let pinned = Pinned::from(start, &self.rig.cpus);
                 let launch_wait = Instant::now().saturating_duration_since(start);
                 let trace = end.run(&plan);
-let trace = Trace { launch_wait, host_elapsed: start.elapsed(), ..trace };
+                let trace = Trace { launch_wait, host_elapsed: start.elapsed(), ..trace };
                 (Poster::Cpu(end), trace, Some(pinned))
             }
             (Poster::Kernel(mut lane), Turn::Launch(seat)) => {

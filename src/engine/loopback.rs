@@ -69,8 +69,10 @@ impl Loopback {
                 .map_or(Turn::Thread(start), Turn::Launch)
         });
         let (count, replies) = (self.spec.burst, self.spec.op.is_ping_pong());
-let (own, peer) = std::thread::scope(|scope| {
-            let peer = scope.spawn(|| if replies { responder.run(seq, count, peer_turn) } else { Ok((responder, Trace::default())) });
+        let (own, peer) = std::thread::scope(|scope| {
+            let peer = scope.spawn(|| {
+                if replies { responder.run(seq, count, peer_turn) } else { Ok((responder, Trace::default())) }
+            });
             (initiator.run(seq, count, own_turn), peer.join())
         });
         let (initiator, own) = own?;

@@ -18,7 +18,9 @@ use crate::ping::plan::{Buffers, Plan};
 use crate::ping::spec::Op;
 
 /// The rungs of the ladder, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumIter)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumIter,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Engine {
@@ -80,7 +82,12 @@ impl Shape {
     /// What the landing buffer starts with: nothing, but for the message that READs fetch.
     pub(crate) fn landing(&self) -> Vec<u8> {
         let mut bytes = vec![0; MESSAGE_OFFSET];
-        bytes.extend((self.plan.op() == Op::Read && !self.plan.initiates()).then(|| image(&self.plan, READ_SEQ)).into_iter().flatten());
+        bytes.extend(
+            (self.plan.op() == Op::Read && !self.plan.initiates())
+                .then(|| image(&self.plan, READ_SEQ))
+                .into_iter()
+                .flatten(),
+        );
         bytes.resize(MESSAGE_OFFSET + 2 * self.plan.batch as usize * self.slot_stride(), 0);
         bytes
     }

@@ -121,7 +121,7 @@ impl Rig {
         let (meet, limit) = self.limits(spec);
         let on_gpu = self.kernel.is_some() && !self.kernel_is_on_cpu();
         let gpu_jump = GPU_JUMP + PER_PIECE * more_packets(spec, mtu) + PER_REQUEST * (spec.batch - 1);
-let jump = if on_gpu { gpu_jump } else { thread_jump(fabric, spec, mtu) };
+        let jump = if on_gpu { gpu_jump } else { thread_jump(fabric, spec, mtu) };
         Plan {
             first_seq: 0,
             pace_ns: spec.pace.map_or(0, nanos),
@@ -135,8 +135,8 @@ let jump = if on_gpu { gpu_jump } else { thread_jump(fabric, spec, mtu) };
             size: spec.size,
             mtu,
             inlined: (spec.size <= self.inline && spec.op.is_ping_pong()).into(),
-op: spec.op as u32,
-batch: spec.batch,
+            op: spec.op as u32,
+            batch: spec.batch,
             built: (spec.posting == Posting::Built).into(),
         }
     }

@@ -4,9 +4,9 @@ use strum::IntoEnumIterator;
 
 use super::families::{Families, Labels, Name};
 use crate::nic::ordering::NicOrdering;
-use crate::ping::spec::Op;
 use crate::node::snapshot::{PortSnapshot, Readiness, Snapshot};
 use crate::pair::series::{PairSnapshot, State};
+use crate::ping::spec::Op;
 use crate::stats::distribution::WHOLE;
 use crate::stats::latency::{QUANTILES, Reading};
 
@@ -20,7 +20,8 @@ const WAIT: Name =
     ("wait_seconds", "Waits before a burst, for its launch and for the other end. Never part of a round trip.");
 const PINGS: Name = ("pings_total", "Pings sent, by outcome.");
 const UNSENT: Name = ("pings_unsent_total", "Pings scheduled and not sent, by reason.");
-const ERRORS: Name = ("errors_total", "Corrupt payloads, and errors that ended a connection or an attempt at one, by kind.");
+const ERRORS: Name =
+    ("errors_total", "Corrupt payloads, and errors that ended a connection or an attempt at one, by kind.");
 const DEADLINE: Name = ("deadline_seconds", "A slower round trip is late.");
 const OBJECTIVE: Name = ("objective_ratio", "The share of pings that should meet the deadline.");
 const UP: Name = ("pair_up", "Whether the pair is connected and its path has been proven.");
@@ -29,13 +30,20 @@ const RECONNECTS: Name = ("reconnects_total", "Times that the pair came up again
 const MTU: Name = ("path_mtu_bytes", "The MTU that both ends agreed on.");
 const MISS_RUN: Name =
     ("longest_miss_run", "The most consecutive slots that a continuous probe missed, over the sliding window.");
-const UNSUPPORTED: Name = ("probe_unsupported", "1 if a NIC at either end lacks what the probe needs. It then has no other series.");
-const PENALTY: Name = ("atomic_penalty_round_trips", "How many round trips an atomic waits behind a WRITE, from medians over the window.");
-const PLACEMENTS: Name = ("placements_total", "Arrivals of WRITEs in several pieces, by whether a piece was seen to overtake another.");
+const UNSUPPORTED: Name =
+    ("probe_unsupported", "1 if a NIC at either end lacks what the probe needs. It then has no other series.");
+const PENALTY: Name = (
+    "atomic_penalty_round_trips",
+    "How many round trips an atomic waits behind a WRITE, from medians over the window.",
+);
+const PLACEMENTS: Name =
+    ("placements_total", "Arrivals of WRITEs in several pieces, by whether a piece was seen to overtake another.");
 const FARTHEST: Name = ("placement_farthest_pieces", "The most pieces that one has been seen to overtake.");
 const RECEIVES: Name = ("receives_total", "Receives that completed, by whether that was in the order sent.");
-const TORN: Name = ("torn_arrivals_total", "Arrivals whose data was not whole when a completion or an atomic announced it.");
-const NIC_ORDERING: Name = ("nic_ordering_info", "What the local NIC says of the queue pair's ordering, and how it was asked.");
+const TORN: Name =
+    ("torn_arrivals_total", "Arrivals whose data was not whole when a completion or an atomic announced it.");
+const NIC_ORDERING: Name =
+    ("nic_ordering_info", "What the local NIC says of the queue pair's ordering, and how it was asked.");
 const PATHS: Name = ("paths", "Paths of a probe that spreads over flow labels, by whether they are up.");
 const WORST_LABEL: Name = ("worst_path_flow_label", "The flow label of the worst of those paths.");
 const WORST_MEDIAN: Name = ("worst_path_median_seconds", "Its median round trip over the sliding window.");
@@ -135,7 +143,11 @@ fn ordering(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
         out.gauge(PENALTY, &labels.with_fields(method), penalty);
     }
     for (property, claim) in pair.nic_ordering.iter().flat_map(NicOrdering::claims) {
-        out.gauge(NIC_ORDERING, &labels.with("property", property).with("state", claim.state).with("method", &claim.method), 1);
+        out.gauge(
+            NIC_ORDERING,
+            &labels.with("property", property).with("state", claim.state).with("method", &claim.method),
+            1,
+        );
     }
 }
 

@@ -50,7 +50,9 @@ fn row(pair: &PairSnapshot) -> [String; 12] {
 pub fn pairs(snapshot: &Snapshot) -> String {
     let rows: Vec<_> = [HEADER.map(String::from)].into_iter().chain(snapshot.pairs.iter().map(row)).collect();
     let down = snapshot.pairs.iter().filter(|pair| matches!(pair.state, State::Down | State::Unsupported));
-    let reasons = down.filter_map(|pair| Some(format!("{} {} is {}: {}\n", row(pair)[0], pair.labels.probe, pair.state, pair.last_error.as_ref()?)));
+    let reasons = down.filter_map(|pair| {
+        Some(format!("{} {} is {}: {}\n", row(pair)[0], pair.labels.probe, pair.state, pair.last_error.as_ref()?))
+    });
     columns(&rows) + &reasons.collect::<String>()
 }
 

@@ -47,13 +47,14 @@ impl Queue {
         // The two rings may share a page, which can be located only once.
         let rings = queues.receives.as_ref().and_then(|receives| receives.rq.joined(&queues.sq));
         let rings = rings.map(|rings| locate(&rings, false).map(|at| at.wrapping_sub(rings.address()))).transpose()?;
-        let mut ring = |span: &Span| rings.map_or_else(|| locate(span, false), |shift| Ok(span.address().wrapping_add(shift)));
+        let mut ring =
+            |span: &Span| rings.map_or_else(|| locate(span, false), |shift| Ok(span.address().wrapping_add(shift)));
         let (sq, rq) = (ring(&queues.sq)?, queues.receives.as_ref().map_or(Ok(0), |receives| ring(&receives.rq))?);
         let receives = match &queues.receives {
             Some(it) => Self {
                 rq,
                 rq_record: locate(&it.record, false)?,
-rq_cq: locate(&it.cq, false)?,
+                rq_cq: locate(&it.cq, false)?,
                 rq_cq_record: locate(&it.cq_record, false)?,
                 rq_entries: (it.rq.size() / it.stride) as u32,
                 rq_stride: it.stride as u32,
@@ -73,7 +74,7 @@ rq_cq: locate(&it.cq, false)?,
             cqe_size: queues.cqe_size as u32,
             qpn: queues.qpn,
             record_first: record_first.into(),
-..receives
+            ..receives
         })
     }
 }

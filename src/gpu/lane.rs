@@ -61,13 +61,15 @@ impl Lane {
     pub fn attach(nic: &dyn Nic, to: &Attachment, shape: &Shape) -> Result<(Self, Keys)> {
         let poster = if to.engine == Engine::GpuProxy { Poster::Driver } else { Poster::Kernel };
         let needs = shape.needs(poster, to.memory != Registration::Host);
-if needs.out_of_order && needs.receives > 0 {
-return Err(ErrorKind::Unsupported.because("the kernel uses its receives in order; probe out_of_order with the cpu engine"));
-}
-let mut qp = nic.open(&needs)?;
+        if needs.out_of_order && needs.receives > 0 {
+            return Err(ErrorKind::Unsupported
+                .because("the kernel uses its receives in order; probe out_of_order with the cpu engine"));
+        }
+        let mut qp = nic.open(&needs)?;
         let (consumer, queues) = match to.engine {
             Engine::GpuProxy => {
-                let queues = Queues::in_memory(qp.address().qpn, Geometry::PLAIN.fitting(&needs), &Span::private(192)?)?;
+                let queues =
+                    Queues::in_memory(qp.address().qpn, Geometry::PLAIN.fitting(&needs), &Span::private(192)?)?;
                 (Consumer::Proxy(Proxy::new(queues.clone(), shape.jump)), queues)
             }
             Engine::GpuAssisted => {
@@ -172,15 +174,15 @@ let mut qp = nic.open(&needs)?;
         let Some(finished_at) = self.finished_at else { return Trace::default() };
         let summary = self.job.job().summary;
         let host_elapsed = finished_at.saturating_duration_since(start);
-let launch_wait = host_elapsed.saturating_sub(self.elapsed());
+        let launch_wait = host_elapsed.saturating_sub(self.elapsed());
         Trace { summary, records: self.job.records(summary.pings), launch_wait, host_elapsed, ..Trace::default() }
     }
 }
 
 impl Wire for Lane {
-fn offer(&mut self, plan: &Plan) {
-self.view.offer(&mut self.progress, plan, &self.buffers);
-}
+    fn offer(&mut self, plan: &Plan) {
+        self.view.offer(&mut self.progress, plan, &self.buffers);
+    }
 
     fn knock(&mut self) {
         self.view.knock(&mut self.progress, &self.buffers);

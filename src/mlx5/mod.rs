@@ -77,7 +77,14 @@ pub struct Geometry {
 
 impl Geometry {
     /// For a ring that is ours to lay out.
-    pub const PLAIN: Self = Self { sq_offset: 0, cqe_size: 64, rq_stride: 16, blocks: 2 * QUEUE_DEPTH as usize, completions: QUEUE_DEPTH as usize, receives: 0 };
+    pub const PLAIN: Self = Self {
+        sq_offset: 0,
+        cqe_size: 64,
+        rq_stride: 16,
+        blocks: 2 * QUEUE_DEPTH as usize,
+        completions: QUEUE_DEPTH as usize,
+        receives: 0,
+    };
     /// As awkward as libmlx5 can be: the rings share a page, and entries are long.
     pub const AWKWARD: Self = Self { sq_offset: 0xf40, cqe_size: 128, rq_stride: 32, ..Self::PLAIN };
 
@@ -85,7 +92,12 @@ impl Geometry {
     pub fn fitting(self, needs: &Needs) -> Self {
         let (depth, receives) = (needs.depth() as usize, needs.receives as usize);
         let blocks = depth * wqe::MAX_BYTES / BLOCK_BYTES;
-        Self { blocks, completions: depth, receives: if receives == 0 { 0 } else { receives.next_power_of_two() }, ..self }
+        Self {
+            blocks,
+            completions: depth,
+            receives: if receives == 0 { 0 } else { receives.next_power_of_two() },
+            ..self
+        }
     }
 }
 
@@ -103,7 +115,13 @@ impl Queues {
         let (rq_bytes, sq_bytes) = (receives * rq_stride, blocks * BLOCK_BYTES);
         let sq_start = sq_offset + rq_bytes.next_multiple_of(BLOCK_BYTES);
         let rings = Span::private(sq_start + sq_bytes)?;
-        let receive_queues = |cq| ReceiveQueues { record: words.slice(0, 8), rq: rings.slice(sq_offset, rq_bytes), stride: rq_stride, cq, cq_record: words.slice(96, 8) };
+        let receive_queues = |cq| ReceiveQueues {
+            record: words.slice(0, 8),
+            rq: rings.slice(sq_offset, rq_bytes),
+            stride: rq_stride,
+            cq,
+            cq_record: words.slice(96, 8),
+        };
         Ok(Self {
             qpn,
             sq: rings.slice(sq_start, sq_bytes),
@@ -131,10 +149,14 @@ impl Queues {
     pub fn check(&self) -> Result<()> {
         let fits = |count: usize| count.is_power_of_two() && (QUEUE_DEPTH as usize..=1 << 15).contains(&count);
         let receives_fit = |it: &ReceiveQueues| {
-let entries = [it.rq.size() / it.stride.max(1), it.cq.size() / self.cqe_size];
-it.stride >= 16 && entries.iter().all(|count| count.is_power_of_two() && *count <= 1 << 15)
-};
-if matches!(self.cqe_size, 64 | 128) && self.receives.as_ref().is_none_or(receives_fit) && fits(self.sq_blocks()) && fits(self.cq_entries()) {
+            let entries = [it.rq.size() / it.stride.max(1), it.cq.size() / self.cqe_size];
+            it.stride >= 16 && entries.iter().all(|count| count.is_power_of_two() && *count <= 1 << 15)
+        };
+        if matches!(self.cqe_size, 64 | 128)
+            && self.receives.as_ref().is_none_or(receives_fit)
+            && fits(self.sq_blocks())
+            && fits(self.cq_entries())
+        {
             return Ok(());
         }
         Err(ErrorKind::Device.because(format!(

@@ -102,7 +102,9 @@ impl Proxy {
                 return malformed;
             }
             (1..blocks).for_each(|block| self.read_block(block, &mut bytes));
-            let Some((request, signalled)) = wqe::decode(&bytes[..blocks * BLOCK_BYTES], self.consumed, self.queues.qpn) else {
+            let Some((request, signalled)) =
+                wqe::decode(&bytes[..blocks * BLOCK_BYTES], self.consumed, self.queues.qpn)
+            else {
                 return malformed;
             };
             // The kernel would wait for ever for a doorbell that ends without a signal.

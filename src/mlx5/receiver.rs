@@ -59,20 +59,25 @@ impl Receiver {
     }
 
     fn fail(&mut self, failure: Failure) {
-        self.cq.write(&Entry { opcode: RECEIVE_FAILED, wqe_index: self.completed, failure: Some(failure), ..Entry::default() }, &[]);
+        self.cq.write(
+            &Entry { opcode: RECEIVE_FAILED, wqe_index: self.completed, failure: Some(failure), ..Entry::default() },
+            &[],
+        );
     }
 
     fn complete(&mut self, Received { id, len, immediate }: Received) {
         let mut data = [0; CQE_BYTES];
         let short = immediate.is_none() && len as usize <= self.cq.room();
-        let scattered = self.scatter_from.as_ref().filter(|_| short).zip(self.segment(id as u16)).map(|(landing, from)| {
-            let at = (from.iova - landing.address()) as usize;
-            landing.read_bytes(at, &mut data[..len as usize]);
-            landing.place(at, &[0; CQE_BYTES][..len as usize]);
-            len as usize
-        });
+        let scattered =
+            self.scatter_from.as_ref().filter(|_| short).zip(self.segment(id as u16)).map(|(landing, from)| {
+                let at = (from.iova - landing.address()) as usize;
+                landing.read_bytes(at, &mut data[..len as usize]);
+                landing.place(at, &[0; CQE_BYTES][..len as usize]);
+                len as usize
+            });
         let opcode = if immediate.is_some() { WRITE_IMM_RECEIVED } else { SEND_RECEIVED };
-        let entry = Entry { opcode, wqe_index: id as u16, immediate: immediate.unwrap_or(0), length: len, failure: None };
+        let entry =
+            Entry { opcode, wqe_index: id as u16, immediate: immediate.unwrap_or(0), length: len, failure: None };
         self.cq.write(&entry, &data[..scattered.unwrap_or(0)]);
         self.completed = self.completed.wrapping_add(1);
     }

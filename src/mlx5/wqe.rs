@@ -58,10 +58,14 @@ pub fn decode(wqe: &[u8], index: u16, qpn: u32) -> Option<(Request<'_>, bool)> {
         Some(len) => (Payload::Inline(wqe.get(data + 4..)?.get(..len as usize)?), data + 4 + len as usize),
         None => (Payload::Registered(segment(wqe, data)?), data + UNIT_BYTES),
     };
-    let (remote, rkey, reserved) = if verb == Verb::Send { (0, 0, 0) } else { (long(wqe, 16)?, word(wqe, 24)?, word(wqe, 28)?) };
+    let (remote, rkey, reserved) =
+        if verb == Verb::Send { (0, 0, 0) } else { (long(wqe, 16)?, word(wqe, 24)?, word(wqe, 28)?) };
     let flags = word(wqe, 8)?;
     let control = [u32::from(index) << 8 | u32::from(opcode), qpn << 8 | end.div_ceil(UNIT_BYTES) as u32];
-    let sound = [word(wqe, 0)?, word(wqe, 4)?] == control && flags & !ASK_FOR_CQE == 0 && reserved == 0 && (immediate == 0 || opcode == OP_WRITE_IMM);
+    let sound = [word(wqe, 0)?, word(wqe, 4)?] == control
+        && flags & !ASK_FOR_CQE == 0
+        && reserved == 0
+        && (immediate == 0 || opcode == OP_WRITE_IMM);
     sound.then_some((Request { verb, remote, rkey, payload }, flags != 0))
 }
 
@@ -85,7 +89,9 @@ mod tests {
 
     #[test]
     fn reads_what_libmlx5_writes() {
-        let write = |payload| Some((Request { verb: Verb::Write, remote: 0x1122_3344_5566_7788, rkey: 0xa1a2_a3a4, payload }, true));
+        let write = |payload| {
+            Some((Request { verb: Verb::Write, remote: 0x1122_3344_5566_7788, rkey: 0xa1a2_a3a4, payload }, true))
+        };
         assert_eq!(
             decode(&golden("00000008 0a0b0c0d 00007f00 00001000"), 1, 0x12_3456),
             write(Payload::Registered(Segment { iova: 0x7f00_0000_1000, len: 8, lkey: 0x0a0b_0c0d }))

@@ -16,8 +16,8 @@ use crate::memory::{Owner, Span};
 use crate::mlx5::Queues;
 use crate::ping::trace::Stall;
 use ordering::NicOrdering;
-use request::{Received, Request, Segment};
 use port::{Path, PortInfo, PortName, Route};
+use request::{Received, Request, Segment};
 use status::{Completion, Failure};
 
 /// The fewest requests that a queue pair holds. A burst has at most three doorbells in flight.
@@ -81,7 +81,16 @@ pub struct Needs {
 impl Needs {
     /// For single WRITEs from host memory.
     pub fn writes(poster: Poster, inline: u32) -> Self {
-        Self { poster, inline, batch: 1, receives: 0, reads: false, atomics: false, gpu_memory: false, out_of_order: false }
+        Self {
+            poster,
+            inline,
+            batch: 1,
+            receives: 0,
+            reads: false,
+            atomics: false,
+            gpu_memory: false,
+            out_of_order: false,
+        }
     }
 
     /// Requests that its send queue holds, and completions that its send completion queue does.

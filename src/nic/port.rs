@@ -130,9 +130,9 @@ impl Path {
     /// Refuses what verbs has no room for, naming the key.
     pub fn check(&self) -> std::result::Result<(), String> {
         if let Some(mtu) = self.mtu.filter(|&mtu| !is_mtu(mtu)) {
-return Err(format!("mtu is {mtu}; it must be 256, 512, 1024, 2048 or 4096"));
-}
-let limits = [
+            return Err(format!("mtu is {mtu}; it must be 256, 512, 1024, 2048 or 4096"));
+        }
+        let limits = [
             ("service_level", self.service_level.into(), 0..=15),
             ("flow_label", self.flow_label, 0..=0xf_ffff),
             // Zero would wait for ever.
@@ -166,7 +166,7 @@ let limits = [
 }
 
 fn is_mtu(bytes: u32) -> bool {
-bytes.is_power_of_two() && (256..=4096).contains(&bytes)
+    bytes.is_power_of_two() && (256..=4096).contains(&bytes)
 }
 
 /// How one end reaches the other.
@@ -263,8 +263,16 @@ pub fn affinity(local: &PortInfo, peer: &PortInfo) -> (bool, bool, u32) {
 mod tests {
     use super::*;
 
-    const PATH: Path =
-        Path { service_level: 0, traffic_class: 0, flow_label: 1, pkey: None, ack_timeout: 14, retry_count: 7, mtu: None, out_of_order: false };
+    const PATH: Path = Path {
+        service_level: 0,
+        traffic_class: 0,
+        flow_label: 1,
+        pkey: None,
+        ack_timeout: 14,
+        retry_count: 7,
+        mtu: None,
+        out_of_order: false,
+    };
 
     fn port(device: &str, gids: &[(&str, bool)]) -> PortInfo {
         let gids = (0..).zip(gids).map(|(index, &(address, v2))| Gid { index, address: address.parse().unwrap(), v2 });

@@ -9,9 +9,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tracing::{Instrument, error_span, warn};
 
+use super::snapshot::PortSnapshot;
 use super::{Node, pause};
 use crate::control::channel::Channel;
-use super::snapshot::PortSnapshot;
 use crate::control::message::{About, AboutPort};
 use crate::fault::lock;
 use crate::pair::answer::Answerer;
@@ -86,8 +86,8 @@ async fn answer(node: Arc<Node>, stream: TcpStream) {
         paused_until: node.pauses().of_node(SystemTime::now()).map(pause::instant_of),
         dedicated: node.config().dedicated,
         caps: node.config().bench,
-about: about(&node),
-stop: node.stop.clone(),
+        about: about(&node),
+        stop: node.stop.clone(),
     };
     node.callers.answering.fetch_add(1, Relaxed);
     answerer.answer(channel).await;

@@ -60,7 +60,7 @@ impl Port {
 
     fn start_pair(&self, node: &Node, peer: &PeerAddress, settings: (Probe, Vec<Path>, Metrics), seed: u64) -> Running {
         let (name, (probe, paths, metrics)) = (self.nic.name(), settings.clone());
-        
+
         let labels = Labels {
             device: name.device.clone(),
             port: name.port.to_string(),

@@ -93,7 +93,7 @@ impl Node {
         pairs.sort_by(|a, b| (&a.labels, a.state).cmp(&(&b.labels, b.state)));
         pairs.dedup_by(|a, b| a.labels == b.labels);
         crate::pair::penalty::fill_in(&mut pairs);
-let gpus = self.hardware.gpus.usage().into_iter();
+        let gpus = self.hardware.gpus.usage().into_iter();
         let paused_until = self.pauses().of_node(SystemTime::now());
         Snapshot {
             node: self.identity.node.clone(),

@@ -10,16 +10,16 @@ use super::held::{Held, blocking};
 use super::session::SETUP_PATIENCE;
 use super::{Identity, PortState, PortWatch};
 use crate::clock::Moment;
+use crate::config::{Bench, MAX_PATHS};
 use crate::control::channel::{Channel, PATIENCE, unexpected};
 use crate::control::message::{About, Ask, Farewell, Hello, Message, Offer};
+use crate::engine::Engine;
 use crate::engine::link::Terms;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, Fault};
-use crate::nic::{MAX_INLINE, Nic};
 use crate::nic::ordering::NicOrdering;
-use crate::engine::Engine;
-use crate::config::{Bench, MAX_PATHS};
 use crate::nic::port::{PortInfo, Route, affinity, agree};
+use crate::nic::{MAX_INLINE, Nic};
 use crate::ping::outcome::Unsent;
 use crate::ping::plan::Role;
 use crate::ping::spec::{MAX_RUN, Spec};
@@ -75,7 +75,9 @@ impl Answerer {
             () = async { self.stop.cancelled().await; tokio::time::sleep(LAST_BURST).await } => Farewell::Restarting,
         };
         match &farewell {
-            Farewell::Failed(fault) if !matches!(fault.kind, ErrorKind::Control | ErrorKind::Unsupported) => warn!("cannot answer: {fault}"),
+            Farewell::Failed(fault) if !matches!(fault.kind, ErrorKind::Control | ErrorKind::Unsupported) => {
+                warn!("cannot answer: {fault}")
+            }
             farewell => debug!(?farewell, "done answering"),
         }
         // The peer may be gone already.
@@ -128,7 +130,7 @@ impl Answerer {
     async fn serve(&self, channel: &mut Channel) -> Result<std::convert::Infallible, Farewell> {
         let hello = match channel.receive(SETUP_PATIENCE).await? {
             Message::Hello(hello) => hello,
-Message::Meet => return Err(self.introduce(channel).await),
+            Message::Meet => return Err(self.introduce(channel).await),
             other => return Err(unexpected(&other).into()),
         };
         tracing::Span::current().record("peer", &hello.node);
@@ -147,8 +149,18 @@ Message::Meet => return Err(self.introduce(channel).await),
 
         let terms = Terms { spec, role: Role::Responder, fabric: port.fabric, route, path: hello.path };
         let mut link = Held::open(rig.clone(), terms).await?;
-        let (node, engine, launches) = (self.identity.node.clone(), rig.label(), rig.kernel.is_some() && spec.op.is_ping_pong());
-        channel.send(&Message::Offer(Offer { node, port, engine, launches, endpoint: link.endpoint, ordering: NicOrdering::default() })).await?;
+        let (node, engine, launches) =
+            (self.identity.node.clone(), rig.label(), rig.kernel.is_some() && spec.op.is_ping_pong());
+        channel
+            .send(&Message::Offer(Offer {
+                node,
+                port,
+                engine,
+                launches,
+                endpoint: link.endpoint,
+                ordering: NicOrdering::default(),
+            }))
+            .await?;
         let ordering = match channel.receive(SETUP_PATIENCE).await? {
             Message::Accept(endpoint) => link.connect(endpoint).await?,
             other => return Err(unexpected(&other).into()),
@@ -185,7 +197,8 @@ fn adapt(rig: &Rig, ask: &Ask) -> Result<Rig, Fault> {
         // A rung above the port's own has failed its self-test.
         (Some(engine), Some(kernel)) if engine >= kernel.attachment.engine => kernel.attachment.engine = engine,
         (Some(engine), _) => {
-            let why = format!("its best engine is {}, not {engine}; ask for --server-engine {}", rig.label(), rig.engine());
+            let why =
+                format!("its best engine is {}, not {engine}; ask for --server-engine {}", rig.label(), rig.engine());
             return Err(ErrorKind::Handshake.because(why));
         }
     }
@@ -193,7 +206,13 @@ fn adapt(rig: &Rig, ask: &Ask) -> Result<Rig, Fault> {
 }
 
 /// `burst` is its first sequence number, its pings, and its start on this node's wall clock.
-async fn take_part(channel: &mut Channel, link: &mut Held, rig: &Rig, spec: &Spec, burst: (u64, u32, i64)) -> Result<(), Fault> {
+async fn take_part(
+    channel: &mut Channel,
+    link: &mut Held,
+    rig: &Rig,
+    spec: &Spec,
+    burst: (u64, u32, i64),
+) -> Result<(), Fault> {
     let ((first_seq, count, start_ns), now) = (burst, Moment::now());
     if !spec.op.is_ping_pong() {
         // The NIC answers alone. This end has only to keep its queue pair until the burst is over.

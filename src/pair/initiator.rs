@@ -93,25 +93,34 @@ impl Ticks {
 impl Pair {
     /// Runs until it is dropped, its port is, or the peer turns out to be this node.
     pub async fn run(self) {
-        let timetable = Timetable::new(self.spec.interval, Phase::FLEET, Moment::now()).shared(self.turn.0, self.turn.1);
-        let ticks = Ticks { timetable, path: self.index(), pings: self.spec.scheduled().into(), series: self.series.clone() };
+        let timetable =
+            Timetable::new(self.spec.interval, Phase::FLEET, Moment::now()).shared(self.turn.0, self.turn.1);
+        let ticks =
+            Ticks { timetable, path: self.index(), pings: self.spec.scheduled().into(), series: self.series.clone() };
         // Waits of about one tick at most, so that an outage is not counted as longer than it was.
-let longest = (self.spec.interval * self.turn.1).clamp(Duration::from_millis(500), Duration::from_secs(5));
-let backoff = Backoff::new(Duration::from_millis(100), longest);
+        let longest = (self.spec.interval * self.turn.1).clamp(Duration::from_millis(500), Duration::from_secs(5));
+        let backoff = Backoff::new(Duration::from_millis(100), longest);
         Initiator { pair: self, ticks, backoff, excused_until: None }.run().await;
     }
 
     fn index(&self) -> usize {
-self.turn.0 as usize
-}
+        self.turn.0 as usize
+    }
 
     async fn connect(&self, rig: Arc<Rig>) -> Result<Session, Ended> {
         let Identity { node, instance, key, .. } = &*self.identity;
         let key = *lock(key);
         let channel = Channel::dial(&self.peer, key).await?;
         let (engine, launches) = (rig.label(), rig.kernel.is_some());
-        let wanted = Wanted { node: node.clone(), instance: *instance, spec: self.spec, path: self.path, paths: self.turn.1, bench: None };
-let mut session = Session::open(channel, rig, wanted).await?;
+        let wanted = Wanted {
+            node: node.clone(),
+            instance: *instance,
+            spec: self.spec,
+            path: self.path,
+            paths: self.turn.1,
+            bench: None,
+        };
+        let mut session = Session::open(channel, rig, wanted).await?;
         session.peer.launches |= launches;
 
         let peer = &session.peer;
@@ -185,9 +194,9 @@ impl Initiator {
         let fault = ended.into_fault();
         let kind = <&str>::from(fault.kind);
         let news = lock(&self.pair.series).failed(self.pair.index(), fault.clone());
-if news && fault.kind == ErrorKind::Unsupported {
-info!("probe is unsupported: {fault}");
-} else if news {
+        if news && fault.kind == ErrorKind::Unsupported {
+            info!("probe is unsupported: {fault}");
+        } else if news {
             warn!(kind, "pair is down: {fault}");
         } else {
             debug!(kind, "pair is still down: {fault}");

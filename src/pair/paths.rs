@@ -70,7 +70,12 @@ impl PathRecord {
             (sum.in_time, sum.missed) = (sum.in_time + slice.in_time, sum.missed + slice.missed);
         }
         let miss_ratio = sum.missed as f64 / (sum.missed + sum.in_time) as f64;
-        PathSnapshot { flow_label: self.path.flow_label, state: self.state, median_seconds: sum.times.quantile(500), miss_ratio }
+        PathSnapshot {
+            flow_label: self.path.flow_label,
+            state: self.state,
+            median_seconds: sum.times.quantile(500),
+            miss_ratio,
+        }
     }
 }
 
@@ -79,7 +84,9 @@ impl PathRecord {
 pub(super) fn worst_first(paths: &[PathRecord], now: Instant) -> Vec<PathSnapshot> {
     let mut paths: Vec<_> = paths.iter().map(|path| path.snapshot(now)).collect();
     // A NaN becomes 0.
-    paths.sort_by_key(|it| std::cmp::Reverse((it.state == State::Down, (it.miss_ratio * 20.0) as u8, (it.median_seconds * 1e9) as u64)));
+    paths.sort_by_key(|it| {
+        std::cmp::Reverse((it.state == State::Down, (it.miss_ratio * 20.0) as u8, (it.median_seconds * 1e9) as u64))
+    });
     paths
 }
 

@@ -23,7 +23,10 @@ fn of(probe: &PairSnapshot, beside: &[PairSnapshot]) -> Option<f64> {
     let median = |pair: &PairSnapshot| Some(pair.latency.as_ref()?.rtt_seconds.median);
     let find = |op, size, batch| {
         let way = |it: &PairSnapshot| (it.service_level, it.traffic_class, it.method.clone());
-        beside.iter().find(|it| (it.op, it.size_bytes, it.batch) == (op, size, batch) && way(it) == way(probe)).and_then(median)
+        beside
+            .iter()
+            .find(|it| (it.op, it.size_bytes, it.batch) == (op, size, batch) && way(it) == way(probe))
+            .and_then(median)
     };
     let own = median(probe).filter(|_| (probe.op, probe.batch) == (Op::WriteFetchAdd, 1))?;
     // Two WRITEs for one doorbell, so that the cost of a second request cancels out.

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
+use super::paths::{PathRecord, PathSnapshot, worst_first};
 use crate::config::{Metrics, Probe};
 use crate::fault::{ErrorKind, Fault};
-use super::paths::{PathRecord, PathSnapshot, worst_first};
 use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{Fabric, Path};
-use crate::ping::spec::Op;
 use crate::ping::outcome::{Burst, Outcome, Unsent};
+use crate::ping::spec::Op;
 use crate::ping::trace::{Findings, Trace};
 use crate::stats::latency::{Latency, Reading, Total};
 use crate::stats::tally::Tally;
@@ -116,9 +116,26 @@ pub struct PairSnapshot {
 impl Series {
     /// Of a pair that has not been tried yet.
     pub fn new(labels: Labels, probe: Probe, paths: &[Path], metrics: Metrics) -> Self {
-        let (errors, last_error, reconnects, mtu, latency, launch_wait, meeting_wait, findings, ordering) = Default::default();
-        let (paths, tally) = (paths.iter().map(|&path| PathRecord::new(path, metrics.window)).collect(), Tally::new(metrics.window));
-        Self { labels, paths, tally, findings, ordering, probe, metrics, errors, last_error, reconnects, mtu, latency, launch_wait, meeting_wait }
+        let (errors, last_error, reconnects, mtu, latency, launch_wait, meeting_wait, findings, ordering) =
+            Default::default();
+        let (paths, tally) =
+            (paths.iter().map(|&path| PathRecord::new(path, metrics.window)).collect(), Tally::new(metrics.window));
+        Self {
+            labels,
+            paths,
+            tally,
+            findings,
+            ordering,
+            probe,
+            metrics,
+            errors,
+            last_error,
+            reconnects,
+            mtu,
+            latency,
+            launch_wait,
+            meeting_wait,
+        }
     }
 
     pub(super) fn state_of(&self, path: usize) -> State {
@@ -163,7 +180,10 @@ impl Series {
         }
         if burst.findings.corrupt > 0 {
             *self.errors.entry(ErrorKind::Corruption).or_default() += burst.findings.corrupt;
-            self.last_error = Some(ErrorKind::Corruption.because("a payload was not what had been sent; check PCIe and memory errors at both ends"));
+            self.last_error = Some(
+                ErrorKind::Corruption
+                    .because("a payload was not what had been sent; check PCIe and memory errors at both ends"),
+            );
         }
         if let Some((_, latency)) = &mut self.latency {
             latency.record(&burst.pings, now);
@@ -180,14 +200,24 @@ impl Series {
         let (state, path) = (self.paths.iter().map(|path| path.state).max()?, self.paths.first()?.path);
         (state != State::Myself).then(|| PairSnapshot {
             labels: self.labels.clone(),
-            state, op: self.probe.op, size_bytes: self.probe.size, batch: self.probe.batch, service_level: path.service_level, traffic_class: path.traffic_class,
-findings: self.findings, nic_ordering: self.ordering.clone(), atomic_penalty_round_trips: None,
-paths: if self.paths.len() > 1 { worst_first(&self.paths, now) } else { Vec::new() },
+            state,
+            op: self.probe.op,
+            size_bytes: self.probe.size,
+            batch: self.probe.batch,
+            service_level: path.service_level,
+            traffic_class: path.traffic_class,
+            findings: self.findings,
+            nic_ordering: self.ordering.clone(),
+            atomic_penalty_round_trips: None,
+            paths: if self.paths.len() > 1 { worst_first(&self.paths, now) } else { Vec::new() },
             method: self.latency.as_ref().map(|(method, _)| method.clone()),
             latency: self.latency.as_ref().map(|(_, latency)| latency.read(now)),
             pings: Outcome::iter().map(|outcome| (outcome.into(), counts.sent(outcome))).collect(),
             unsent: Unsent::iter().map(|reason| (reason.into(), counts.unsent(reason))).collect(),
-            errors: ErrorKind::iter().filter(|&kind| kind != ErrorKind::Unsupported).map(|kind| (kind.into(), self.errors.get(&kind).copied().unwrap_or(0))).collect(),
+            errors: ErrorKind::iter()
+                .filter(|&kind| kind != ErrorKind::Unsupported)
+                .map(|kind| (kind.into(), self.errors.get(&kind).copied().unwrap_or(0)))
+                .collect(),
             last_error: self.last_error.clone(),
             attainment: counts.attainment(),
             coverage: counts.coverage(),

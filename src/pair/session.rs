@@ -88,9 +88,7 @@ impl Session {
         let Wanted { node, instance, spec, path, paths, bench } = wanted;
         let nic = rig.nic.clone();
         let port = blocking(move || nic.describe()).await?;
-        channel
-            .send(&Message::Hello(Hello { node, instance, port: port.clone(), spec, path, paths, bench }))
-            .await?;
+        channel.send(&Message::Hello(Hello { node, instance, port: port.clone(), spec, path, paths, bench })).await?;
         let mut peer = match channel.receive(SETUP_PATIENCE).await? {
             Message::Offer(offer) => offer,
             other => return Err(other.into()),
@@ -104,7 +102,10 @@ impl Session {
         let sent_ns = Moment::now().wall_ns;
         channel.send(&Message::Accept(link.endpoint)).await?;
         match channel.receive(SETUP_PATIENCE).await? {
-            Message::Ready { wall_ns, ordering } => {skew.observe(sent_ns, wall_ns, Moment::now().wall_ns); peer.ordering = ordering;}
+            Message::Ready { wall_ns, ordering } => {
+                skew.observe(sent_ns, wall_ns, Moment::now().wall_ns);
+                peer.ordering = ordering;
+            }
             other => return Err(other.into()),
         }
         link.knock().await?;
@@ -167,7 +168,8 @@ impl Session {
             }
             return Ok(self.channel.send(&Message::Idle).await.map(|()| Report::default())?);
         }
-        match self.channel.receive(PATIENCE + spec.paced_length() + 3 * spec.timeout + self.terms.drain_bound()).await? {
+        match self.channel.receive(PATIENCE + spec.paced_length() + 3 * spec.timeout + self.terms.drain_bound()).await?
+        {
             Message::Report(report) => Ok(report),
             other => Err(other.into()),
         }
@@ -184,7 +186,8 @@ impl Session {
             }
             report => judge(plan, &trace, report.as_ref().ok()),
         };
-        let at_peer = report.map(|report| report.delivery.fault.map(Farewell::Failed).map(Ended::Peer)).unwrap_or_else(Some);
+        let at_peer =
+            report.map(|report| report.delivery.fault.map(Farewell::Failed).map(Ended::Peer)).unwrap_or_else(Some);
         Round { burst, ended: trace.delivery.fault.clone().map(Ended::Fault).or(at_peer), trace }
     }
 }

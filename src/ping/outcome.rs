@@ -128,8 +128,8 @@ pub fn judge(plan: &Plan, own: &Trace, peer: Option<&Report>) -> Burst {
     let used: u32 = pings.iter().map(|ping| 1 + ping.overrun).sum::<u32>() + own.summary.overslept;
     let rest = (evidence.reason_for_stopping(&pings), plan.count.saturating_sub(used));
     let mut findings = own.summary.findings;
-findings += peer.map(|peer| peer.findings).unwrap_or_default();
-Burst { pings, overslept: own.summary.overslept, rest, findings }
+    findings += peer.map(|peer| peer.findings).unwrap_or_default();
+    Burst { pings, overslept: own.summary.overslept, rest, findings }
 }
 
 struct Evidence<'a> {
@@ -160,7 +160,11 @@ impl Evidence<'_> {
         };
         let open = self.own.summary.open != 0 && index + 1 == self.own.summary.pings;
         let corrupt = record.corrupt != 0 || self.peer.is_some_and(|peer| peer.corrupt.binary_search(&index).is_ok());
-let outcome = match () { () if corrupt => Outcome::Error, () if open => self.settle(index, by_time), () => by_time };
+        let outcome = match () {
+            () if corrupt => Outcome::Error,
+            () if open => self.settle(index, by_time),
+            () => by_time,
+        };
         let rtt_ns = if matches!(outcome, Outcome::Timeout | Outcome::Error) { timeout } else { time };
         Ping { outcome, rtt_ns, overrun: record.overrun }
     }

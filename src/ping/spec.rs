@@ -23,8 +23,19 @@ const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
 const MAX_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a ping does. Numbered as in `kernels/abi.h`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[derive(strum::Display, strum::EnumIter, strum::FromRepr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+    strum::EnumIter,
+    strum::FromRepr,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u32)]
@@ -96,7 +107,8 @@ impl Default for Spec {
     fn default() -> Self {
         Self {
             op: Op::Write,
-            size: 8, batch: 1,
+            size: 8,
+            batch: 1,
             burst: 32,
             interval: Duration::from_secs(1),
             pace: None,
@@ -139,9 +151,9 @@ impl Spec {
         Err(match () {
             () if !(1..=MAX_SIZE).contains(&size) => format!("size is {size}; it must be from 1 B to 1 MiB"),
             () if self.op == Op::FetchAdd && size != 8 => format!("size is {size}; a fetch-add is always of 8 B"),
-() if !(1..=MAX_BATCH).contains(&batch) => format!("batch is {batch}; it must be from 1 to {MAX_BATCH}"),
-() if size * batch > MAX_BATCH_BYTES => "size times batch is over 8 MiB; lower either".into(),
-() if !(MIN_INTERVAL..=MAX_INTERVAL).contains(&interval) => {
+            () if !(1..=MAX_BATCH).contains(&batch) => format!("batch is {batch}; it must be from 1 to {MAX_BATCH}"),
+            () if size * batch > MAX_BATCH_BYTES => "size times batch is over 8 MiB; lower either".into(),
+            () if !(MIN_INTERVAL..=MAX_INTERVAL).contains(&interval) => {
                 format!("interval is {interval:?}; it must be from 10ms to 1 day. For faster pings set pace")
             }
             () if self.pace.is_some_and(|pace| pace < Duration::from_micros(1)) => {

@@ -192,9 +192,13 @@ impl From<Trace> for Report {
             answered: summary.pings,
             unacknowledged_ns: if unheard { summary.meeting_ns } else { 0 },
             jumps: own.map(|(ping, record)| (ping, record.jump_ns)).chain(stalls).take(MAX_JUMPS).collect(),
-            corrupt: (0..).zip(&trace.records).filter_map(|(ping, record)| (record.corrupt != 0).then_some(ping)).take(MAX_CORRUPT).collect(),
-findings: summary.findings,
-delivery: trace.delivery,
+            corrupt: (0..)
+                .zip(&trace.records)
+                .filter_map(|(ping, record)| (record.corrupt != 0).then_some(ping))
+                .take(MAX_CORRUPT)
+                .collect(),
+            findings: summary.findings,
+            delivery: trace.delivery,
         }
     }
 }

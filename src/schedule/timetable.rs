@@ -77,7 +77,8 @@ impl Timetable {
 
     /// Moves past every tick before `now`, and returns how many there were.
     pub fn skip_to(&mut self, now: Moment) -> u64 {
-        let behind = nanos(now.instant.saturating_duration_since(self.slot.instant)) as i64 / (self.stride * self.interval_ns);
+        let behind =
+            nanos(now.instant.saturating_duration_since(self.slot.instant)) as i64 / (self.stride * self.interval_ns);
         self.slot = self.slot.shifted(behind * self.stride * self.interval_ns);
         let mut skipped = behind as u64;
         while self.next().instant < now.instant {

@@ -1,77 +1,21 @@
-//! What a burst must do, whoever runs it. Each scenario runs on each engine.
+//! What a burst of WRITEs must do, whoever runs it.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdmapulse::engine::Engine;
 use rdmapulse::engine::link::{Link, Terms};
 use rdmapulse::engine::loopback::{Exchange, Loopback};
-use rdmapulse::engine::rig::{Kernel, Rig};
 use rdmapulse::fault::ErrorKind;
-use rdmapulse::gpu::cuda::Cuda;
-use rdmapulse::gpu::on_cpu::OnCpu;
-use rdmapulse::nic::emulated::{Conditions, Emulated};
+use rdmapulse::nic::emulated::Conditions;
 use rdmapulse::nic::port::{Fabric, Path, agree};
 use rdmapulse::ping::outcome::{Outcome, Unsent};
 use rdmapulse::ping::plan::Role;
 use rdmapulse::ping::spec::{Posting, Spec};
 use rdmapulse::ping::trace::End;
 
-use crate::rigs::{LIMIT, alone, kernel, path, rig};
+use crate::ends::{Ends, MS, quickest, spec, until, whole};
+use crate::rigs::{LIMIT, path};
 
-const MS: Duration = Duration::from_millis(1);
-
-/// The initiator's end and the responder's.
-struct Ends {
-    nics: [Arc<Emulated>; 2],
-    rigs: [Arc<Rig>; 2],
-}
-
-impl Ends {
-    fn new(kernels: [Option<Kernel>; 2]) -> Self {
-        let nics = [(); 2].map(|()| Arc::new(Emulated::default()));
-        Self { rigs: [0, 1].map(|end| Arc::new(rig(nics[end].clone(), kernels[end].clone()))), nics }
-    }
-
-    fn connect(&self, spec: Spec) -> Loopback {
-        Loopback::connect(self.rigs.clone(), spec, path()).unwrap()
-    }
-}
-
-fn spec() -> Spec {
-    Spec { burst: 8, deadline: 100 * MS, timeout: 200 * MS, ..Spec::default() }
-}
-
-/// Runs bursts until one is as `wanted`: on a loaded machine, some are preempted.
-/// Every one of them must account for each of its slots.
-fn until(loopback: &mut Loopback, slots: u32, wanted: impl Fn(&Exchange) -> bool) -> Exchange {
-    let began = Instant::now();
-    loop {
-        let exchange = loopback.exchange().unwrap();
-        let burst = &exchange.burst;
-        assert_eq!(
-            burst.pings.iter().map(|ping| 1 + ping.overrun).sum::<u32>() + burst.overslept + burst.rest.1,
-            slots
-        );
-        if wanted(&exchange) {
-            return exchange;
-        }
-        assert!(exchange.own.delivery.fault.is_none(), "{:?}", exchange.own.delivery);
-        assert!(began.elapsed() < Duration::from_secs(20), "{burst:?} {:?} {:?}", exchange.own.summary, exchange.peer);
-    }
-}
-
-fn whole(loopback: &mut Loopback, pings: u32) -> Exchange {
-    until(loopback, pings, |it| it.own.summary.end() == End::Done && it.peer.answered == pings)
-}
-
-/// The quickest reply in some whole bursts. Load can only add to it.
-fn quickest(loopback: &mut Loopback, pings: u32) -> Duration {
-    let times = (0..8).flat_map(|_| whole(loopback, pings).burst.pings).map(|ping| ping.rtt_ns);
-    Duration::from_nanos(times.min().unwrap())
-}
-
-fn every_size_and_posting_is_answered(ends: Ends) {
+pub fn every_size_and_posting_is_answered(ends: Ends) {
     for size in [1, 2, 7, 8, 9, 13, 28, 29, 4096, 4099, 65_536, 1 << 20] {
         for posting in [Posting::Staged, Posting::Built] {
             let exchange = whole(&mut ends.connect(Spec { size, posting, ..spec() }), 8);
@@ -80,21 +24,21 @@ fn every_size_and_posting_is_answered(ends: Ends) {
     }
 }
 
-fn an_injected_delay_is_reported_within_five_percent(ends: Ends) {
+pub fn an_injected_delay_is_reported_within_five_percent(ends: Ends) {
     let mut loopback = ends.connect(spec());
     let plain = quickest(&mut loopback, 8);
-    ends.nics.iter().for_each(|nic| nic.set(&Conditions { delay: MS / 2, ..Conditions::default() }));
+    ends.set(Conditions { delay: MS / 2, ..Conditions::default() });
     let added = quickest(&mut loopback, 8) - plain;
     assert!(added.abs_diff(MS) < MS / 20, "{added:?}");
 }
 
-fn the_clock_stops_at_the_last_piece_to_arrive(ends: Ends) {
+pub fn the_clock_stops_at_the_last_piece_to_arrive(ends: Ends) {
     ends.nics[1].set(&Conditions { reorder: true, tail: MS, ..Conditions::default() });
     assert!(quickest(&mut ends.connect(Spec { size: 16_384, ..spec() }), 8) >= MS);
 }
 
 /// A tag that matched too early would give a round trip shorter than the wire's delay.
-fn no_stale_reply_answers_a_ping_where_the_sequence_wraps(ends: Ends) {
+pub fn no_stale_reply_answers_a_ping_where_the_sequence_wraps(ends: Ends) {
     ends.nics[1].set(&Conditions { delay: MS / 5, ..Conditions::default() });
     for size in [1, 3, 4097] {
         let mut loopback = ends.connect(Spec { size, ..spec() });
@@ -107,7 +51,7 @@ fn no_stale_reply_answers_a_ping_where_the_sequence_wraps(ends: Ends) {
     }
 }
 
-fn a_lost_request_is_one_timeout_and_then_an_error_kind(ends: Ends) {
+pub fn a_lost_request_is_one_timeout_and_then_an_error_kind(ends: Ends) {
     let spec = Spec { deadline: 5 * MS, timeout: 50 * MS, ..spec() };
     let mut loopback = Loopback::connect(ends.rigs.clone(), spec, Path { retry_count: 1, ..path() }).unwrap();
     whole(&mut loopback, 8);
@@ -120,7 +64,7 @@ fn a_lost_request_is_one_timeout_and_then_an_error_kind(ends: Ends) {
     assert_eq!((burst.rest, own.delivery.fault.unwrap().kind), ((Unsent::Timeout, 7), ErrorKind::RetryExceeded));
 }
 
-fn a_paced_burst_keeps_its_timetable_and_a_slow_ping_overruns_it(ends: Ends) {
+pub fn a_paced_burst_keeps_its_timetable_and_a_slow_ping_overruns_it(ends: Ends) {
     let mut loopback = ends.connect(Spec { pace: Some(MS), burst: 6, ..spec() });
     let summary = whole(&mut loopback, 6).own.summary;
     assert!(summary.elapsed_ns - summary.meeting_ns >= 5_000_000);
@@ -140,33 +84,33 @@ fn links(ends: &Ends, spec: Spec) -> [Link; 2] {
     let mut links = [(0, Role::Initiator), (1, Role::Responder)]
         .map(|(end, role)| Link::open(ends.rigs[end].clone(), terms(role)).unwrap());
     let endpoints = links.each_ref().map(Link::endpoint);
-    (0..2).for_each(|end| links[end].connect(&endpoints[1 - end]).unwrap());
+    (0..2).for_each(|end| drop(links[end].connect(&endpoints[1 - end]).unwrap()));
     links
 }
 
-fn neither_end_waits_for_ever_for_a_silent_or_dead_peer(ends: Ends) {
+pub fn neither_end_waits_for_ever_for_a_silent_or_dead_peer(ends: Ends) {
     let spec = Spec { deadline: MS, timeout: 20 * MS, ..spec() };
     for (end, dead) in [(0, false), (1, false), (0, true), (1, true)] {
         let mut links = Vec::from(links(&ends, spec));
         let link = links.remove(end);
         links.retain(|_| !dead);
-        let trace = link.run(1, ends.rigs[end].book(&spec, Instant::now()).unwrap()).unwrap().1;
+        let trace = link.run(1, 8, ends.rigs[end].book(&spec, Instant::now()).unwrap()).unwrap().1;
         assert!(matches!(trace.summary.end(), End::NoMeeting | End::Fault) && trace.records.is_empty());
         assert!(Duration::from_nanos(trace.summary.elapsed_ns) < 5 * LIMIT);
         assert_eq!(trace.delivery.fault.map(|fault| fault.kind), dead.then_some(ErrorKind::RetryExceeded));
     }
 }
 
-fn a_wrong_key_comes_back_as_the_nics_error(ends: Ends) {
+pub fn a_wrong_key_comes_back_as_the_nics_error(ends: Ends) {
     let [peer, mut link] = links(&ends, spec());
     let mut wrong = peer.endpoint();
     wrong.landing.rkey ^= 1;
     link.connect(&wrong).unwrap();
-    let trace = link.run(1, ends.rigs[1].book(&spec(), Instant::now()).unwrap()).unwrap().1;
+    let trace = link.run(1, 8, ends.rigs[1].book(&spec(), Instant::now()).unwrap()).unwrap().1;
     assert_eq!((trace.summary.end(), trace.delivery.fault.unwrap().kind), (End::Fault, ErrorKind::RemoteAccess));
 }
 
-fn the_sixteen_bit_index_wraps_under_way(ends: Ends) {
+pub fn the_sixteen_bit_index_wraps_under_way(ends: Ends) {
     let (mut loopback, mut sent) = (ends.connect(Spec { burst: 10_000, ..spec() }), 0);
     while sent < 70_000 {
         let exchange = until(&mut loopback, 10_000, |it| it.peer.answered > 0);
@@ -174,51 +118,3 @@ fn the_sixteen_bit_index_wraps_under_way(ends: Ends) {
         sent += exchange.peer.answered;
     }
 }
-
-macro_rules! scenarios {
-    ($name:ident $(#[$ignore:meta])?, $kernels:expr) => {
-        scenarios!(@each $name [$(#[$ignore])?] $kernels;
-            every_size_and_posting_is_answered
-            an_injected_delay_is_reported_within_five_percent
-            the_clock_stops_at_the_last_piece_to_arrive
-            no_stale_reply_answers_a_ping_where_the_sequence_wraps
-            a_lost_request_is_one_timeout_and_then_an_error_kind
-            a_paced_burst_keeps_its_timetable_and_a_slow_ping_overruns_it
-            neither_end_waits_for_ever_for_a_silent_or_dead_peer
-            a_wrong_key_comes_back_as_the_nics_error
-            the_sixteen_bit_index_wraps_under_way
-        );
-    };
-    (@each $name:ident $attributes:tt $kernels:expr; $($scenario:ident)*) => {
-        mod $name {
-            use super::*;
-            $(scenarios!(@one $attributes $scenario $kernels);)*
-        }
-    };
-    (@one [$($attribute:tt)*] $scenario:ident $kernels:expr) => {
-        #[test]
-        $($attribute)*
-        fn $scenario() {
-            let _alone = alone();
-            super::$scenario(Ends::new($kernels));
-        }
-    };
-}
-
-fn both(kernel: Kernel) -> [Option<Kernel>; 2] {
-    [Some(kernel.clone()), Some(kernel)]
-}
-
-fn record_first(mut kernel: Kernel) -> Option<Kernel> {
-    kernel.attachment.record_first = true;
-    Some(kernel)
-}
-
-scenarios!(cpu, [None, None]);
-scenarios!(direct_on_cpu, both(kernel(&OnCpu, Engine::Gpu)));
-scenarios!(assisted_on_cpu_to_cpu, [Some(kernel(&OnCpu, Engine::GpuAssisted)), None]);
-scenarios!(cpu_to_proxy_on_cpu, [None, record_first(kernel(&OnCpu, Engine::GpuProxy))]);
-scenarios!(gpu_direct #[ignore = "needs a GPU"], both(kernel(&Cuda::default(), Engine::Gpu)));
-scenarios!(gpu_assisted #[ignore = "needs a GPU"], both(kernel(&Cuda::default(), Engine::GpuAssisted)));
-scenarios!(gpu_proxy #[ignore = "needs a GPU"], both(kernel(&Cuda::default(), Engine::GpuProxy)));
-scenarios!(gpu_record_first_to_cpu #[ignore = "needs a GPU"], [record_first(kernel(&Cuda::default(), Engine::Gpu)), None]);

@@ -15,9 +15,11 @@ use rdmapulse::gpu::{Driver, Gpu, Mapped};
 use rdmapulse::memory::Span;
 use rdmapulse::mlx5::Queues;
 use rdmapulse::nic::emulated::Emulated;
+use rdmapulse::nic::ordering::NicOrdering;
 use rdmapulse::nic::port::{Path, PortInfo, PortName, Route};
-use rdmapulse::nic::status::Completion;
-use rdmapulse::nic::{Access, Address, Keys, Memory, Nic, Poster, QueuePair, Write};
+use rdmapulse::nic::request::{Received, Request, Segment};
+use rdmapulse::nic::status::{Completion, Failure};
+use rdmapulse::nic::{Access, Address, Keys, Memory, Needs, Nic, Poster, QueuePair};
 use rdmapulse::ping::trace::Stall;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,10 +63,11 @@ unsafe impl Gpu for FakeGpu {
         OnCpu.map(&if lost { Span::private(8)? } else { span.clone() }, io)
     }
 
-    fn allocate(&self, len: usize, dma_buf: bool) -> Result<Memory> {
+    fn allocate(&self, contents: &[u8], dma_buf: bool) -> Result<Memory> {
         let export =
             || self.flaws.refuse(Flaw::NoExport, ErrorKind::Cuda).map(|()| tempfile::tempfile().unwrap().into());
-        let span = Emulated::default().allocate(len)?;
+        let len = contents.len();
+        let span = Emulated::default().allocate(len)?.filled(contents);
         Ok(Memory::Gpu {
             address: span.address(),
             len,
@@ -127,12 +130,12 @@ impl Nic for FakeNic {
         self.1.describe()
     }
 
-    fn open(&self, poster: Poster, inline: u32) -> Result<Box<dyn QueuePair>> {
+    fn open(&self, needs: &Needs) -> Result<Box<dyn QueuePair>> {
         self.0.refuse(Flaw::DeadNic, ErrorKind::Device)?;
-        if poster == Poster::Kernel {
+        if needs.poster == Poster::Kernel {
             self.0.refuse(Flaw::NotMlx5, ErrorKind::Device)?;
         }
-        Ok(Box::new(FakeQp(self.0.clone(), self.1.open(poster, inline)?)))
+        Ok(Box::new(FakeQp(self.0.clone(), self.1.open(needs)?)))
     }
 
     fn allocate(&self, len: usize) -> Result<Span> {
@@ -162,8 +165,24 @@ impl QueuePair for FakeQp {
         self.1.connect(peer, route, path)
     }
 
-    fn post(&mut self, write: &Write<'_>) -> Result<()> {
-        self.1.post(write)
+    fn stage(&mut self, index: usize, request: &Request<'_>) -> Result<()> {
+        self.1.stage(index, request)
+    }
+
+    fn ring(&mut self, count: usize) -> Result<()> {
+        self.1.ring(count)
+    }
+
+    fn post_receive(&mut self, id: u32, into: Segment) -> Result<()> {
+        self.1.post_receive(id, into)
+    }
+
+    fn poll_receive(&mut self) -> Option<std::result::Result<Received, Failure>> {
+        self.1.poll_receive()
+    }
+
+    fn ordering(&self) -> NicOrdering {
+        self.1.ordering()
     }
 
     fn poll(&mut self) -> Option<Completion> {

@@ -43,9 +43,9 @@ fn queue_pairs_that_share_a_page_come_and_go_in_any_order() {
 fn gpu_memory_is_whole_pages_and_exports_as_cuda_says() {
     let (_alone, gpu) = (alone(), first_gpu());
     let context = Cuda::context(&gpu).unwrap();
-    let Memory::Gpu { address, len, .. } = context.allocate(72, false).unwrap() else { panic!("host memory") };
+    let Memory::Gpu { address, len, .. } = context.allocate(&[1; 72], false).unwrap() else { panic!("host memory") };
     assert_eq!((address % 4096, len % 4096), (0, 0));
-    let exported = matches!(context.allocate(72, true), Ok(Memory::Gpu { dma_buf: Some(_), .. }));
+    let exported = matches!(context.allocate(&[1; 72], true), Ok(Memory::Gpu { dma_buf: Some(_), .. }));
     assert_eq!(Some(exported), supports_dma_buf(&gpu));
 }
 

@@ -2,8 +2,11 @@
 //! when asked for with `--ignored`, the kernel on a GPU.
 
 mod bursts;
+mod ends;
 mod fakes;
 mod gpu;
 mod guest;
 mod ladder;
+mod operations;
 mod rigs;
+mod scenarios;

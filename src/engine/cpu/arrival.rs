@@ -47,7 +47,8 @@ impl<'a> Arrival<'a> {
 
     #[inline]
     fn holds(&self, end: &CpuEnd, piece: usize) -> bool {
-        let (message, piece) = if piece < self.tags.len() { (0, piece) } else { (piece / self.tags.len(), piece % self.tags.len()) };
+        let (message, piece) =
+            if piece < self.tags.len() { (0, piece) } else { (piece / self.tags.len(), piece % self.tags.len()) };
         self.tags[piece].holds(&end.landing, self.base(end, message), self.seq_in(message))
     }
 
@@ -60,7 +61,8 @@ impl<'a> Arrival<'a> {
         }
         if self.position + 1 < pieces {
             // A later piece, and after it this one still missing, is proof of overtaking.
-            self.scout = if self.scout > self.position && self.scout + 1 < pieces { self.scout + 1 } else { self.position + 1 };
+            self.scout =
+                if self.scout > self.position && self.scout + 1 < pieces { self.scout + 1 } else { self.position + 1 };
             let leader = [pieces - 1, self.scout].into_iter().find(|&piece| self.holds(end, piece));
             if let Some(leader) = leader.filter(|_| !self.holds(end, self.position)) {
                 self.displacement = self.displacement.max(leader - self.position);
@@ -81,7 +83,8 @@ impl<'a> Arrival<'a> {
                 end.outstanding == 0 && end.failure.is_none()
             }
             Op::WriteFetchAdd => {
-                let (now, more) = (end.landing.u64(COUNTER_OFFSET).load(Acquire), u64::from((self.ping + 1) * self.plan.batch));
+                let (now, more) =
+                    (end.landing.u64(COUNTER_OFFSET).load(Acquire), u64::from((self.ping + 1) * self.plan.batch));
                 // Some NICs do their atomics in big-endian.
                 now.wrapping_sub(counter) == more || now.swap_bytes().wrapping_sub(counter.swap_bytes()) == more
             }

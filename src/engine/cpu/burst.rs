@@ -4,11 +4,11 @@
 use std::sync::atomic::Ordering::Acquire;
 
 use super::CpuEnd;
-use crate::clock::now_ns;
 use super::arrival::Arrival;
-use crate::ping::spec::Op;
+use crate::clock::now_ns;
 use crate::ping::message::{COUNTER_OFFSET, MESSAGE_OFFSET, Signal, Tag};
 use crate::ping::plan::Plan;
+use crate::ping::spec::Op;
 use crate::ping::trace::{End, Findings, Record, Summary, Trace};
 
 /// `Err` stops the loop, and says why.
@@ -212,7 +212,9 @@ impl<'a> Burst<'a> {
 
     fn initiate(&mut self) -> Flow {
         let plan = self.plan;
-if plan.op().is_ping_pong() { self.await_responder()?; }
+        if plan.op().is_ping_pong() {
+            self.await_responder()?;
+        }
         // A ping is begun only with time to judge it against the deadline.
         let last_start = self.limit - plan.deadline_ns.min(plan.limit_ns / 8);
         let (mut slot, mut due) = (0, 0);

@@ -8,8 +8,8 @@ use super::{Shape, Wire};
 use crate::clock::now_ns;
 use crate::fault::{Fault, Result};
 use crate::memory::Span;
-use crate::nic::{Access, Keys, Memory, Nic, Poster, QueuePair};
 use crate::nic::request::Received;
+use crate::nic::{Access, Keys, Memory, Nic, Poster, QueuePair};
 use crate::ping::plan::{Buffers, Plan};
 use crate::ping::trace::{Stall, Trace};
 
@@ -34,11 +34,12 @@ impl CpuEnd {
     pub fn open(nic: &dyn Nic, shape: &Shape) -> Result<(Self, Keys)> {
         let mut qp = nic.open(&shape.needs(Poster::Driver, false))?;
         let (landing, source) = (shape.landing(), shape.source());
-let (landing, source) = (nic.allocate(landing.len())?.filled(&landing), Span::private(source.len())?.filled(&source));
+        let (landing, source) =
+            (nic.allocate(landing.len())?.filled(&landing), Span::private(source.len())?.filled(&source));
         let landing_keys = qp.register(Memory::Host(landing.clone()), Access::Landing)?;
         let source_keys = qp.register(Memory::Host(source.clone()), Access::Source)?;
         let buffers = shape.buffers((landing.address(), landing_keys), (source.address(), source_keys));
-let inbox = Vec::with_capacity(shape.plan.batch as usize);
+        let inbox = Vec::with_capacity(shape.plan.batch as usize);
         Ok((Self { qp, buffers, landing, source, outstanding: 0, inbox, added: 0, failure: None }, landing_keys))
     }
 
@@ -84,15 +85,15 @@ let inbox = Vec::with_capacity(shape.plan.batch as usize);
             && let Some(completion) = self.qp.poll()
         {
             self.outstanding -= 1;
-self.note(completion.map_err(Fault::from));
+            self.note(completion.map_err(Fault::from));
         }
     }
 }
 
 impl Wire for CpuEnd {
-fn offer(&mut self, plan: &Plan) {
-(0..2 * plan.batch).filter(|_| plan.op().is_received()).for_each(|slot| self.offer_slot(plan, slot));
-}
+    fn offer(&mut self, plan: &Plan) {
+        (0..2 * plan.batch).filter(|_| plan.op().is_received()).for_each(|slot| self.offer_slot(plan, slot));
+    }
 
     fn knock(&mut self) {
         self.post_word(0);

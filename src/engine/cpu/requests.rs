@@ -72,11 +72,20 @@ impl CpuEnd {
                 self.source.read_bytes(offset, &mut inline[..plan.size as usize]);
                 Payload::Inline(&inline[..plan.size as usize])
             } else {
-                Payload::Registered(Segment { iova: self.buffers.source_iova + offset as u64, len: plan.size, lkey: self.buffers.lkey })
+                Payload::Registered(Segment {
+                    iova: self.buffers.source_iova + offset as u64,
+                    len: plan.size,
+                    lkey: self.buffers.lkey,
+                })
             };
             self.stage(index, verb, MESSAGE_OFFSET + offset, payload);
             if op == Op::WriteFetchAdd {
-                self.stage(index + 1, Verb::FetchAdd(1), COUNTER_OFFSET, Payload::Registered(self.in_landing(DISCARD_OFFSET, 8)));
+                self.stage(
+                    index + 1,
+                    Verb::FetchAdd(1),
+                    COUNTER_OFFSET,
+                    Payload::Registered(self.in_landing(DISCARD_OFFSET, 8)),
+                );
             }
         }
     }

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use serde::{Deserialize, Serialize};
 
 use super::inbox::{self, Inbox};
-use crate::nic::Needs;
-use crate::nic::request::Verb;
 use crate::fault::{ErrorKind, Result};
 use crate::memory::{SHARED_FILE_NAME, Span};
+use crate::nic::Needs;
+use crate::nic::request::Verb;
 
 // The words of a queue pair's card, which its peer reads before each placement.
 const TOKEN: usize = 0;
@@ -32,16 +32,16 @@ pub struct Locator {
 
 /// This end's card. Dropping it revokes the peer's access.
 pub(super) struct Card {
-span: Span,
-pub(super) inbox: Inbox,
+    span: Span,
+    pub(super) inbox: Inbox,
 }
 
 impl Card {
     pub(super) fn new(needs: &Needs) -> Result<Self> {
         let card = Span::shared(CARD_BYTES)?;
         card.u8(ALLOWS_READS).store(needs.reads.into(), Relaxed);
-card.u8(ALLOWS_ATOMICS).store(needs.atomics.into(), Relaxed);
-card.u64(TOKEN).store(fastrand::u64(1..), Release);
+        card.u8(ALLOWS_ATOMICS).store(needs.atomics.into(), Relaxed);
+        card.u64(TOKEN).store(fastrand::u64(1..), Release);
         Ok(Self { inbox: Inbox::new(card.slice(INBOX, inbox::BYTES)), span: card })
     }
 
@@ -74,7 +74,7 @@ pub(super) struct Target {
     token: u64,
     card: Span,
     pub(super) landing: Span,
- pub(super) inbox: Inbox,
+    pub(super) inbox: Inbox,
 }
 
 impl Target {
@@ -98,7 +98,13 @@ impl Target {
     }
 
     /// Where in `landing` a request falls, or the status that a NIC would give it.
-    pub(super) fn admit(&self, verb: Verb, remote: u64, rkey: u32, len: usize) -> std::result::Result<usize, ErrorKind> {
+    pub(super) fn admit(
+        &self,
+        verb: Verb,
+        remote: u64,
+        rkey: u32,
+        len: usize,
+    ) -> std::result::Result<usize, ErrorKind> {
         let receive = || self.inbox.next().ok_or(ErrorKind::RnrRetryExceeded);
         let allowed = match verb {
             Verb::Send => {

@@ -55,10 +55,12 @@ impl Nic for Emulated {
 
     fn open(&self, needs: &Needs) -> Result<Box<dyn QueuePair>> {
         if needs.atomics && !self.conditions.has_atomics() {
-return Err(ErrorKind::Unsupported.because("the emulated NIC has been told to lack atomics"));
-}
-if needs.out_of_order { return Err(ErrorKind::Unsupported.because("the emulated NIC has no ordering modes; set emulated.reorder")); }
-let words = (needs.poster == Poster::Kernel).then(|| self.words.take()).transpose()?;
+            return Err(ErrorKind::Unsupported.because("the emulated NIC has been told to lack atomics"));
+        }
+        if needs.out_of_order {
+            return Err(ErrorKind::Unsupported.because("the emulated NIC has no ordering modes; set emulated.reorder"));
+        }
+        let words = (needs.poster == Poster::Kernel).then(|| self.words.take()).transpose()?;
         Ok(Box::new(queue_pair::EmulatedQp::new(self.conditions.clone(), *needs, words)?))
     }
 

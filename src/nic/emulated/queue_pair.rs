@@ -82,7 +82,11 @@ impl EmulatedQp {
 
     /// The registration that holds `segment`, and where.
     fn find(&self, Segment { iova, len, lkey }: Segment, written: bool) -> Option<(usize, usize)> {
-        let index = self.registered.iter().position(|(key, _)| *key == lkey).filter(|&index| !written || self.landing == Some(index))?;
+        let index = self
+            .registered
+            .iter()
+            .position(|(key, _)| *key == lkey)
+            .filter(|&index| !written || self.landing == Some(index))?;
         let span = &self.registered[index].1;
         Some((index, offset_within(span.address(), span.size(), iova, len as usize)?))
     }
@@ -98,7 +102,11 @@ impl EmulatedQp {
         let now = now_ns();
         self.now_ns = now;
         self.stalls.held(transfer.number, now - transfer.due_ns.max(self.free_ns));
-        let means = Means { target: &mut connection.target, registered: &self.registered, packet: &mut self.packet[..connection.mtu] };
+        let means = Means {
+            target: &mut connection.target,
+            registered: &self.registered,
+            packet: &mut self.packet[..connection.mtu],
+        };
         match if self.failed { Err(ErrorKind::Flushed) } else { transfer.step(means) } {
             Ok(Stepped::Again(pause_ns)) => return transfer.due_ns = now + pause_ns,
             Ok(Stepped::Done) => transfer.due_ns = now + transfer.fate.back_ns,
@@ -147,7 +155,9 @@ impl QueuePair for EmulatedQp {
                 inline[..bytes.len()].copy_from_slice(bytes);
                 (bytes.len(), Ok(None))
             }
-            Payload::Registered(segment) => (segment.len as usize, self.find(segment, fetches).map(Some).ok_or(ErrorKind::LocalProtection)),
+            Payload::Registered(segment) => {
+                (segment.len as usize, self.find(segment, fetches).map(Some).ok_or(ErrorKind::LocalProtection))
+            }
         };
         let entry = self.staged.get_mut(index).filter(|_| len > 0);
         *entry.ok_or_else(|| ErrorKind::Device.because("the request is empty, or the batch too long"))? =
@@ -169,7 +179,8 @@ impl QueuePair for EmulatedQp {
             let Some(&request) = neighbour.or(staged[place].as_ref()) else { continue };
             let fate = self.conditions.draw(&mut self.random, connection.tries);
             let is_atomic = matches!(request.verb, Verb::FetchAdd(_));
-            let leaves_ns = if is_atomic && fate.stall_atomics { self.now_ns.max(self.acknowledged_ns) } else { self.now_ns };
+            let leaves_ns =
+                if is_atomic && fate.stall_atomics { self.now_ns.max(self.acknowledged_ns) } else { self.now_ns };
             let due_ns = leaves_ns + u64::from(fate.losses) * connection.retry_ns + fate.out_ns;
             if request.verb == Verb::Write {
                 self.acknowledged_ns = due_ns + fate.back_ns;
@@ -182,7 +193,8 @@ impl QueuePair for EmulatedQp {
 
     fn poll(&mut self) -> Option<Completion> {
         loop {
-            let transfer = self.transfers.front().filter(|transfer| self.delivered > 0 && self.now_ns >= transfer.due_ns)?;
+            let transfer =
+                self.transfers.front().filter(|transfer| self.delivered > 0 && self.now_ns >= transfer.due_ns)?;
             let (doom, signalled) = (transfer.doom, transfer.signalled);
             self.transfers.pop_front();
             self.delivered -= 1;
@@ -193,7 +205,9 @@ impl QueuePair for EmulatedQp {
     }
 
     fn post_receive(&mut self, id: u32, into: Segment) -> Result<()> {
-        let (_, offset) = self.find(into, true).ok_or_else(|| ErrorKind::LocalProtection.because("the receive is outside the landing buffer"))?;
+        let (_, offset) = self
+            .find(into, true)
+            .ok_or_else(|| ErrorKind::LocalProtection.because("the receive is outside the landing buffer"))?;
         let posted = self.needs.receives > 0 && self.card.inbox.offer(id, offset as u32, into.len);
         posted.then_some(()).ok_or_else(|| ErrorKind::Device.because("the receive queue is full"))
     }
@@ -203,13 +217,22 @@ impl QueuePair for EmulatedQp {
     }
 
     fn ordering(&self) -> NicOrdering {
-        let claim = Claim { method: "none".into(), detail: "the emulated NIC makes no claims".into(), ..Claim::default() };
-        NicOrdering { service_level_out_of_order: claim.clone(), queue_pair_out_of_order: claim.clone(), data_in_order: claim }
+        let claim =
+            Claim { method: "none".into(), detail: "the emulated NIC makes no claims".into(), ..Claim::default() };
+        NicOrdering {
+            service_level_out_of_order: claim.clone(),
+            queue_pair_out_of_order: claim.clone(),
+            data_in_order: claim,
+        }
     }
 
     fn queues(&mut self) -> Result<Queues> {
-        let words = self.words.as_ref().ok_or_else(|| ErrorKind::Device.because("the queue pair was not opened for the kernel"))?;
-        let queues = Queues::in_memory(self.qpn, Geometry::AWKWARD.fitting(&self.needs), &words.span.holding(words.clone()))?;
+        let words = self
+            .words
+            .as_ref()
+            .ok_or_else(|| ErrorKind::Device.because("the queue pair was not opened for the kernel"))?;
+        let queues =
+            Queues::in_memory(self.qpn, Geometry::AWKWARD.fitting(&self.needs), &words.span.holding(words.clone()))?;
         self.front = Some(Box::new(Proxy::new(queues.clone(), Fabric::Emulated.jump_threshold())));
         Ok(queues)
     }

@@ -68,6 +68,7 @@ unsafe fn queues_of(
         cq_record: span(cq.dbrec, 8),
         cqe_size: cq.cqe_size as usize,
         receives: receive_cq.map(|cq| ReceiveQueues {
+            record: span(qp.dbrec, 8),
             rq: wqes(&qp.rq),
             stride: qp.rq.stride as usize,
             cq: cqes(cq),

@@ -1,0 +1,69 @@
+//! Two ends of a path, and bursts between them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdmapulse::engine::loopback::{Exchange, Loopback};
+use rdmapulse::engine::rig::{Kernel, Rig};
+use rdmapulse::nic::emulated::{Conditions, Emulated};
+use rdmapulse::ping::spec::Spec;
+use rdmapulse::ping::trace::End;
+
+use crate::rigs::{path, rig};
+
+pub const MS: Duration = Duration::from_millis(1);
+
+/// The initiator's end and the responder's.
+pub struct Ends {
+    pub nics: [Arc<Emulated>; 2],
+    pub rigs: [Arc<Rig>; 2],
+}
+
+impl Ends {
+    pub fn new(kernels: [Option<Kernel>; 2]) -> Self {
+        let nics = [(); 2].map(|()| Arc::new(Emulated::default()));
+        Self { rigs: [0, 1].map(|end| Arc::new(rig(nics[end].clone(), kernels[end].clone()))), nics }
+    }
+
+    /// Sets the same conditions at both ends.
+    pub fn set(&self, conditions: Conditions) {
+        self.nics.iter().for_each(|nic| nic.set(&conditions));
+    }
+
+    pub fn connect(&self, spec: Spec) -> Loopback {
+        Loopback::connect(self.rigs.clone(), spec, path()).unwrap()
+    }
+}
+
+pub fn spec() -> Spec {
+    Spec { burst: 8, deadline: 100 * MS, timeout: 200 * MS, ..Spec::default() }
+}
+
+/// Runs bursts until one is as `wanted`: on a loaded machine, some are preempted.
+/// Every one of them must account for each of its slots.
+pub fn until(loopback: &mut Loopback, slots: u32, wanted: impl Fn(&Exchange) -> bool) -> Exchange {
+    let began = Instant::now();
+    loop {
+        let exchange = loopback.exchange().unwrap();
+        let burst = &exchange.burst;
+        assert_eq!(
+            burst.pings.iter().map(|ping| 1 + ping.overrun).sum::<u32>() + burst.overslept + burst.rest.1,
+            slots
+        );
+        if wanted(&exchange) {
+            return exchange;
+        }
+        assert!(exchange.own.delivery.fault.is_none(), "{:?}", exchange.own.delivery);
+        assert!(began.elapsed() < Duration::from_secs(20), "{burst:?} {:?} {:?}", exchange.own.summary, exchange.peer);
+    }
+}
+
+pub fn whole(loopback: &mut Loopback, pings: u32) -> Exchange {
+    until(loopback, pings, |it| it.own.summary.end() == End::Done && it.burst.pings.len() == pings as usize)
+}
+
+/// The quickest reply in some whole bursts. Load can only add to it.
+pub fn quickest(loopback: &mut Loopback, pings: u32) -> Duration {
+    let times = (0..8).flat_map(|_| whole(loopback, pings).burst.pings).map(|ping| ping.rtt_ns);
+    Duration::from_nanos(times.min().unwrap())
+}
