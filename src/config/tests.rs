@@ -8,7 +8,10 @@ fn parse(text: &str, environment: &[(&str, &str)]) -> Result<Config, Invalid> {
 
 #[test]
 fn the_sample_config_spells_out_the_defaults() {
-    assert_eq!(parse(include_str!("../../deploy/rdmapulse.toml"), &[]), Ok(Config::default()));
+    let mut sample = parse(include_str!("../../deploy/rdmapulse.toml"), &[]).unwrap();
+    assert!(!Cost(&sample).to_string().contains("warning"), "its other probes fit the budget");
+    sample.probes.truncate(1);
+    assert_eq!(sample, Config::default());
 }
 
 #[test]
@@ -43,6 +46,10 @@ fn each_mistake_names_its_place_and_its_fix() {
         ("[[probes]]\nsize = 0", &["probes[0] (\"write\")", "1 B to 1 MiB"]),
         ("[[probes]]\nsize = '2MiB'", &["size is 2097152"]),
         ("[[probes]]\nsize = -1", &["line 2", "1 B to 1 MiB"]),
+        ("[[probes]]\nop = 'fetch-add'\nsize = 4", &["always of 8 B"]),
+        ("[[probes]]\nbatch = 65", &["1 to 64"]),
+        ("[[probes]]\nflow_labels = [7, 7]", &["different labels"]),
+        ("[[probes]]\nflow_labels = 4000000000", &["1 to 256"]),
         ("[[probes]]\nburst = 0", &["burst is 0"]),
         ("[[probes]]\ninterval = '1ms'", &["set pace"]),
         ("[[probes]]\ndeadline = '1s'", &["at most the timeout"]),

@@ -37,7 +37,7 @@ pub struct Attachment {
 enum Consumer {
     Nic,
     Ringer(Ringer),
-    Proxy(Proxy),
+    Proxy(Box<Proxy>),
 }
 
 /// A queue pair, its buffers and its job. A launch borrows it, so it cannot be dropped under
@@ -70,7 +70,7 @@ impl Lane {
             Engine::GpuProxy => {
                 let queues =
                     Queues::in_memory(qp.address().qpn, Geometry::PLAIN.fitting(&needs), &Span::private(192)?)?;
-                (Consumer::Proxy(Proxy::new(queues.clone(), shape.jump)), queues)
+                (Consumer::Proxy(Proxy::new(queues.clone(), shape.jump).into()), queues)
             }
             Engine::GpuAssisted => {
                 let (ringer, queues) = Ringer::interpose(qp.queues()?, shape.jump)?;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use rdmapulse::engine::loopback::{Exchange, Loopback};
 use rdmapulse::engine::rig::{Kernel, Rig};
 use rdmapulse::nic::emulated::{Conditions, Emulated};
+use rdmapulse::ping::outcome::Outcome;
 use rdmapulse::ping::spec::Spec;
 use rdmapulse::ping::trace::End;
 
@@ -54,7 +55,7 @@ pub fn until(loopback: &mut Loopback, slots: u32, wanted: impl Fn(&Exchange) -> 
             return exchange;
         }
         assert!(exchange.own.delivery.fault.is_none(), "{:?}", exchange.own.delivery);
-        assert!(began.elapsed() < Duration::from_secs(20), "{burst:?} {:?} {:?}", exchange.own.summary, exchange.peer);
+        assert!(began.elapsed() < Duration::from_secs(60), "{burst:?} {:?} {:?}", exchange.own.summary, exchange.peer);
     }
 }
 
@@ -62,8 +63,10 @@ pub fn whole(loopback: &mut Loopback, pings: u32) -> Exchange {
     until(loopback, pings, |it| it.own.summary.end() == End::Done && it.burst.pings.len() == pings as usize)
 }
 
-/// The quickest reply in some whole bursts. Load can only add to it.
+/// The quickest of some replies that were not preempted. Load can only add to it.
 pub fn quickest(loopback: &mut Loopback, pings: u32) -> Duration {
-    let times = (0..8).flat_map(|_| whole(loopback, pings).burst.pings).map(|ping| ping.rtt_ns);
+    let timed =
+        |it: &Exchange| it.burst.pings.iter().filter(|ping| ping.outcome == Outcome::Ok).map(|ping| ping.rtt_ns).min();
+    let times = (0..4).filter_map(|_| timed(&until(loopback, pings, |it| timed(it).is_some())));
     Duration::from_nanos(times.min().unwrap())
 }

@@ -1,7 +1,5 @@
 //! What every operation must do, whoever runs it.
 
-use std::time::Duration;
-
 use rdmapulse::engine::loopback::Loopback;
 use rdmapulse::fault::ErrorKind;
 use rdmapulse::nic::emulated::Conditions;
@@ -39,10 +37,10 @@ pub fn every_operation_runs_in_every_shape_and_finds_nothing_wrong(ends: Ends) {
 
 /// Neither a batch nor an atomic adds one, and nothing ends before its reply is back.
 pub fn every_operation_takes_one_round_trip(ends: Ends) {
-    ends.set(Conditions { delay: MS, ..Conditions::default() });
+    ends.set(Conditions { delay: MS / 4, ..Conditions::default() });
     for spec in Op::iter().flat_map(|op| [of(op, 8, 1), of(op, 100, 4)]) {
-        let time = quickest(&mut ends.connect(Spec { burst: 2, ..spec }), 2);
-        assert!((2 * MS..3 * MS).contains(&time), "{spec:?}: {time:?}");
+        let time = quickest(&mut ends.connect(spec), 8);
+        assert!((MS / 2..3 * MS / 4).contains(&time), "{spec:?}: {time:?}");
     }
 }
 
@@ -69,7 +67,7 @@ pub fn each_ordering_fault_shows_in_its_own_finding_alone(ends: Ends) {
         ("misordered", Conditions { swap_completions: true, ..plain.clone() }),
     ] {
         ends.set(conditions);
-        let time = |op, batch| quickest(&mut ends.connect(Spec { burst: 2, ..of(op, 8, batch) }), 2).as_secs_f64();
+        let time = |op, batch| quickest(&mut ends.connect(of(op, 8, batch)), 8).as_secs_f64();
         let waits = penalty(time(Op::WriteFetchAdd, 1), time(Op::Write, 2), time(Op::FetchAdd, 1));
         assert!((waits - f64::from(fault == "waits")).abs() < 0.25, "{fault}: {waits}");
 
@@ -100,7 +98,7 @@ pub fn receives_last_over_many_laps_and_survive_a_burst_that_was_cut_short(ends:
         ends.set(Conditions::default());
         let mut loopback = ends.connect(Spec { burst: 400, deadline: MS, timeout: 30 * MS, ..of(op, 8, 60) });
         // Each reply comes after its ping has been given up, and is left lying in the queue.
-        ends.nics[1].set(&Conditions { tail_share: 0.01, tail: Duration::from_millis(32), ..Conditions::default() });
+        ends.nics[1].set(&Conditions { tail_share: 0.01, tail: 32 * MS, ..Conditions::default() });
         (0..3).for_each(|_| drop(until(&mut loopback, 400, |it| it.own.summary.open != 0)));
         ends.set(Conditions::default());
         let mut messages = 0;
