@@ -10,11 +10,12 @@ use rdmapulse::gpu::job::{Job, MAX_LANES, Progress, Queue};
 use rdmapulse::mlx5::{self, wqe};
 use rdmapulse::nic::status::{Failure, STATUSES};
 use rdmapulse::nic::verbs::sys;
-use rdmapulse::ping::message::{MESSAGE_OFFSET, Signal};
+use rdmapulse::ping::message::{COUNTER_OFFSET, DISCARD_OFFSET, MESSAGE_OFFSET, READ_SEQ, Signal};
 use rdmapulse::ping::plan::{Buffers, Plan, Role};
-use rdmapulse::ping::trace::{End, Record, Summary};
+use rdmapulse::ping::spec::Op;
+use rdmapulse::ping::trace::{End, Findings, Record, Summary};
 
-const KERNEL: &[&str] = &["mlx5.h"];
+const KERNEL: &[&str] = &["mlx5.h", "receive.h"];
 const RDMA_CORE: &[&str] = &["infiniband/verbs.h", "infiniband/mlx5dv.h"];
 
 /// A C++ source file that compiles only if all that it claims is true.
@@ -100,13 +101,20 @@ fn the_kernel_reads_a_job_as_rust_writes_it() {
     mirrors!(claims,
         Plan {
             first_seq, pace_ns, deadline_ns, timeout_ns, meet_ns, limit_ns, jump_ns, role, count, size, mtu, inlined,
-            built,
+            built, op, batch,
         }
-        Buffers { landing, source, source_iova, slot_stride, remote, lkey, rkey }
-        Queue { sq, sq_record, doorbell, cq, cq_record, sq_blocks, cq_entries, cqe_size, qpn, record_first }
-        Progress { produced, oldest, rung, completed, failed, syndrome, vendor_syndrome }
-        Record { elapsed_ns, cycles, jump_ns, jump_at_ns, overrun }
-        Summary { meeting_ns, elapsed_ns, cycles, clock_step_ns, end, pings, open, unacknowledged, overslept }
+        Buffers { landing, landing_iova, source, source_iova, slot_stride, remote, landing_lkey, lkey, rkey }
+        Queue {
+            sq, sq_record, doorbell, cq, cq_record, rq, rq_record, rq_cq, rq_cq_record, rq_entries, rq_stride,
+            rq_cq_entries, sq_blocks, cq_entries, cqe_size, qpn, record_first,
+        }
+        Progress {
+            produced, oldest, rung, completed, failed, syndrome, vendor_syndrome, offered, received, receive_slot,
+            added,
+        }
+        Record { elapsed_ns, cycles, jump_ns, jump_at_ns, overrun, corrupt }
+        Findings { watched, displaced, farthest, completions, misordered, torn, corrupt }
+        Summary { meeting_ns, elapsed_ns, cycles, clock_step_ns, findings, end, pings, open, unacknowledged, overslept }
         Job { plan, buffers, queue, progress, summary, records, finished }
     );
     claims.assert_true();
@@ -130,6 +138,20 @@ fn the_kernel_and_rust_give_one_number_to_each_name() {
         };
         claims.equal(name, end as u32);
     }
+    for op in (0..64).filter_map(Op::from_repr) {
+        let name = match op {
+            Op::Write => "WRITE",
+            Op::WriteImm => "WRITE_IMM",
+            Op::Send => "SEND",
+            Op::Read => "READ",
+            Op::FetchAdd => "FETCH_ADD",
+            Op::WriteFetchAdd => "WRITE_FETCH_ADD",
+        };
+        claims.equal(name, op as u32);
+    }
+    claims.equal("READ_SEQ", format!("{READ_SEQ}ull"));
+    claims.equal("COUNTER_OFFSET", COUNTER_OFFSET);
+    claims.equal("DISCARD_OFFSET", DISCARD_OFFSET);
     claims.equal("MESSAGE_OFFSET", MESSAGE_OFFSET);
     claims.equal("MAX_LANES", MAX_LANES);
     claims.equal("sizeof(Lanes)", size_of::<[u64; MAX_LANES]>());
@@ -140,27 +162,35 @@ fn verbs_claims() -> Claims {
     let mut claims = Claims::about(RDMA_CORE);
     macro_rules! constants {
         ($($name:ident)*) => {$(
-            claims.equal(stringify!($name), sys::$name);
+            claims.equal(concat!("::", stringify!($name)), sys::$name);
             claims.covered.insert(stringify!($name).into());
         )*};
     }
     macro_rules! structs {
         ($($type:ident $fields:tt)*) => {$(fields!(claims, sys::$type, stringify!($type), $fields);)*};
     }
+    // Debian 12's rdma-core 44 lacks this one. `::name` falls back on it only if the header has none,
+    // so newer headers do check it. The value is that of mlx5dv.h in rdma-core 65.
+    claims.source += "namespace newer { enum { MLX5DV_QP_CREATE_OOO_DP = 1 << 7 }; } using namespace newer;\n";
     constants!(
         IBV_PORT_ACTIVE IBV_LINK_LAYER_ETHERNET IBV_QPF_GRH_REQUIRED IBV_QPT_RC IBV_QPS_INIT IBV_QPS_RTR IBV_QPS_RTS
         IBV_ACCESS_LOCAL_WRITE IBV_ACCESS_REMOTE_WRITE IBV_WR_RDMA_WRITE IBV_SEND_SIGNALED IBV_SEND_INLINE
         IBV_QP_STATE IBV_QP_ACCESS_FLAGS IBV_QP_PKEY_INDEX IBV_QP_PORT IBV_QP_AV IBV_QP_PATH_MTU IBV_QP_TIMEOUT
         IBV_QP_RETRY_CNT IBV_QP_RNR_RETRY IBV_QP_RQ_PSN IBV_QP_MAX_QP_RD_ATOMIC IBV_QP_MIN_RNR_TIMER IBV_QP_SQ_PSN
         IBV_QP_MAX_DEST_RD_ATOMIC IBV_QP_DEST_QPN MLX5DV_OBJ_QP MLX5DV_OBJ_CQ
+        IBV_ATOMIC_NONE IBV_ACCESS_REMOTE_READ IBV_ACCESS_REMOTE_ATOMIC IBV_WR_RDMA_WRITE_WITH_IMM IBV_WR_SEND
+        IBV_WR_RDMA_READ IBV_WR_ATOMIC_FETCH_AND_ADD IBV_WC_WITH_IMM IBV_QP_INIT_ATTR_PD
+        MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE MLX5DV_QP_CREATE_OOO_DP
     );
     structs!(
-        ibv_context { device, poll_cq = "ops.poll_cq", post_send = "ops.post_send" }
+        ibv_context { device, poll_cq = "ops.poll_cq", post_send = "ops.post_send", post_recv = "ops.post_recv" }
         ibv_qp { qp_num }
         ibv_mr { lkey, rkey }
+        ibv_device_attr { max_qp_rd_atom, max_qp_init_rd_atom, atomic_cap }
         ibv_port_attr { state, active_mtu, lid, link_layer, flags }
         ibv_qp_cap { max_send_wr, max_recv_wr, max_send_sge, max_recv_sge, max_inline_data }
         ibv_qp_init_attr { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all }
+        ibv_qp_init_attr_ex { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all, comp_mask, pd }
         ibv_global_route { dgid, flow_label, sgid_index, hop_limit, traffic_class }
         ibv_ah_attr { grh, dlid, sl, src_path_bits, static_rate, is_global, port_num }
         ibv_qp_attr {
@@ -172,13 +202,18 @@ fn verbs_claims() -> Claims {
         ibv_sge { addr, length, lkey }
         ibv_send_wr {
             wr_id, next, sg_list, num_sge, opcode, send_flags, imm_data, remote_addr = "wr.rdma.remote_addr",
-            rkey = "wr.rdma.rkey",
+            add_or_rkey = "wr.atomic.compare_add", swap = "wr.atomic.swap", atomic_rkey = "wr.atomic.rkey",
         }
-        ibv_wc { status, vendor_err }
+        ibv_recv_wr { wr_id, next, sg_list, num_sge }
+        ibv_wc { wr_id, status, vendor_err, byte_len, imm_data, wc_flags }
+        mlx5dv_qp_init_attr { comp_mask, create_flags }
         mlx5dv_qp { dbrec, sq, rq, bf_reg = "bf.reg", bf_size = "bf.size", comp_mask }
         mlx5dv_cq { buf, dbrec, cqe_cnt, cqe_size, comp_mask }
         mlx5dv_obj { qp_in = "qp.in", qp_out = "qp.out", cq_in = "cq.in", cq_out = "cq.out" }
     );
+    // The other arms of the union.
+    claims.member("ibv_send_wr", "wr.rdma.rkey", offset_of!(sys::ibv_send_wr, add_or_rkey), 4);
+    claims.member("ibv_send_wr", "wr.atomic.remote_addr", offset_of!(sys::ibv_send_wr, remote_addr), 8);
     // This type has no name in C.
     claims.source += "using mlx5dv_ring = decltype(mlx5dv_qp::sq);\n";
     structs!(mlx5dv_ring { buf, wqe_cnt, stride });
@@ -201,7 +236,7 @@ fn no_constant_or_field_of_the_bindings_goes_unchecked() {
         declared.extend(name("    pub ", ":").map(|field| format!("{within}.{field}")));
     }
     // Filler, which only makes its structure long enough.
-    declared.retain(|name| !["ibv_send_wr.other_members", "mlx5dv_obj.other_objects"].contains(&name.as_str()));
+    declared.retain(|name| !name.ends_with(".other_members") && name != "mlx5dv_obj.other_objects");
     let covered = verbs_claims().covered;
     assert_eq!(declared.symmetric_difference(&covered).collect::<Vec<_>>(), Vec::<&String>::new());
 }
@@ -216,6 +251,7 @@ fn whatever_rdma_core_reads_or_writes_whole_is_large_enough() {
         )*};
     }
     hold!(ibv_port_attr ibv_qp_init_attr ibv_qp_attr ibv_sge ibv_send_wr ibv_wc mlx5dv_qp mlx5dv_cq mlx5dv_obj);
+    hold!(ibv_device_attr ibv_qp_init_attr_ex ibv_recv_wr mlx5dv_qp_init_attr);
     claims.assert_true();
 }
 
@@ -245,6 +281,15 @@ fn the_kernels_ring_is_that_of_mlx5dv() {
         "CQE_LAST_WORD + 3 == offsetof(mlx5_err_cqe, op_own)",
         "CQE_REQUEST_DONE == MLX5_CQE_REQ",
         "CQE_NEVER_WRITTEN == MLX5_CQE_INVALID",
+        "END_OF_LIST_KEY == MLX5_INVALID_LKEY",
+        "CQE_IMMEDIATE_WORD == offsetof(mlx5_cqe64, imm_inval_pkey)",
+        "CQE_LENGTH_WORD == offsetof(mlx5_cqe64, byte_cnt)",
+        "CQE_WRITE_IMM_RECEIVED == MLX5_CQE_RESP_WR_IMM",
+        "CQE_SEND_RECEIVED == MLX5_CQE_RESP_SEND",
+        "DATA_IN_CQE == MLX5_INLINE_SCATTER_32",
+        "DATA_BEFORE_CQE == MLX5_INLINE_SCATTER_64",
+        // The receive count is at the start of the record, so no constant names its place.
+        "MLX5_RCV_DBR == 0",
     ] {
         claims.claim(condition);
     }
@@ -260,6 +305,11 @@ fn the_proxys_ring_is_that_of_mlx5dv() {
     claims.equal("MLX5_SND_DBR * sizeof(*mlx5dv_qp::dbrec)", mlx5::SEND_RECORD_OFFSET);
     claims.equal("MLX5_CQE_INVALID << 4", mlx5::CQE_NEVER_WRITTEN);
     claims.equal("MLX5_OPCODE_RDMA_WRITE", wqe::OP_WRITE);
+    claims.equal("MLX5_OPCODE_RDMA_WRITE_IMM", wqe::OP_WRITE_IMM);
+    claims.equal("MLX5_OPCODE_SEND", wqe::OP_SEND);
+    claims.equal("MLX5_OPCODE_RDMA_READ", wqe::OP_READ);
+    claims.equal("MLX5_OPCODE_ATOMIC_FA", wqe::OP_FETCH_ADD);
+    claims.equal("MLX5_INVALID_LKEY", wqe::END_OF_LIST_KEY);
     claims.assert_true();
 }
 
@@ -299,8 +349,8 @@ fn a_wrong_offset_size_or_member_count_is_caught() {
         claims.member_count("Record", members);
         claims.compile()
     };
-    assert_eq!(complaints(8, 8, 5), Ok(()));
-    assert!(complaints(16, 8, 5).unwrap_err().contains("offsetof(Record, cycles) == 16"));
-    assert!(complaints(8, 4, 5).unwrap_err().contains("->cycles) == 4"));
-    assert!(complaints(8, 8, 4).unwrap_err().contains("count_members"));
+    assert_eq!(complaints(8, 8, 6), Ok(()));
+    assert!(complaints(16, 8, 6).unwrap_err().contains("offsetof(Record, cycles) == 16"));
+    assert!(complaints(8, 4, 6).unwrap_err().contains("->cycles) == 4"));
+    assert!(complaints(8, 8, 5).unwrap_err().contains("count_members"));
 }
