@@ -80,9 +80,11 @@ async fn answer(node: Arc<Node>, stream: TcpStream) {
         Ok(channel) => channel,
         Err(fault) => return node.callers.refuse(&fault),
     };
+    // A guard inside the literal would last to its end, and `about` takes the same lock.
+    let ports = lock(&node.roster).nics();
     let answerer = Answerer {
         identity: node.identity.clone(),
-        ports: lock(&node.roster).nics(),
+        ports,
         paused_until: node.pauses().of_node(SystemTime::now()).map(pause::instant_of),
         dedicated: node.config().dedicated,
         caps: node.config().bench,
