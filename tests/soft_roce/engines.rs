@@ -27,6 +27,7 @@ on_each_engine!(
     a_cut_link_takes_the_pair_down_until_it_is_restored,
     a_wire_that_loses_everything_exceeds_the_retries_and_recovers,
     every_size_arrives,
+    every_operation_runs_small_large_and_batched,
     a_path_that_drops_large_packets_fails_the_large_probe_alone,
     a_pause_lets_go_of_the_device,
 );
@@ -112,6 +113,30 @@ fn every_size_arrives(engine: Engine) {
         a.reconfigure(&format!("probes = [{{ name = '{size}', size = {size}, burst = 2, interval = '300ms' }}]"));
         let metrics = a.until_gains(&format!("pings_total{{probe={size},outcome=ok}}"), 4);
         assert_eq!((metrics.sum("errors_total"), metrics.sum("pings_total{outcome=error}")), (0.0, 0.0), "{size} B");
+    }
+}
+
+fn every_operation_runs_small_large_and_batched(engine: Engine) {
+    let guest = Guest::take();
+    let (mut a, _b) = guest.pair(engine, "probes = []");
+    for op in ["write", "write-imm", "send", "read", "fetch-add", "write-fetch-add"] {
+        let shapes = if op == "fetch-add" { &[(8, 1), (8, 16)][..] } else { &[(8, 1), (5000, 1), (100, 16)] };
+        for (size, batch) in shapes {
+            let name = format!("{op} of {batch} x {size} B");
+            let shape = format!("op = '{op}', size = {size}, batch = {batch}");
+            a.reconfigure(&format!("probes = [{{ name = '{name}', {shape}, burst = 4, interval = '100ms' }}]"));
+            // More than one burst, since each starts from the receives and the counter that the last one left.
+            let ok = format!("pings_total{{probe={name},outcome=ok}}");
+            let metrics = a.until(&name, |it| it.sum(&ok) >= 6.0 || it.sum("errors_total") > 0.0);
+            for selector in ["errors_total", "pings_total{outcome=error}", "reconnects_total"] {
+                assert_eq!(metrics.sum(selector), 0.0, "{selector} of {name}");
+            }
+            let found = &a.snapshot()["pairs"][0]["findings"];
+            assert!(["corrupt", "torn", "misordered", "displaced"].iter().all(|it| found[it] == 0), "{name}: {found}");
+            if matches!(op, "write-imm" | "send") {
+                assert!(metrics.sum("receives_total{order=in_order}") >= f64::from(2 * 6 * batch), "{name}");
+            }
+        }
     }
 }
 

@@ -51,10 +51,15 @@ impl Guest {
 
     /// Puts what rxe0 sends and the u32 filter `matching` picks through netem.
     pub fn impair(&self, matching: &str, netem: &str) {
+        self.impair_from("veth0", matching, netem);
+    }
+
+    /// The same for what leaves by `wire`.
+    pub fn impair_from(&self, wire: &str, matching: &str, netem: &str) {
         self.run(&format!(
-            "tc qdisc add dev veth0 root handle 1: prio bands 2 priomap 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0
-             tc qdisc add dev veth0 parent 1:2 netem {netem}
-             tc filter add dev veth0 parent 1: protocol ip u32 match {matching} flowid 1:2"
+            "tc qdisc add dev {wire} root handle 1: prio bands 2 priomap 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0
+             tc qdisc add dev {wire} parent 1:2 netem {netem}
+             tc filter add dev {wire} parent 1: protocol ip u32 match {matching} flowid 1:2"
         ));
     }
 

@@ -1,6 +1,6 @@
 //! What the two ends agree on, and whether it reaches the wire.
 
-use crate::common::Daemon;
+use crate::common::{Daemon, eventually};
 use crate::guest::{CPU, Guest, KERNEL};
 
 /// Far above what a busy guest adds by itself.
@@ -47,6 +47,34 @@ fn the_flow_label_picks_the_source_port_at_the_responder_too() {
     a.reconfigure("peers.static = []");
     b.reconfigure(&format!("rdma.flow_label = 777\npeers.static = ['{}']", a.address()));
     assert!(is_delayed(&b, "write"));
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE"]
+fn a_delay_of_one_of_eight_flow_labels_is_found_and_named_in_either_direction() {
+    // The pings of one path, and then the replies of another.
+    for (wire, label) in [("veth0", 703), ("veth1", 706)] {
+        let guest = Guest::take();
+        guest.impair_from(wire, &format!("ip sport {} 0xffff", 0xc000 | label), &format!("delay {DELAY}s"));
+        let labels: Vec<_> = (701..=708).collect();
+        let config = format!("probes = [{{ flow_labels = {labels:?}, deadline = '5ms', interval = '150ms' }}]");
+        let (a, _b) = impatient_pair(&guest, &config);
+        let worst = eventually("one slow path before seven quick ones", || {
+            let paths = a.snapshot()["pairs"][0]["paths"].as_array()?.clone();
+            let slow = paths.iter().map(|path| Some(path["median_seconds"].as_f64()? >= DELAY));
+            slow.eq((0..8).map(|rank| Some(rank == 0))).then(|| paths[0].clone())
+        });
+        assert_eq!(worst["flow_label"], label, "{wire}");
+
+        let metrics = a.until_is("worst_path_flow_label", label);
+        assert!(metrics.sum("worst_path_median_seconds") >= DELAY && metrics.sum("worst_path_miss_ratio") > 0.5);
+        assert!(!is_delayed(&a, "write"), "the median of all paths hides it");
+        assert_eq!(["paths{state=up}", "errors_total"].map(|it| metrics.sum(it)), [8.0, 0.0]);
+        for name in ["pair_up", "rtt_seconds_count", "worst_path_flow_label", "worst_path_median_seconds"] {
+            assert_eq!(metrics.select(name).len(), 1, "{name}");
+        }
+        assert!(!a.get("/metrics").1.contains("flow_label=\""), "a series names a label");
+    }
 }
 
 #[test]
