@@ -58,6 +58,5 @@ impl Writer {
         let last = u32::from(entry.wqe_index) << 16 | entry.opcode << 4 | format | (self.written / entries) & 1;
         self.ring.u32(cqe + 60).store(last.to_be(), Release);
         self.written = self.written.wrapping_add(1);
-        self.dead = entry.failure.is_some();
     }
 }

@@ -134,5 +134,6 @@ impl Proxy {
     fn complete(&mut self, wqe_index: u16, completion: Completion) {
         let opcode = if completion.is_ok() { REQUEST_DONE } else { REQUEST_FAILED };
         self.cq.write(&Entry { opcode, wqe_index, failure: completion.err(), ..Entry::default() }, &[]);
+        self.cq.dead |= completion.is_err();
     }
 }

@@ -58,11 +58,15 @@ impl Receiver {
         self.completed != before
     }
 
-    fn fail(&mut self, failure: Failure) {
-        self.cq.write(
-            &Entry { opcode: RECEIVE_FAILED, wqe_index: self.completed, failure: Some(failure), ..Entry::default() },
-            &[],
-        );
+    /// Flushes the rest of the ring too, since the kernel watches only the last receive of a batch.
+    fn fail(&mut self, cause: Failure) {
+        let failures = std::iter::once(cause).chain(std::iter::repeat(ErrorKind::Flushed.into()));
+        for (ahead, failure) in (0..self.rq.size() / self.stride).zip(failures) {
+            let wqe_index = self.completed.wrapping_add(ahead as u16);
+            self.cq
+                .write(&Entry { opcode: RECEIVE_FAILED, wqe_index, failure: Some(failure), ..Entry::default() }, &[]);
+        }
+        self.cq.dead = true;
     }
 
     fn complete(&mut self, Received { id, len, immediate }: Received) {
