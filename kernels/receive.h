@@ -27,19 +27,25 @@ RP_INLINE void publish_receives(const Queue& queue, const Progress& progress) {
   store32(queue.rq_record, big_endian(progress.offered & 0xffff));
 }
 
+RP_INLINE bool is_received(u32 last_word) {
+  return cqe_opcode(last_word) == CQE_WRITE_IMM_RECEIVED || cqe_opcode(last_word) == CQE_SEND_RECEIVED;
+}
+
 // Whether the next `count` receives have all completed. They do so in order, so one load tells.
 RP_INLINE bool have_arrived(const Queue& queue, Progress& progress, u32 count) {
   const u32 last = progress.received + count - 1;
   const u64 cqe = cqe_at(queue, queue.rq_cq, queue.rq_cq_entries, last);
   const u32 word = big_endian(load32(cqe + CQE_LAST_WORD));
   if (!is_written(word, queue.rq_cq_entries, last)) return false;
-  const u32 opcode = cqe_opcode(word);
-  if (opcode == CQE_WRITE_IMM_RECEIVED || opcode == CQE_SEND_RECEIVED) {
-    return (((word >> 16) ^ last) & (queue.rq_entries - 1)) == 0;
-  }
+  if (is_received(word)) return (((word >> 16) ^ last) & (queue.rq_entries - 1)) == 0;
   // A failed request flushes the receives too, and its own completion has the cause.
   reap(queue, progress);
-  note_failure(progress, cqe);
+  // Otherwise the first receive that failed has it.
+  fence();
+  for (u32 number = progress.received; number != last + 1; ++number) {
+    const u64 entry = cqe_at(queue, queue.rq_cq, queue.rq_cq_entries, number);
+    if (!is_received(big_endian(load32(entry + CQE_LAST_WORD)))) note_failure(progress, entry);
+  }
   return false;
 }
 
