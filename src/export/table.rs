@@ -1,6 +1,7 @@
 //! A snapshot as plain text, for the demo and the status page.
 
 use crate::config::units::Seconds;
+use crate::fault::ErrorKind;
 use crate::node::snapshot::{PortSnapshot, Snapshot};
 use crate::pair::series::{PairSnapshot, State};
 
@@ -46,14 +47,21 @@ fn row(pair: &PairSnapshot) -> [String; 12] {
     ]
 }
 
-/// One row for each pair, then why any is down.
+/// What its row cannot say. Corruption leaves a pair up.
+fn trouble(pair: &PairSnapshot) -> Option<String> {
+    let fault = pair.last_error.as_ref()?;
+    let what = match pair.state {
+        State::Down | State::Unsupported => format!("is {}", pair.state),
+        _ if fault.kind == ErrorKind::Corruption => "has seen corruption".into(),
+        _ => return None,
+    };
+    Some(format!("{} {} {what}: {fault}\n", row(pair)[0], pair.labels.probe))
+}
+
+/// One row for each pair, then what is wrong with any.
 pub fn pairs(snapshot: &Snapshot) -> String {
     let rows: Vec<_> = [HEADER.map(String::from)].into_iter().chain(snapshot.pairs.iter().map(row)).collect();
-    let down = snapshot.pairs.iter().filter(|pair| matches!(pair.state, State::Down | State::Unsupported));
-    let reasons = down.filter_map(|pair| {
-        Some(format!("{} {} is {}: {}\n", row(pair)[0], pair.labels.probe, pair.state, pair.last_error.as_ref()?))
-    });
-    columns(&rows) + &reasons.collect::<String>()
+    columns(&rows) + &snapshot.pairs.iter().filter_map(trouble).collect::<String>()
 }
 
 /// What a port runs on, and why on nothing better.

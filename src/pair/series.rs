@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use strum::IntoEnumIterator;
+use tracing::warn;
 
 use super::paths::{PathRecord, PathSnapshot, worst_first};
 use crate::config::{Metrics, Probe};
@@ -180,10 +181,12 @@ impl Series {
         }
         if burst.findings.corrupt > 0 {
             *self.errors.entry(ErrorKind::Corruption).or_default() += burst.findings.corrupt;
-            self.last_error = Some(
-                ErrorKind::Corruption
-                    .because("a payload was not what had been sent; check PCIe and memory errors at both ends"),
-            );
+            let fault = ErrorKind::Corruption
+                .because("a payload was not what had been sent; check PCIe and memory errors at both ends");
+            if self.last_error.as_ref() != Some(&fault) {
+                warn!(kind = <&str>::from(fault.kind), "pair has seen corruption: {fault}");
+            }
+            self.last_error = Some(fault);
         }
         if let Some((_, latency)) = &mut self.latency {
             latency.record(&burst.pings, now);
