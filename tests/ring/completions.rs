@@ -4,9 +4,7 @@ use rdmapulse::fault::ErrorKind;
 use rdmapulse::gpu::job::Progress;
 use rdmapulse::nic::status::{Failure, STATUSES};
 
-use crate::harness::{Cqe, GEOMETRIES, Kernel, REQUEST_FAILED, bytes, fresh_queues};
-
-const RESPONDER_FAILED: u32 = 14;
+use crate::harness::{Cqe, GEOMETRIES, Kernel, REQUEST_FAILED, RESPONDER_FAILED, bytes, fresh_queues};
 
 fn kernels() -> [Kernel; 2] {
     GEOMETRIES.map(|geometry| Kernel::new(fresh_queues(geometry)))

@@ -5,7 +5,8 @@ use std::time::Duration;
 use rdmapulse::clock::now_ns;
 use rdmapulse::fault::ErrorKind;
 use rdmapulse::nic::emulated::{Conditions, Emulated};
-use rdmapulse::nic::{Access, MAX_INLINE, Memory, Nic, Payload, Poster, QUEUE_DEPTH, Write};
+use rdmapulse::nic::request::{Payload, Request, Segment, Verb};
+use rdmapulse::nic::{Access, MAX_INLINE, Memory, Needs, Nic, Poster, QUEUE_DEPTH};
 
 use crate::harness::bytes;
 use crate::wire::{LANDING_BYTES, Link, MTU, STEPS, connect};
@@ -20,17 +21,17 @@ fn link() -> Link {
 }
 
 /// To `offset` in the landing buffer.
-fn write<'a>(link: &Link, offset: u64, payload: Payload<'a>) -> Write<'a> {
-    Write { remote: link.buffers.remote.wrapping_add(offset), rkey: link.buffers.rkey, payload }
+fn write<'a>(link: &Link, offset: u64, payload: Payload<'a>) -> Request<'a> {
+    Request { verb: Verb::Write, remote: link.buffers.remote.wrapping_add(offset), rkey: link.buffers.rkey, payload }
 }
 
 /// From `offset` in the source buffer.
 fn registered(link: &Link, offset: u64, len: u32) -> Payload<'static> {
-    Payload::Registered { iova: link.buffers.source_iova.wrapping_add(offset), len, lkey: link.buffers.lkey }
+    Payload::Registered(Segment { iova: link.buffers.source_iova.wrapping_add(offset), len, lkey: link.buffers.lkey })
 }
 
 /// Posts them all, and returns how they ended.
-fn send(link: &mut Link, writes: &[Write<'_>]) -> Vec<Result<(), ErrorKind>> {
+fn send(link: &mut Link, writes: &[Request<'_>]) -> Vec<Result<(), ErrorKind>> {
     writes.iter().for_each(|write| link.qp.post(write).unwrap());
     (0..STEPS).for_each(|_| link.qp.step(now_ns()));
     std::iter::from_fn(|| link.qp.poll()).map(|completion| completion.map_err(|failure| failure.kind)).collect()
@@ -41,7 +42,7 @@ fn landed(link: &Link) -> usize {
 }
 
 #[track_caller]
-fn assert_fails(kind: ErrorKind, request: impl FnOnce(&mut Link) -> Write<'static>) {
+fn assert_fails(kind: ErrorKind, request: impl FnOnce(&mut Link) -> Request<'static>) {
     let mut link = link();
     let request = request(&mut link);
     assert_eq!(send(&mut link, &[request]), [Err(kind)]);
@@ -58,8 +59,8 @@ fn a_write_may_reach_the_last_byte_of_both_registrations() {
 
 #[test]
 fn a_wrong_rkey_is_a_remote_access_error() {
-    assert_fails(ErrorKind::RemoteAccess, |link| Write { rkey: link.buffers.rkey ^ 1, ..write(link, 0, WORD) });
-    assert_fails(ErrorKind::RemoteAccess, |link| Write { rkey: 0, ..write(link, 0, WORD) });
+    assert_fails(ErrorKind::RemoteAccess, |link| Request { rkey: link.buffers.rkey ^ 1, ..write(link, 0, WORD) });
+    assert_fails(ErrorKind::RemoteAccess, |link| Request { rkey: 0, ..write(link, 0, WORD) });
 }
 
 #[test]
@@ -67,7 +68,7 @@ fn the_peers_source_buffer_cannot_be_written() {
     assert_fails(ErrorKind::RemoteAccess, |link| {
         let source = Memory::Host(link.nic.allocate(64).unwrap());
         let keys = link.peer.as_mut().unwrap().register(source, Access::Source).unwrap();
-        Write { remote: keys.iova, rkey: keys.rkey, payload: WORD }
+        Request { verb: Verb::Write, remote: keys.iova, rkey: keys.rkey, payload: WORD }
     });
 }
 
@@ -77,7 +78,7 @@ fn a_write_that_leaves_the_landing_buffer_is_a_remote_access_error() {
         assert_fails(ErrorKind::RemoteAccess, |link| write(link, offset, WORD));
     }
     assert_fails(ErrorKind::RemoteAccess, |link| write(link, 1, registered(link, 0, END as u32)));
-    assert_fails(ErrorKind::RemoteAccess, |link| Write { remote: u64::MAX - 3, ..write(link, 0, WORD) });
+    assert_fails(ErrorKind::RemoteAccess, |link| Request { remote: u64::MAX - 3, ..write(link, 0, WORD) });
 }
 
 #[test]
@@ -141,7 +142,7 @@ fn an_inline_message_is_limited_to_what_the_queue_pair_was_opened_for() {
     let link = link();
     let message = [7; MAX_INLINE as usize + 1];
     for (asked, limit) in [(16, 16), (1000, MAX_INLINE as usize)] {
-        let mut qp = link.nic.open(Poster::Driver, asked).unwrap();
+        let mut qp = link.nic.open(&Needs::writes(Poster::Driver, asked)).unwrap();
         connect(&mut *qp, &link.peer.as_ref().unwrap().address()).unwrap();
         let mut post = |len| qp.post(&write(&link, 0, Payload::Inline(&message[..len]))).map_err(|fault| fault.kind);
         assert_eq!((post(limit), post(limit + 1)), (Ok(()), Err(ErrorKind::LocalLength)));
@@ -151,7 +152,7 @@ fn an_inline_message_is_limited_to_what_the_queue_pair_was_opened_for() {
 #[test]
 fn a_queue_pair_cannot_connect_to_a_peer_that_is_gone_nor_post_unconnected() {
     let mut link = link();
-    let mut qp = link.nic.open(Poster::Driver, MAX_INLINE).unwrap();
+    let mut qp = link.nic.open(&Needs::writes(Poster::Driver, MAX_INLINE)).unwrap();
     let gone = link.peer.take().unwrap().address();
     assert_eq!(connect(&mut *qp, &gone).unwrap_err().kind, ErrorKind::Device);
     assert_eq!(qp.post(&write(&link, 0, WORD)).unwrap_err().kind, ErrorKind::Device);
@@ -161,7 +162,7 @@ fn a_queue_pair_cannot_connect_to_a_peer_that_is_gone_nor_post_unconnected() {
 fn queue_pairs_of_one_nic_do_not_share_a_doorbell_or_inherit_one() {
     let nic = Emulated::default();
     let open = || {
-        let mut qp = nic.open(Poster::Kernel, 0).unwrap();
+        let mut qp = nic.open(&Needs::writes(Poster::Kernel, 0)).unwrap();
         let queues = qp.queues().unwrap();
         for word in [&queues.sq_record, &queues.cq_record, &queues.doorbell] {
             assert_eq!(bytes(word), [0; 8]);
@@ -185,6 +186,6 @@ fn a_part_of_an_allocation_cannot_be_a_landing_buffer() {
 #[test]
 fn queues_that_outlive_their_queue_pair_keep_their_doorbell() {
     let nic = Emulated::default();
-    let [old, new] = [(); 2].map(|()| nic.open(Poster::Kernel, 0).unwrap().queues().unwrap());
+    let [old, new] = [(); 2].map(|()| nic.open(&Needs::writes(Poster::Kernel, 0)).unwrap().queues().unwrap());
     assert_ne!(old.doorbell.address(), new.doorbell.address());
 }

@@ -100,12 +100,12 @@ fn the_doorbell_names_the_next_free_block_and_the_queue_pair() {
 
 #[test]
 fn both_orders_fence_the_wqe_and_end_with_record_fence_doorbell() {
-    let source = Span::private(4096).unwrap();
+    let (source, buffers) = (Span::private(4096).unwrap(), Buffers { slot_stride: 2000, ..Buffers::default() });
     for (record_first, wanted) in [(false, "DRFD"), (true, "RFD")] {
         for plan in [plan(8, true), plan(100, true), plan(2000, false)] {
             let mut kernel = Kernel::ordered(fresh_queues(Geometry::PLAIN), record_first);
             let mut blocks = 0;
-            assert_eq!(steps_of(|| blocks = kernel.stage(&plan, &Buffers::default(), &source, 1)), "F");
+            assert_eq!(steps_of(|| blocks = kernel.stage(&plan, &buffers, &source, 1)), "F");
             assert_eq!(steps_of(|| kernel.ring(blocks)), wanted);
         }
     }

@@ -1,5 +1,5 @@
-// Entry points to the parts of the kernel that kernels/host.cpp does not export, and
-// CQEs as rdma-core's header lays them out. harness.rs builds and loads this.
+// Entry points to the parts of the kernel that kernels/host.cpp does not export, and CQEs and
+// receives as rdma-core's header lays them out. harness.rs builds and loads this.
 #include <infiniband/mlx5dv.h>
 #include <string.h>
 
@@ -17,7 +17,8 @@ static void note(char step) {
 #define fence() (note('F'), fence())
 #define store_doorbell(at, value) (note('D'), store_doorbell(at, value))
 
-#include "message.h"
+#include "receive.h"
+#include "requests.h"
 
 struct Cqe {
   u32 opcode;
@@ -27,6 +28,19 @@ struct Cqe {
   u32 vendor;
   u32 qpn;
 };
+
+struct Receipt {
+  u32 opcode;
+  u32 owner;
+  u32 counter;
+  u32 length;
+  u32 immediate;
+  u32 scatter;
+};
+
+// The tests use these numbers too.
+static_assert(CQE_WRITE_IMM_RECEIVED == MLX5_CQE_RESP_WR_IMM && CQE_SEND_RECEIVED == MLX5_CQE_RESP_SEND);
+static_assert(DATA_IN_CQE == MLX5_INLINE_SCATTER_32 && DATA_BEFORE_CQE == MLX5_INLINE_SCATTER_64);
 
 extern "C" {
 
@@ -54,11 +68,52 @@ u32 write_golden(const Queue* queue, u32 index, u32 opcode, u32 inline_bytes) {
   });
 }
 
-u32 stage(const Queue* queue, u32 index, const Plan* plan, const Buffers* buffers, u64 seq) {
-  return stage_message(*queue, index, *plan, *buffers, seq);
+u32 stage(const Queue* queue, u32 index, const Plan* plan, const Buffers* buffers, u32 ping) {
+  return stage_ping(*queue, index, *plan, *buffers, ping);
 }
 
 void hand_over(const Queue* queue, Progress* progress, u32 blocks) { ring(*queue, *progress, blocks); }
+
+bool arrived(const Queue* queue, Progress* progress, u32 count) { return have_arrived(*queue, *progress, count); }
+
+void take(const Queue* queue, Progress* progress, const Plan* plan, const Buffers* buffers, u64 seq, Intake* intake) {
+  *intake = take_receives(*queue, *progress, *plan, *buffers, plan->batch, seq);
+}
+
+// One segment and the end of the list, as libmlx5 posts a receive.
+void encode_receive(u32 length, u32 lkey, u64 address, u8* into) {
+  mlx5_wqe_data_seg segments[2];
+  mlx5dv_set_data_seg(&segments[0], length, lkey, address);
+  mlx5dv_set_data_seg(&segments[1], 0, MLX5_INVALID_LKEY, 0);
+  memcpy(into, segments, sizeof segments);
+}
+
+void encode_record(u32 receives, u32 sends, __be32* record) {
+  record[MLX5_RCV_DBR] = htobe32(receives);
+  record[MLX5_SND_DBR] = htobe32(sends);
+}
+
+// Both work on a 128-byte entry, and have scattered data where libmlx5 looks for it.
+void encode_receipt(const Receipt* receipt, const u8* data, u8* into) {
+  mlx5_cqe64 raw[2];
+  memset(raw, 0xa5, sizeof raw);
+  if (receipt->scatter) memcpy(&raw[receipt->scatter == MLX5_INLINE_SCATTER_32], data, receipt->length);
+  if (receipt->opcode == MLX5_CQE_RESP_WR_IMM) raw[1].imm_inval_pkey = htobe32(receipt->immediate);
+  raw[1].byte_cnt = htobe32(receipt->length);
+  raw[1].wqe_counter = htobe16(receipt->counter);
+  raw[1].op_own = receipt->opcode << 4 | receipt->scatter | receipt->owner;
+  memcpy(into, raw, sizeof raw);
+}
+
+void decode_receipt(const u8* from, Receipt* receipt, u8* data) {
+  mlx5_cqe64 raw[2];
+  memcpy(raw, from, sizeof raw);
+  mlx5_cqe64* cqe = &raw[1];
+  const u32 scatter = cqe->op_own & (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64);
+  *receipt = Receipt{mlx5dv_get_cqe_opcode(cqe), mlx5dv_get_cqe_owner(cqe),    be16toh(cqe->wqe_counter),
+                     be32toh(cqe->byte_cnt),     be32toh(cqe->imm_inval_pkey), scatter};
+  memcpy(data, &raw[scatter == MLX5_INLINE_SCATTER_32], sizeof *cqe);
+}
 
 void encode_cqe(const Cqe* cqe, u8* into) {
   mlx5_err_cqe raw;

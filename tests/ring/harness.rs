@@ -8,13 +8,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use libloading::{Library, Symbol};
 use rdmapulse::gpu::job::{CpuView, Progress, Queue};
 use rdmapulse::memory::Span;
-use rdmapulse::mlx5::{BLOCK_BYTES, CQE_BYTES, Geometry, Queues, SEND_RECORD_OFFSET};
+use rdmapulse::mlx5::{BLOCK_BYTES, CQE_BYTES, Geometry, Queues, ReceiveQueues, SEND_RECORD_OFFSET};
+use rdmapulse::ping::message::MESSAGE_OFFSET;
 use rdmapulse::ping::plan::{Buffers, Plan};
 
 pub const QPN: u32 = 0x12_3456;
 pub const GEOMETRIES: [Geometry; 2] = [Geometry::PLAIN, Geometry::AWKWARD];
 pub const REQUEST_DONE: u32 = 0;
 pub const REQUEST_FAILED: u32 = 13;
+pub const RESPONDER_FAILED: u32 = 14;
 
 static HARNESS: LazyLock<Result<Library, String>> = LazyLock::new(|| {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
@@ -77,6 +79,60 @@ pub struct Cqe {
     pub qpn: u32,
 }
 
+/// The same of a receive's CQE.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Receipt {
+    pub opcode: u32,
+    pub owner: u32,
+    pub counter: u32,
+    pub length: u32,
+    pub immediate: u32,
+    /// `MLX5_INLINE_SCATTER_32`, `MLX5_INLINE_SCATTER_64` or 0.
+    pub scatter: u32,
+}
+
+/// What the kernel made of the receives of one ping.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Intake {
+    pub misordered: u32,
+    pub scattered: bool,
+    pub sound: bool,
+}
+
+/// A receive WQE of one segment with its terminator, by `mlx5dv.h`.
+pub fn receive_wqe(length: u32, lkey: u32, address: u64) -> [u8; 32] {
+    type Call = unsafe extern "C" fn(u32, u32, u64, &mut [u8; 32]);
+    let mut wqe = [0; 32];
+    // SAFETY: that is its type, and it writes two segments.
+    unsafe { function::<Call>("encode_receive")(length, lkey, address, &mut wqe) };
+    wqe
+}
+
+/// A queue pair's doorbell record, by `mlx5dv.h`.
+pub fn record(receives: u32, sends: u32) -> Vec<u8> {
+    let mut words = [0; 2];
+    // SAFETY: that is its type, and it writes two words.
+    unsafe { function::<unsafe extern "C" fn(u32, u32, &mut [u32; 2])>("encode_record")(receives, sends, &mut words) };
+    words.map(u32::to_ne_bytes).concat()
+}
+
+fn encode_cqe(cqe: Cqe) -> [u8; CQE_BYTES] {
+    let mut raw = [0; CQE_BYTES];
+    // SAFETY: that is its type, and it writes one CQE.
+    unsafe { function::<unsafe extern "C" fn(&Cqe, &mut [u8; CQE_BYTES])>("encode_cqe")(&cqe, &mut raw) };
+    raw
+}
+
+/// `buffers` with `memory` as both local buffers. Panics unless it has room for every slot of `plan`.
+fn over(memory: &Span, plan: &Plan, buffers: &Buffers) -> Buffers {
+    assert!(plan.mtu > 0 && plan.batch > 0 && (1..=buffers.slot_stride).contains(&plan.size.into()));
+    assert!(buffers.slot_stride.is_multiple_of(8));
+    assert!(MESSAGE_OFFSET + 2 * plan.batch as usize * buffers.slot_stride as usize <= memory.size());
+    Buffers { source: memory.address(), landing: memory.address(), ..*buffers }
+}
+
 /// The kernel's source at work on one ring.
 pub struct Kernel {
     pub queues: Queues,
@@ -110,13 +166,12 @@ impl Kernel {
         unsafe { function::<Call>("write_golden")(&self.queue, self.progress.produced, opcode, inline_bytes) }
     }
 
-    /// Writes a message to one half of `source`, or into its WQE, and returns the WQE's blocks.
-    pub fn stage(&self, plan: &Plan, buffers: &Buffers, source: &Span, seq: u64) -> u32 {
-        type Call = unsafe extern "C" fn(&Queue, u32, &Plan, &Buffers, u64) -> u32;
-        let buffers = Buffers { source: source.address(), slot_stride: source.size() as u64 / 2, ..*buffers };
-        assert!(plan.mtu > 0 && (1..=buffers.slot_stride).contains(&plan.size.into()));
-        // SAFETY: that is its type. It writes to the queues, and to a slot that the message fits.
-        unsafe { function::<Call>("stage")(&self.queue, self.progress.produced, plan, &buffers, seq) }
+    /// Writes the messages of a ping to their half of `source`, or into their WQEs, and returns the WQEs' blocks.
+    pub fn stage(&self, plan: &Plan, buffers: &Buffers, source: &Span, ping: u32) -> u32 {
+        type Call = unsafe extern "C" fn(&Queue, u32, &Plan, &Buffers, u32) -> u32;
+        let buffers = over(source, plan, buffers);
+        // SAFETY: that is its type. It writes to the queues, and to slots that the messages fit.
+        unsafe { function::<Call>("stage")(&self.queue, self.progress.produced, plan, &buffers, ping) }
     }
 
     pub fn ring(&mut self, blocks: u32) {
@@ -168,10 +223,7 @@ impl Kernel {
 
     /// Plays the NIC: writes the entry of the `number`th completion.
     pub fn write_cqe(&self, number: u32, cqe: Cqe) {
-        let mut raw = [0; CQE_BYTES];
-        // SAFETY: that is its type, and it writes one CQE.
-        unsafe { function::<unsafe extern "C" fn(&Cqe, &mut [u8; CQE_BYTES])>("encode_cqe")(&cqe, &mut raw) };
-        self.entry(number).place(0, &raw);
+        self.entry(number).place(0, &encode_cqe(cqe));
     }
 
     pub fn read_cqe(&self, number: u32) -> Cqe {
@@ -180,5 +232,63 @@ impl Kernel {
         // SAFETY: that is its type, and it reads one CQE.
         unsafe { function::<unsafe extern "C" fn(&[u8; CQE_BYTES], &mut Cqe)>("decode_cqe")(&raw, &mut cqe) };
         cqe
+    }
+}
+
+/// The receive side, of a ring that has one.
+impl Kernel {
+    pub fn receives(&self) -> &ReceiveQueues {
+        self.queues.receives.as_ref().expect("a receive queue")
+    }
+
+    pub fn offer(&mut self, plan: &Plan, buffers: &Buffers) {
+        self.view.offer(&mut self.progress, plan, buffers);
+    }
+
+    pub fn have_arrived(&mut self, count: u32) -> bool {
+        type Call = unsafe extern "C" fn(&Queue, &mut Progress, u32) -> bool;
+        assert!(self.queues.receives.is_some());
+        // SAFETY: that is its type, and it touches only the queues, which are checked and held.
+        unsafe { function::<Call>("arrived")(&self.queue, &mut self.progress, count) }
+    }
+
+    /// Consumes the receives of the ping whose first message is `seq`.
+    pub fn take(&mut self, plan: &Plan, buffers: &Buffers, landing: &Span, seq: u64) -> Intake {
+        type Call = unsafe extern "C" fn(&Queue, &mut Progress, &Plan, &Buffers, u64, &mut Intake);
+        assert!(self.queues.receives.is_some() && self.progress.receive_slot < 2 * plan.batch);
+        let (buffers, mut intake) = (over(landing, plan, buffers), Intake::default());
+        // SAFETY: that is its type. It writes to the queues, and to slots that the messages fit.
+        unsafe { function::<Call>("take")(&self.queue, &mut self.progress, plan, &buffers, seq, &mut intake) };
+        intake
+    }
+
+    fn receive_entry(&self, number: u32) -> Span {
+        let (cq, size) = (&self.receives().cq, self.queues.cqe_size);
+        cq.slice(number as usize * size % cq.size(), size)
+    }
+
+    /// Plays the NIC: completes the `number`th receive, with `data` if the receipt scatters.
+    pub fn write_receipt(&self, number: u32, receipt: Receipt, data: &[u8]) {
+        type Call = unsafe extern "C" fn(&Receipt, *const u8, &mut [u8; 2 * CQE_BYTES]);
+        let room = if receipt.scatter == 4 { 32 } else { CQE_BYTES };
+        assert!(receipt.scatter == 0 || receipt.length as usize <= data.len().min(room));
+        let mut raw = [0; 2 * CQE_BYTES];
+        // SAFETY: that is its type. It writes one long entry, and the data is there and fits.
+        unsafe { function::<Call>("encode_receipt")(&receipt, data.as_ptr(), &mut raw) };
+        self.receive_entry(number).place(0, &raw[raw.len() - self.queues.cqe_size..]);
+    }
+
+    pub fn write_receive_error(&self, number: u32, cqe: Cqe) {
+        self.receive_entry(number).place(self.queues.cqe_size - CQE_BYTES, &encode_cqe(cqe));
+    }
+
+    /// The receipt, and the data that it scatters.
+    pub fn read_receipt(&self, number: u32) -> (Receipt, Vec<u8>) {
+        type Call = unsafe extern "C" fn(&[u8; 2 * CQE_BYTES], &mut Receipt, &mut [u8; CQE_BYTES]);
+        let (mut raw, mut receipt, mut data) = ([0; 2 * CQE_BYTES], Receipt::default(), [0; CQE_BYTES]);
+        self.receive_entry(number).read_bytes(0, &mut raw[2 * CQE_BYTES - self.queues.cqe_size..]);
+        // SAFETY: that is its type. It reads one long entry, and writes half as much.
+        unsafe { function::<Call>("decode_receipt")(&raw, &mut receipt, &mut data) };
+        (receipt, data[..if receipt.scatter == 0 { 0 } else { receipt.length as usize }].into())
     }
 }

@@ -1,50 +1,67 @@
-//! Messages from the kernel's `stage_message`, through a ring and the emulated NIC to the peer.
+//! Messages from the kernel's `stage_ping`, through a ring and the emulated NIC to the peer.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use rdmapulse::fault::ErrorKind;
-use rdmapulse::memory::Span;
 use rdmapulse::nic::MAX_INLINE;
-use rdmapulse::ping::message::{MESSAGE_OFFSET, Tag};
+use rdmapulse::ping::message::{MESSAGE_OFFSET, Tag, image};
 use rdmapulse::ping::plan::Plan;
 
 use crate::harness::bytes;
-use crate::wire::{LANDING_BYTES, MTU, Rig};
+use crate::wire::{HALF_BYTES, LANDING_BYTES, MAX_BATCH, MTU, Rig};
 
 /// No two of its bytes are alike, and none is zero.
 const SEQ: u64 = 0x8877_6655_4433_2210;
 const UNTOUCHED: u8 = 0xee;
 
 pub fn plan(size: u32, inlined: bool) -> Plan {
-    Plan { size, mtu: MTU, inlined: inlined.into(), ..Plan::default() }
+    Plan { size, mtu: MTU, inlined: inlined.into(), batch: 1, ..Plan::default() }
+}
+
+/// Stages the ping that starts with message `seq`. Odd numbers take the second half of each buffer.
+fn stage(rig: &Rig, plan: &Plan, seq: u64) -> u32 {
+    let ping = seq as u32 & 1;
+    let plan = Plan { first_seq: seq - u64::from(ping * plan.batch), ..*plan };
+    rig.kernel.stage(&plan, &rig.link.buffers, &rig.link.source, ping)
 }
 
 fn post(rig: &mut Rig, plan: &Plan, seq: u64) -> u32 {
-    let blocks = rig.kernel.stage(plan, &rig.link.buffers, &rig.link.source, seq);
+    let blocks = stage(rig, plan, seq);
     rig.kernel.ring(blocks);
     blocks
 }
 
-/// Sends a message, and compares the whole landing buffer with what the cpu engine would send.
+/// Where the half of the ping that starts with `seq` lies in the landing buffer.
+fn half(seq: u64) -> usize {
+    MESSAGE_OFFSET + seq as usize % 2 * HALF_BYTES
+}
+
+/// Sends a ping, and compares the whole landing buffer with what the cpu engine would send.
 #[track_caller]
 fn assert_arrives(rig: &mut Rig, plan: &Plan, seq: u64) -> u32 {
-    let wanted = Span::private(LANDING_BYTES).unwrap();
-    wanted.place(0, &[UNTOUCHED; LANDING_BYTES]);
-    wanted.place(MESSAGE_OFFSET, &vec![0; plan.size as usize]);
-    Tag::all(plan).for_each(|tag| tag.write(&wanted, MESSAGE_OFFSET, seq));
-
+    let stride = HALF_BYTES / plan.batch as usize;
+    rig.link.buffers.slot_stride = stride as u64;
     rig.link.source.place(0, &[0; 2 * LANDING_BYTES]);
     rig.link.landing.place(0, &[UNTOUCHED; LANDING_BYTES]);
+    let mut wanted = [UNTOUCHED; LANDING_BYTES];
+    for message in 0..plan.batch as usize {
+        let slot = half(seq) + message * stride;
+        wanted[slot..][..plan.size as usize].copy_from_slice(&image(plan, seq + message as u64));
+        // The host writes the pattern once, and the kernel only the tags. An inline message is all the kernel's.
+        if plan.inlined == 0 {
+            rig.link.source.place(slot - MESSAGE_OFFSET, &image(plan, 0));
+        }
+    }
+
     let blocks = post(rig, plan, seq);
     assert_eq!(rig.drain(), Ok(()), "{} bytes", plan.size);
-    let landed = bytes(&rig.link.landing);
-    let difference = landed.iter().zip(bytes(&wanted)).position(|(&landed, wanted)| landed != wanted);
+    let difference = bytes(&rig.link.landing).into_iter().zip(wanted).position(|(landed, wanted)| landed != wanted);
     assert_eq!(difference, None, "{} bytes, {:?}", plan.size, rig.kernel.progress);
     blocks
 }
 
 #[test]
-fn an_inline_message_of_any_size_arrives_with_its_tag() {
+fn an_inline_message_of_any_size_arrives_with_the_pattern_and_its_tag() {
     for mut rig in Rig::all() {
         for size in 1..=MAX_INLINE {
             let blocks = assert_arrives(&mut rig, &plan(size, true), SEQ + u64::from(size));
@@ -56,7 +73,7 @@ fn an_inline_message_of_any_size_arrives_with_its_tag() {
 #[test]
 fn a_message_by_pointer_arrives_with_a_tag_on_every_piece() {
     for mut rig in Rig::all() {
-        for size in (1..=2 * MTU + 17).chain([(LANDING_BYTES - MESSAGE_OFFSET) as u32]) {
+        for size in (1..=2 * MTU + 17).chain([HALF_BYTES as u32]) {
             for seq in [SEQ, SEQ + 1] {
                 assert_eq!(assert_arrives(&mut rig, &plan(size, false), seq), 1);
             }
@@ -65,11 +82,39 @@ fn a_message_by_pointer_arrives_with_a_tag_on_every_piece() {
 }
 
 #[test]
+fn each_message_of_a_batch_arrives_in_its_own_slot_for_one_completion() {
+    for mut rig in Rig::all() {
+        for batch in 2..=MAX_BATCH {
+            for (size, inlined, blocks) in [(8, true, 1), (13, true, 1), (220, true, 4), (MTU + 3, false, 1)] {
+                for seq in [SEQ, SEQ + 1] {
+                    let (plan, completed) = (Plan { batch, ..plan(size, inlined) }, rig.kernel.progress.completed);
+                    assert_eq!(assert_arrives(&mut rig, &plan, seq), batch * blocks);
+                    assert_eq!(rig.kernel.progress.completed, completed + 1);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn an_unsignalled_request_that_fails_reaches_the_kernel_with_its_cause() {
+    for mut rig in Rig::all() {
+        rig.link.buffers.slot_stride = 8;
+        let blocks = stage(&rig, &Plan { batch: 3, ..plan(8, true) }, SEQ);
+        // The key of the second.
+        rig.kernel.block(1).u8(27).fetch_xor(1, Relaxed);
+        rig.kernel.ring(blocks);
+        assert_eq!(rig.drain(), Err(ErrorKind::RemoteAccess));
+        assert_eq!([0, 8, 16].map(|slot| rig.link.landing.u64(MESSAGE_OFFSET + slot).load(Relaxed)), [SEQ, 0, 0]);
+    }
+}
+
+#[test]
 fn staging_the_next_message_leaves_the_one_in_flight_alone() {
     let plan = plan(3 * MTU, false);
     for mut rig in Rig::all() {
         post(&mut rig, &plan, SEQ);
-        rig.kernel.stage(&plan, &rig.link.buffers, &rig.link.source, SEQ + 1);
+        stage(&rig, &plan, SEQ + 1);
         assert_eq!(rig.drain(), Ok(()));
         assert!(Tag::all(&plan).all(|tag| tag.holds(&rig.link.landing, MESSAGE_OFFSET, SEQ)));
     }
@@ -102,12 +147,9 @@ fn requests_go_on_past_the_16_bit_index_and_the_32_bit_block_count() {
                 post(&mut rig, plan, SEQ + round);
             }
             assert_eq!(rig.drain(), Ok(()), "round {round}");
-            // The longest overwrote the first, and the last overwrote only zeroes.
-            assert!(plans[1..].iter().flat_map(Tag::all).all(|tag| tag.holds(
-                &rig.link.landing,
-                MESSAGE_OFFSET,
-                SEQ + round
-            )));
+            // The longest overwrote the first, and the last did not reach its tag.
+            let (landing, seq) = (&rig.link.landing, SEQ + round);
+            assert!(plans[1..].iter().flat_map(Tag::all).all(|tag| tag.holds(landing, half(seq), seq)));
         }
         assert_eq!((rig.kernel.progress.completed, rig.kernel.progress.produced), (69_000, 7 * 23_000 - 0x1_0000));
     }

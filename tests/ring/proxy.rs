@@ -6,34 +6,35 @@ use rdmapulse::clock::now_ns;
 use rdmapulse::fault::ErrorKind;
 use rdmapulse::mlx5::proxy::Proxy;
 use rdmapulse::mlx5::{Geometry, SEND_RECORD_OFFSET};
+use rdmapulse::nic::request::Verb;
 use rdmapulse::nic::status::{Failure, STATUSES};
 
 use crate::harness::{Cqe, GEOMETRIES, Kernel, REQUEST_FAILED, bytes, fresh_queues};
-use crate::wire::{STEPS, Scripted, THRESHOLD};
+use crate::wire::{STEPS, Scripted, Staged, THRESHOLD};
 
 const WRITE: u32 = 0x08;
 
-struct Bench {
-    kernel: Kernel,
-    proxy: Proxy,
-    qp: Scripted,
+pub struct Bench {
+    pub kernel: Kernel,
+    pub proxy: Proxy,
+    pub qp: Scripted,
 }
 
 impl Bench {
-    fn new(geometry: Geometry) -> Self {
+    pub fn new(geometry: Geometry) -> Self {
         let queues = fresh_queues(geometry);
         Self { proxy: Proxy::new(queues.clone(), THRESHOLD), kernel: Kernel::new(queues), qp: Scripted::default() }
     }
 
-    fn all() -> [Self; 2] {
+    pub fn all() -> [Self; 2] {
         GEOMETRIES.map(Self::new)
     }
 
-    fn run(&mut self) {
+    pub fn run(&mut self) {
         (0..STEPS).for_each(|_| self.proxy.step(&mut self.qp, now_ns()));
     }
 
-    fn settle(&mut self) -> Result<bool, Failure> {
+    pub fn settle(&mut self) -> Result<bool, Failure> {
         self.run();
         self.kernel.reap();
         self.kernel.progress.drained()
@@ -125,7 +126,8 @@ fn every_verbs_status_comes_through_the_ring_unchanged() {
 
 #[test]
 fn a_wqe_with_a_wrong_bit_in_its_control_segment_is_refused() {
-    for bit in 0..128 {
+    // Bit 24 makes it a sound WRITE with an immediate.
+    for bit in (0..128).filter(|&bit| bit != 24) {
         assert_refused(&format!("bit {bit}"), |bench| {
             bench.kernel.knock();
             bench.kernel.block(1).u8(bit / 8).fetch_xor(1 << (bit % 8), Relaxed);
@@ -145,9 +147,28 @@ fn a_wqe_whose_length_is_wrong_is_refused() {
 }
 
 #[test]
-fn anything_but_a_write_is_refused() {
-    for opcode in [0x09, 0x0a, 0x10, 0x12] {
-        assert_refused(&format!("opcode {opcode:#x}"), |bench| bench.kernel.ring(bench.kernel.write_golden(opcode, 0)));
+fn each_golden_request_is_posted_as_libmlx5_was_given_it() {
+    let (remote, local) = ((0x1122_3344_5566_7788, 0xa1a2_a3a4), Some((0x7f00_0000_1000, 8, 0x0a0b_0c0d)));
+    for mut bench in Bench::all() {
+        for (opcode, verb, remote) in [
+            (0x08, Verb::Write, remote),
+            (0x09, Verb::WriteImm(0xcafe_f00d), remote),
+            (0x0a, Verb::Send, (0, 0)),
+            (0x10, Verb::Read, remote),
+            (0x12, Verb::FetchAdd(1), remote),
+        ] {
+            bench.kernel.ring(bench.kernel.write_golden(opcode, 0));
+            assert_eq!((bench.settle(), &*bench.qp.staged), (Ok(true), &[Staged { verb, remote, local }][..]));
+        }
+    }
+}
+
+#[test]
+fn an_unknown_opcode_or_an_inline_result_is_refused() {
+    // A NOP, a SEND with an immediate and a compare-and-swap, and then a READ and an atomic.
+    for (opcode, inline) in [(0x00, 0), (0x0b, 0), (0x11, 0), (0x10, 8), (0x12, 8)] {
+        let what = format!("opcode {opcode:#x}");
+        assert_refused(&what, |bench| bench.kernel.ring(bench.kernel.write_golden(opcode, inline)));
     }
 }
 

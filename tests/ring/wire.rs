@@ -4,41 +4,82 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use rdmapulse::clock::now_ns;
+use rdmapulse::config::Rdma;
 use rdmapulse::fault::{ErrorKind, Result};
 use rdmapulse::memory::Span;
 use rdmapulse::mlx5::proxy::Proxy;
 use rdmapulse::mlx5::{Geometry, Queues};
 use rdmapulse::nic::emulated::Emulated;
+use rdmapulse::nic::ordering::NicOrdering;
 use rdmapulse::nic::port::{Path, Route};
-use rdmapulse::nic::status::Completion;
-use rdmapulse::nic::{Access, Address, Keys, MAX_INLINE, Memory, Nic, Poster, QueuePair, Write};
+use rdmapulse::nic::request::{Payload, Received, Request, Segment, Verb};
+use rdmapulse::nic::status::{Completion, Failure};
+use rdmapulse::nic::{Access, Address, Keys, MAX_INLINE, Memory, Needs, Nic, Poster, QueuePair};
+use rdmapulse::ping::message::MESSAGE_OFFSET;
 use rdmapulse::ping::plan::Buffers;
 
 use crate::harness::{Kernel, fresh_queues};
 
 pub const MTU: u32 = 256;
 pub const LANDING_BYTES: usize = 4096;
+/// The two halves of the landing buffer.
+pub const HALF_BYTES: usize = (LANDING_BYTES - MESSAGE_OFFSET) / 2;
+pub const MAX_BATCH: u32 = 4;
 pub const THRESHOLD: Duration = Duration::from_micros(20);
 /// Enough for anything that is under way to end: with no delay set, steps alone move it.
 pub const STEPS: usize = 64;
 
-/// Counts requests, and completes them with `outcomes` and then with success.
+/// A request as a queue pair was told of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Staged {
+    pub verb: Verb,
+    pub remote: (u64, u32),
+    /// The address, length and key, unless it is inline.
+    pub local: Option<(u64, u32, u32)>,
+}
+
+/// Counts doorbells, and completes them with `outcomes` and then with success.
 #[derive(Default)]
 pub struct Scripted {
     pub posted: u32,
     pub polled: u32,
+    /// The requests of the last doorbell.
+    pub staged: Vec<Staged>,
     pub outcomes: VecDeque<Completion>,
     pub refuses: bool,
     pub holds_completions: bool,
+    /// The id, address, length and key of each receive.
+    pub offered: Vec<(u32, u64, u32, u32)>,
+    pub arrivals: VecDeque<std::result::Result<Received, Failure>>,
 }
 
 impl QueuePair for Scripted {
-    fn post(&mut self, _: &Write<'_>) -> Result<()> {
+    fn stage(&mut self, index: usize, request: &Request<'_>) -> Result<()> {
+        let local = match request.payload {
+            Payload::Inline(_) => None,
+            Payload::Registered(Segment { iova, len, lkey }) => Some((iova, len, lkey)),
+        };
+        self.staged.truncate(index);
+        self.staged.push(Staged { verb: request.verb, remote: (request.remote, request.rkey), local });
+        Ok(())
+    }
+
+    fn ring(&mut self, count: usize) -> Result<()> {
+        assert_eq!(count, self.staged.len());
         if self.refuses {
             return Err(ErrorKind::Device.because("refused"));
         }
         self.posted += 1;
         Ok(())
+    }
+
+    fn post_receive(&mut self, id: u32, into: Segment) -> Result<()> {
+        self.offered.push((id, into.iova, into.len, into.lkey));
+        Ok(())
+    }
+
+    fn poll_receive(&mut self) -> Option<std::result::Result<Received, Failure>> {
+        self.arrivals.pop_front()
     }
 
     fn poll(&mut self) -> Option<Completion> {
@@ -60,6 +101,10 @@ impl QueuePair for Scripted {
         unreachable!("a proxy only posts and polls")
     }
 
+    fn ordering(&self) -> NicOrdering {
+        unreachable!("a proxy only posts and polls")
+    }
+
     fn queues(&mut self) -> Result<Queues> {
         unreachable!("a proxy only posts and polls")
     }
@@ -67,7 +112,7 @@ impl QueuePair for Scripted {
 
 pub fn connect(qp: &mut dyn QueuePair, peer: &Address) -> Result<()> {
     let route = Route { mtu: MTU, peer_lid: 0, gids: None, pkey_index: 0 };
-    let path = Path { service_level: 0, traffic_class: 0, flow_label: 0, pkey: None, ack_timeout: 1, retry_count: 2 };
+    let path = Path { ack_timeout: 1, retry_count: 2, ..Rdma::default().path(0) };
     qp.connect(peer, &route, &path)
 }
 
@@ -85,7 +130,8 @@ pub struct Link {
 impl Link {
     pub fn new(poster: Poster) -> Self {
         let nic = Emulated::default();
-        let (mut qp, mut peer) = (nic.open(poster, MAX_INLINE).unwrap(), nic.open(Poster::Driver, 0).unwrap());
+        let mut qp = nic.open(&Needs { batch: MAX_BATCH, ..Needs::writes(poster, MAX_INLINE) }).unwrap();
+        let mut peer = nic.open(&Needs::writes(Poster::Driver, 0)).unwrap();
         let (source, landing) = (nic.allocate(2 * LANDING_BYTES).unwrap(), nic.allocate(LANDING_BYTES).unwrap());
         let local = qp.register(Memory::Host(source.clone()), Access::Source).unwrap();
         let remote = peer.register(Memory::Host(landing.clone()), Access::Landing).unwrap();
@@ -93,6 +139,7 @@ impl Link {
         let buffers = Buffers {
             source_iova: local.iova,
             lkey: local.lkey,
+            slot_stride: HALF_BYTES as u64,
             remote: remote.iova,
             rkey: remote.rkey,
             ..Buffers::default()
