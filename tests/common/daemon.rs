@@ -12,7 +12,7 @@ use tokio::net::TcpSocket;
 use toml::{Table, Value, toml};
 
 use super::command::{Process, wrapped};
-use super::{Metrics, PATIENCE, eventually};
+use super::{Metrics, PATIENCE, eventually, finish};
 
 fn merge(base: &mut Table, changes: Table) {
     for (key, value) in changes {
@@ -227,6 +227,15 @@ impl Daemon {
         let (status, text) = self.get("/metrics");
         assert_eq!(status, 200, "{text}");
         Metrics::parse(&text)
+    }
+
+    /// Fails if Prometheus's own linter finds anything in a scrape.
+    #[track_caller]
+    pub fn assert_promtool_accepts(&self) {
+        let scrape = self.home.path("scrape");
+        fs::write(&scrape, self.get("/metrics").1).unwrap();
+        let checked = finish(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(scrape).unwrap()));
+        assert_eq!((checked.code, &*checked.stderr), (Some(0), ""));
     }
 
     /// The first scrape of which `holds` is true.

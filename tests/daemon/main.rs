@@ -7,6 +7,8 @@ mod accounting;
 mod bad_input;
 mod commands;
 mod lifecycle;
+mod operations;
+mod paths;
 mod pause;
 mod peers;
 mod reload;

@@ -29,6 +29,33 @@ fn a_pause_at_either_end_lowers_coverage_and_misses_nothing() {
 }
 
 #[test]
+fn a_peer_that_pauses_or_stops_under_reads_and_atomics_causes_no_error() {
+    let _alone = alone();
+    // Bursts fill most of each interval, so the peer is told to leave in the middle of one.
+    let config = "
+        emulated.delay = '500us'
+        probes = [{ name = 'read', op = 'read', burst = 30 }, { name = 'add', op = 'fetch-add', burst = 30 }]";
+    let (a, mut b) = pair(config);
+    let both_run = || ["read", "add"].map(|it| a.until_gains(&format!("pings_total{{probe={it},outcome=ok}}"), 8));
+    for _ in 0..3 {
+        both_run();
+        b.order("/-/pause");
+        a.until_is("pair_paused", 2);
+        b.order("/-/resume");
+
+        both_run();
+        assert_eq!(b.stop(Signal::TERM).code(), Some(0));
+        a.until_is("pair_paused", 2);
+        b.start_again();
+    }
+    let [_, metrics] = both_run();
+    let lost = ["timeout", "error"].map(|it| format!("pings_total{{outcome={it}}}"));
+    for selector in ["errors_total", "pings_unsent_total{reason=down}", &lost[0], &lost[1]] {
+        assert_eq!(metrics.sum(selector), 0.0, "{selector}");
+    }
+}
+
+#[test]
 fn a_pause_expires() {
     let _alone = alone();
     let (a, b) = pair("");

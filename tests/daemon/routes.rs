@@ -1,9 +1,6 @@
 //! What a node serves.
 
-use std::fs::{self, File};
-use std::process::Command;
-
-use crate::common::{Daemon, Home, alone, assert_mentions, finish};
+use crate::common::{Home, alone, assert_mentions, eventually};
 use crate::{OK, pair};
 
 const PAIR: &str = "node=a,device=emulated,port=1,peer=b,peer_device=emulated,peer_port=1,probe=write";
@@ -62,13 +59,6 @@ fn every_outcome_is_there_before_the_first_ping() {
     assert!(metrics.select("objective_ratio").is_empty(), "only a probe with an objective pages");
 }
 
-fn assert_promtool_accepts(node: &Daemon) {
-    let scrape = node.home.path("scrape");
-    fs::write(&scrape, node.get("/metrics").1).unwrap();
-    let checked = finish(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(scrape).unwrap()));
-    assert_eq!((checked.code, &*checked.stderr), (Some(0), ""));
-}
-
 #[test]
 fn promtool_accepts_the_metrics_whatever_the_names_and_states() {
     let _alone = alone();
@@ -77,12 +67,44 @@ fn promtool_accepts_the_metrics_whatever_the_names_and_states() {
         gpu = { engine = 'auto', kernel_on_cpu = true, launch_limit = '1s', budget = '100%' }
         probes = [{ objective = 0.999 }, { name = 'größe {4}', size = 4096 }]";
     let a = Home::new("a").with(config).probing(&[b.address(), absent.address()]).start();
-    assert_promtool_accepts(&a);
+    a.assert_promtool_accepts();
     a.until_gains(OK, 16);
-    assert_promtool_accepts(&a);
-    assert_promtool_accepts(&b);
+    a.assert_promtool_accepts();
+    b.assert_promtool_accepts();
     a.order("/-/pause");
-    assert_promtool_accepts(&a);
+    a.assert_promtool_accepts();
+}
+
+/// The first word of each `Name` in the source, so that a new family cannot be left out.
+fn families() -> Vec<&'static str> {
+    let declarations = include_str!("../../src/export/metrics.rs").split(": Name =").skip(1);
+    declarations.map(|rest| rest.split('"').nth(1).unwrap()).collect()
+}
+
+#[test]
+fn promtool_accepts_every_family() {
+    let _alone = alone();
+    let b = Home::new("b").with("dedicated = true").start();
+    let config = "
+        dedicated = true
+        gpu = { engine = 'auto', kernel_on_cpu = true, launch_limit = '1s', budget = '100%' }
+        probes = [
+            { name = 'writes', batch = 2, objective = 0.99, flow_labels = 2 },
+            { name = 'atomic', op = 'fetch-add' },
+            { name = 'both', op = 'write-fetch-add' },
+            { name = 'send', op = 'send' },
+            { name = 'loop', continuous = true, pace = '20ms', interval = '50ms' },
+            { name = 'unsupported', out_of_order = true },
+        ]";
+    let a = Home::new("a").with(config).probing(&[b.address()]).start();
+    // These need a real GPU, and a device that some engine cannot use.
+    let elsewhere = ["poor_pairing", "fallback"];
+    let wanted: Vec<_> = families().into_iter().filter(|name| !elsewhere.contains(name)).collect();
+    assert!(wanted.contains(&"atomic_penalty_round_trips"));
+    for name in wanted {
+        eventually(name, || a.get("/metrics").1.contains(&format!("# TYPE rdmapulse_{name} ")).then_some(()));
+    }
+    a.assert_promtool_accepts();
 }
 
 #[test]
