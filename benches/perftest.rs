@@ -1,29 +1,37 @@
-//! The `cpu` engine's median round trip beside `ib_write_lat`'s, from rxe0 to rxe1. It needs
-//! Debian's perftest, and a quiet machine:
+//! The median round trip of `rdmapulse bench` on the `cpu` engine beside that of perftest's
+//! matching tool, from rxe0 to rxe1. It needs Debian's perftest, and a quiet machine:
 //!
-//!     scripts/soft-roce --cargo bench --bench perftest
+//!     scripts/soft-roce --cargo bench --bench perftest [-- write send read fetch-add]
 
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use rdmapulse::config::Rdma;
-use rdmapulse::engine::loopback::Loopback;
-use rdmapulse::engine::rig::Rig;
-use rdmapulse::host::Host;
-use rdmapulse::nic::port::PortName;
-use rdmapulse::nic::verbs::Verbs;
-use rdmapulse::ping::spec::Spec;
+use anyhow::{Context, Result, bail, ensure};
 
-const DEVICES: [&str; 2] = ["rxe0", "rxe1"];
-/// The guest's IPv4 addresses.
-const GID_INDEX: u8 = 1;
+/// An operation of `bench`, and the tool that does the same.
+#[derive(Clone, Copy)]
+struct Operation {
+    name: &'static str,
+    tool: &'static str,
+    /// Whether that is a ping-pong. The tool then reports half of the round trip, and may inline.
+    is_ping_pong: bool,
+}
+
+const OPERATIONS: [Operation; 4] = [
+    Operation { name: "write", tool: "ib_write_lat", is_ping_pong: true },
+    Operation { name: "send", tool: "ib_send_lat", is_ping_pong: true },
+    Operation { name: "read", tool: "ib_read_lat", is_ping_pong: false },
+    Operation { name: "fetch-add", tool: "ib_atomic_lat", is_ping_pong: false },
+];
+
+/// The GID of the guest's IPv4 addresses.
+const COMMON: &str = "-F -x 1";
+const OUR_PORT: u16 = 18585;
+const THEIR_PORT: u16 = 18515;
+/// The only size that an atomic has.
 const SIZE: u32 = 8;
-/// perftest turns inlining off on a device that it does not know, such as Soft-RoCE, so neither has it.
-const INLINE: u32 = 0;
-const ITERATIONS: u32 = 5000;
+const ITERATIONS: u32 = 2000;
 const RUNS: usize = 20;
 /// By the sign test, the 6th and 15th of 20 values hold their true median with 95.9% confidence.
 /// It takes no harm from the odd run in which both ends share a core.
@@ -39,47 +47,92 @@ fn median(sorted: &[f64]) -> f64 {
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 
-/// The median round trip in microseconds, on new queue pairs. Preempted pings count, as in perftest.
-fn ours() -> Result<f64> {
-    let rigs = DEVICES.map(|device| {
-        let nic = Verbs::new(Host::live(), PortName { device: device.into(), port: 1 }, Some(GID_INDEX));
-        Arc::new(Rig { nic: Arc::new(nic), inline: INLINE, cpus: Vec::new(), kernel: None })
-    });
-    let timeout = Duration::from_secs(1);
-    let spec = Spec { size: SIZE, burst: ITERATIONS, deadline: timeout, timeout, ..Spec::default() };
-    let pings = Loopback::connect(rigs, spec, Rdma::default().path(0))?.exchange()?.burst.pings;
-    ensure!(pings.len() == ITERATIONS as usize, "only {} pings were sent; is the machine busy?", pings.len());
-    Ok(median(&sorted(pings.iter().map(|ping| ping.rtt_ns as f64 / 1e3))))
-}
-
-fn ib_write_lat(device: &str) -> Command {
-    let mut command = Command::new("ib_write_lat");
-    command.args(format!("-F -d {device} -x {GID_INDEX} -s {SIZE} -n {ITERATIONS}").split(' '));
+fn command(program: &str, arguments: &str) -> Command {
+    let mut command = Command::new(program);
+    command.args(arguments.split_whitespace()).args(COMMON.split(' '));
     command
 }
 
-fn server_is_listening() -> bool {
-    // Port 18515, in state LISTEN.
-    let listens = |line: &str| line.contains(":4853 ") && line.contains(" 0A ");
+fn is_listening(port: u16) -> bool {
+    // State 0A is LISTEN.
+    let listens = |line: &str| line.contains(&format!(":{port:04X} ")) && line.contains(" 0A ");
     ["/proc/net/tcp", "/proc/net/tcp6"].iter().flat_map(std::fs::read_to_string).any(|table| table.lines().any(listens))
 }
 
-/// The same of perftest, whose `t_typical` is half of that.
-fn perftest() -> Result<f64> {
-    let mut server = ib_write_lat(DEVICES[1]).stdout(Stdio::null()).spawn().context("install perftest")?;
-    let began = Instant::now();
-    while !server_is_listening() && began.elapsed() < Duration::from_secs(30) {
-        std::thread::sleep(Duration::from_millis(50));
-    }
-    let client = ib_write_lat(DEVICES[0]).arg("127.0.0.1").stderr(Stdio::inherit()).output();
-    server.kill().and_then(|()| server.wait())?;
+/// Ends when it is dropped.
+struct Server(Child);
 
-    let text = String::from_utf8(client?.stdout)?;
-    let inline = text.lines().find(|line| line.contains("Max inline data")).and_then(|line| line.rsplit(' ').next());
-    ensure!(inline == Some(&format!("{INLINE}[B]")), "ib_write_lat does not inline {INLINE} B:\n{text}");
-    let row = text.lines().skip_while(|line| !line.contains("t_typical")).nth(1);
-    let typical = row.and_then(|row| row.split_whitespace().nth(4)?.parse::<f64>().ok());
-    Ok(2.0 * typical.with_context(|| format!("ib_write_lat gave no result:\n{text}"))?)
+impl Drop for Server {
+    fn drop(&mut self) {
+        // It may have exited already.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// Runs `program` as a new server and as its client, and returns the client's output.
+fn run(program: &str, arguments: &str, port: u16) -> Result<String> {
+    let mut server = command(program, &format!("{arguments} -p {port} -d rxe1"));
+    let child = server.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let mut child = Server(child.with_context(|| format!("cannot run {program}; is perftest installed?"))?);
+    let began = Instant::now();
+    while !is_listening(port) {
+        ensure!(child.0.try_wait()?.is_none() && began.elapsed().as_secs() < 30, "this does not listen: {server:?}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let client = command(program, &format!("{arguments} -p {port} -d rxe0 127.0.0.1")).output()?;
+    let [text, complaints] = [&client.stdout, &client.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    ensure!(client.status.success(), "{program} failed:\n{text}{complaints}");
+    Ok(text.into())
+}
+
+/// The median round trip in microseconds. perftest turns inlining off on a device that it
+/// does not know, such as Soft-RoCE, so neither has it.
+fn ours(operation: Operation) -> Result<f64> {
+    let arguments = format!("bench --json --engine cpu -I 0 --op {} -s {SIZE} -n {ITERATIONS}", operation.name);
+    let text = run(env!("CARGO_BIN_EXE_rdmapulse"), &arguments, OUR_PORT)?;
+    let row = &serde_json::from_str::<serde_json::Value>(&text)?["results"][0];
+    ensure!(row["errors"] == 0 && row["timeouts"] == 0, "bench lost pings; is the machine busy?\n{text}");
+    Ok(1e6 * row["rtt_seconds"]["median"].as_f64().with_context(|| format!("bench gave no median:\n{text}"))?)
+}
+
+/// The same of perftest.
+fn perftest(Operation { name, tool, is_ping_pong }: Operation) -> Result<f64> {
+    let shape = match name {
+        "fetch-add" => "-A FETCH_AND_ADD".into(),
+        _ => format!("-s {SIZE} {}", if is_ping_pong { "-I 0" } else { "" }),
+    };
+    let text = run(tool, &format!("{shape} -n {ITERATIONS}"), THEIR_PORT)?;
+    let row = text.lines().skip_while(|line| !line.contains("t_typical")).nth(1).unwrap_or_default();
+    let figures: Vec<f64> = row.split_whitespace().map_while(|word| word.parse().ok()).collect();
+    match figures[..] {
+        [size, _, _, _, typical, ..] if size == f64::from(SIZE) => Ok(typical * if is_ping_pong { 2.0 } else { 1.0 }),
+        _ => bail!("{tool} gave no result for {SIZE} B:\n{text}"),
+    }
+}
+
+/// Prints one row for `bench`, and with `noise_floor` another for perftest against itself.
+fn compare(operation: Operation, noise_floor: bool) -> Result<()> {
+    type Tool = fn(Operation) -> Result<f64>;
+    let tools: [(&str, Tool); 3] = [(operation.tool, perftest), (operation.name, ours), ("noise floor", perftest)];
+    let tools = &tools[..2 + usize::from(noise_floor)];
+    // The emulator translates code at its first use.
+    ours(operation).and_then(|_| perftest(operation))?;
+
+    let mut runs = [[0.0; 3]; RUNS];
+    for (number, run) in runs.iter_mut().enumerate() {
+        // Each takes its turn at going first.
+        for tool in (number..number + tools.len()).map(|turn| turn % tools.len()) {
+            run[tool] = tools[tool].1(operation)?;
+        }
+    }
+    for (tool, (name, _)) in tools.iter().enumerate().skip(1) {
+        let [own, theirs] = [tool, 0].map(|tool| median(&sorted(runs.iter().map(|run| run[tool]))));
+        let ratios = sorted(runs.iter().map(|run| run[tool] / run[0]));
+        let ([low, high], ratio) = (INTERVAL.map(|rank| ratios[rank]), median(&ratios));
+        println!("{name:11} {own:7.1}  {:13} {theirs:7.1}  {ratio:.3}  {low:.3} to {high:.3}", operation.tool);
+    }
+    Ok(())
 }
 
 fn main() -> Result<()> {
@@ -87,26 +140,18 @@ fn main() -> Result<()> {
         Path::new("/run/soft-roce").exists(),
         "run it in the guest: scripts/soft-roce --cargo bench --bench perftest"
     );
-    let tools = [ours, perftest, perftest];
-    // The emulator translates code at its first use.
-    ours().and_then(|_| perftest())?;
+    let find = |name: String| {
+        let known = OPERATIONS.into_iter().find(|operation| operation.name == name);
+        known.with_context(|| format!("{name:?} is not one of {:?}", OPERATIONS.map(|operation| operation.name)))
+    };
+    // Cargo adds that flag.
+    let picked: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").map(find).collect::<Result<_>>()?;
 
-    println!("Median round trips in us, of {ITERATIONS} WRITEs of {SIZE} B each way, not inline");
-    println!("run  cpu engine  ib_write_lat  ib_write_lat again");
-    let mut runs = [[0.0; 3]; RUNS];
-    for (number, run) in runs.iter_mut().enumerate() {
-        // Each takes its turn at going first.
-        for tool in (number..number + tools.len()).map(|turn| turn % tools.len()) {
-            run[tool] = tools[tool]()?;
-        }
-        println!("{:3}  {:10.1}  {:12.1}  {:18.1}", number + 1, run[0], run[1], run[2]);
-    }
-    let [own, theirs, again] = [0, 1, 2].map(|tool| median(&sorted(runs.iter().map(|run| run[tool]))));
-    println!("all  {own:10.1}  {theirs:12.1}  {again:18.1}\n");
-    for (name, tool) in [("cpu engine", 0), ("ib_write_lat again, the noise floor,", 2)] {
-        let ratios = sorted(runs.iter().map(|run| run[tool] / run[1]));
-        let [low, high] = INTERVAL.map(|rank| ratios[rank]);
-        println!("{name} over ib_write_lat: {:.3} (95% interval {low:.3} to {high:.3})", median(&ratios));
+    println!("Median round trips in us, over {RUNS} alternating runs of {ITERATIONS} pings of {SIZE} B, not inline.");
+    println!("The noise floor is perftest against itself.\n");
+    println!("{:11} {:>7}  {:13} {:>7}  ratio  95% interval", "bench --op", "us", "against", "us");
+    for (index, &operation) in if picked.is_empty() { &OPERATIONS[..] } else { &picked }.iter().enumerate() {
+        compare(operation, index == 0)?;
     }
     Ok(())
 }
