@@ -24,6 +24,7 @@ constexpr u32 CQE_SYNDROME_WORD = 52;  // ends with the vendor syndrome and the 
 constexpr u32 CQE_LAST_WORD = 60;      // WQE counter, signature, opcode and owner
 constexpr u32 CQE_REQUEST_DONE = 0;
 constexpr u32 CQE_NEVER_WRITTEN = 15;
+constexpr u32 SYNDROME_FLUSHED = 0x05;
 
 struct Request {
   Opcode opcode;
@@ -113,9 +114,9 @@ RP_INLINE bool is_written(u32 last_word, u32 entries, u32 count) {
   return cqe_opcode(last_word) != CQE_NEVER_WRITTEN && (last_word & 1) == ((count & entries) != 0);
 }
 
-// Only the first error is kept: those behind it are flushes.
+// The first error is kept, unless it is only a flush: another queue may tell the cause later.
 RP_INLINE void note_failure(Progress& progress, u64 cqe) {
-  if (progress.failed) return;
+  if (progress.failed && progress.syndrome != SYNDROME_FLUSHED) return;
   fence();
   const u32 syndromes = big_endian(load32(cqe + CQE_SYNDROME_WORD));
   progress.failed = 1;

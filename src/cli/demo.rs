@@ -136,7 +136,6 @@ fn draw(node: &Node, drawn: &mut usize) -> std::io::Result<()> {
 }
 
 pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
-    let termination = super::termination()?;
     let hardware = Hardware::live(&options.source("demo", emulated::DEVICE, None).load()?);
     let listener = http::bind(options.listen, "--listen").await?;
     let (device, why_emulated) = options.choose_device(&hardware);
@@ -145,6 +144,8 @@ pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
     print(introduction(&port, why_emulated, listener.local_addr()?))?;
     tokio::spawn(Service { node: node.clone(), paused: Arc::default() }.serve(listener, std::future::pending()));
 
+    // Until here a signal ends the process at once, however long a driver takes to start.
+    let termination = super::termination()?;
     let mut drawn = 0;
     tokio::select! {
         () = termination => {}
