@@ -149,8 +149,9 @@ impl Evidence<'_> {
         let (deadline, timeout) = (self.plan.deadline_ns, self.plan.timeout_ns);
         let time = self.own.summary.time_of(record);
         // Others cannot say when they stopped, only for how long. It was before the
-        // deadline if the ping would have met it otherwise.
-        let interrupted = (record.jump_ns > 0 && record.jump_at_ns <= deadline)
+        // deadline if the ping would have met it otherwise, or would still have been open
+        // within it when this end stopped too.
+        let interrupted = (record.jump_ns > 0 && record.jump_at_ns.saturating_sub(held_ns) <= deadline)
             || (held_ns > 0 && time.saturating_sub(held_ns) <= deadline);
         let by_time = match time {
             _ if interrupted => Outcome::Preempted,
