@@ -25,13 +25,14 @@ const OPERATIONS: [Operation; 4] = [
     Operation { name: "fetch-add", tool: "ib_atomic_lat", is_ping_pong: false },
 ];
 
+const RDMAPULSE: &str = env!("CARGO_BIN_EXE_rdmapulse");
 /// The GID of the guest's IPv4 addresses.
 const COMMON: &str = "-F -x 1";
 const OUR_PORT: u16 = 18585;
 const THEIR_PORT: u16 = 18515;
 /// The only size that an atomic has.
 const SIZE: u32 = 8;
-const ITERATIONS: u32 = 2000;
+const ITERATIONS: u32 = 1000;
 const RUNS: usize = 20;
 /// By the sign test, the 6th and 15th of 20 values hold their true median with 95.9% confidence.
 /// It takes no harm from the odd run in which both ends share a core.
@@ -70,16 +71,21 @@ impl Drop for Server {
     }
 }
 
-/// Runs `program` as a new server and as its client, and returns the client's output.
-fn run(program: &str, arguments: &str, port: u16) -> Result<String> {
-    let mut server = command(program, &format!("{arguments} -p {port} -d rxe1"));
-    let child = server.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-    let mut child = Server(child.with_context(|| format!("cannot run {program}; is perftest installed?"))?);
+/// Starts a server on rxe1, and waits until it listens.
+fn serve(program: &str, arguments: &str, port: u16) -> Result<Server> {
+    let mut command = command(program, &format!("{arguments} -p {port} -d rxe1"));
+    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let mut server = Server(child.with_context(|| format!("cannot run {program}; is perftest installed?"))?);
     let began = Instant::now();
     while !is_listening(port) {
-        ensure!(child.0.try_wait()?.is_none() && began.elapsed().as_secs() < 30, "this does not listen: {server:?}");
+        ensure!(server.0.try_wait()?.is_none() && began.elapsed().as_secs() < 30, "this does not listen: {command:?}");
         std::thread::sleep(Duration::from_millis(20));
     }
+    Ok(server)
+}
+
+/// Runs a client on rxe0, and returns its output.
+fn dial(program: &str, arguments: &str, port: u16) -> Result<String> {
     let client = command(program, &format!("{arguments} -p {port} -d rxe0 127.0.0.1")).output()?;
     let [text, complaints] = [&client.stdout, &client.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     ensure!(client.status.success(), "{program} failed:\n{text}{complaints}");
@@ -90,7 +96,7 @@ fn run(program: &str, arguments: &str, port: u16) -> Result<String> {
 /// does not know, such as Soft-RoCE, so neither has it.
 fn ours(operation: Operation) -> Result<f64> {
     let arguments = format!("bench --json --engine cpu -I 0 --op {} -s {SIZE} -n {ITERATIONS}", operation.name);
-    let text = run(env!("CARGO_BIN_EXE_rdmapulse"), &arguments, OUR_PORT)?;
+    let text = dial(RDMAPULSE, &arguments, OUR_PORT)?;
     let row = &serde_json::from_str::<serde_json::Value>(&text)?["results"][0];
     ensure!(row["errors"] == 0 && row["timeouts"] == 0, "bench lost pings; is the machine busy?\n{text}");
     Ok(1e6 * row["rtt_seconds"]["median"].as_f64().with_context(|| format!("bench gave no median:\n{text}"))?)
@@ -102,7 +108,9 @@ fn perftest(Operation { name, tool, is_ping_pong }: Operation) -> Result<f64> {
         "fetch-add" => "-A FETCH_AND_ADD".into(),
         _ => format!("-s {SIZE} {}", if is_ping_pong { "-I 0" } else { "" }),
     };
-    let text = run(tool, &format!("{shape} -n {ITERATIONS}"), THEIR_PORT)?;
+    let arguments = format!("{shape} -n {ITERATIONS}");
+    let _server = serve(tool, &arguments, THEIR_PORT)?;
+    let text = dial(tool, &arguments, THEIR_PORT)?;
     let row = text.lines().skip_while(|line| !line.contains("t_typical")).nth(1).unwrap_or_default();
     let figures: Vec<f64> = row.split_whitespace().map_while(|word| word.parse().ok()).collect();
     match figures[..] {
@@ -116,9 +124,6 @@ fn compare(operation: Operation, noise_floor: bool) -> Result<()> {
     type Tool = fn(Operation) -> Result<f64>;
     let tools: [(&str, Tool); 3] = [(operation.tool, perftest), (operation.name, ours), ("noise floor", perftest)];
     let tools = &tools[..2 + usize::from(noise_floor)];
-    // The emulator translates code at its first use.
-    ours(operation).and_then(|_| perftest(operation))?;
-
     let mut runs = [[0.0; 3]; RUNS];
     for (number, run) in runs.iter_mut().enumerate() {
         // Each takes its turn at going first.
@@ -146,6 +151,8 @@ fn main() -> Result<()> {
     };
     // Cargo adds that flag.
     let picked: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").map(find).collect::<Result<_>>()?;
+    // Starting takes longer than a run. It sleeps between clients, and each gets new queue pairs.
+    let _server = serve(RDMAPULSE, "bench --keep --engine cpu", OUR_PORT)?;
 
     println!("Median round trips in us, over {RUNS} alternating runs of {ITERATIONS} pings of {SIZE} B, not inline.");
     println!("The noise floor is perftest against itself.\n");
