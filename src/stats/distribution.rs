@@ -78,6 +78,14 @@ impl Distribution {
         })
     }
 
+    /// Each value that has samples, in nanoseconds and ascending, with how many it has.
+    pub fn recorded(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.histogram.iter_recorded().map(|step| {
+            let ns = self.histogram.median_equivalent(step.value_iterated_to()).clamp(self.min, self.max);
+            (ns, step.count_at_value().into())
+        })
+    }
+
     /// The mean.
     pub fn mean(&self) -> f64 {
         seconds(self.sum as f64 / self.count() as f64)
