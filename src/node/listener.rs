@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tracing::{Instrument, error_span, warn};
 
 use super::snapshot::PortSnapshot;
@@ -25,6 +25,8 @@ const WARN_EVERY: Duration = Duration::from_secs(30);
 pub(super) struct Callers {
     pub(super) answering: AtomicU64,
     pub(super) refused: AtomicU64,
+    /// Notified when the last one that was being answered has gone.
+    pub(super) gone: Notify,
     warned_at: Mutex<Option<Instant>>,
 }
 
@@ -93,5 +95,7 @@ async fn answer(node: Arc<Node>, stream: TcpStream) {
     };
     node.callers.answering.fetch_add(1, Relaxed);
     answerer.answer(channel).await;
-    node.callers.answering.fetch_sub(1, Relaxed);
+    if node.callers.answering.fetch_sub(1, Relaxed) == 1 {
+        node.callers.gone.notify_one();
+    }
 }

@@ -91,6 +91,11 @@ impl Node {
         self.address
     }
 
+    /// Completes once a peer with the key has called and none is left, however short its stay was.
+    pub async fn callers_gone(&self) {
+        self.callers.gone.notified().await;
+    }
+
     /// The config in force.
     pub fn config(&self) -> Arc<Config> {
         self.config.borrow().clone()
