@@ -1,6 +1,7 @@
 //! A continuous RDMA latency probe whose pings are posted from a CUDA kernel.
 //! `docs/architecture.md` shows how the modules fit together.
 
+pub mod bench;
 pub mod cli;
 pub mod clock;
 pub mod config;
@@ -15,6 +16,7 @@ pub mod memory;
 pub mod mlx5;
 pub mod nic;
 pub mod node;
+pub mod ordering;
 pub mod pair;
 pub mod ping;
 pub mod schedule;

@@ -1,9 +1,12 @@
 //! The command line.
 
+mod bench;
+mod bench_ends;
 mod demo;
 mod doctor;
 mod keygen;
 mod logging;
+mod ordering;
 mod restart;
 mod run;
 
@@ -19,9 +22,12 @@ use crate::config::cost::Cost;
 use crate::config::{Invalid, Source};
 use crate::control::key::Key;
 
+const EXIT_STATUS: &str = "Exit status: 0 fine; 1 a failure or a bad verdict; 2 bad usage, config or input file; \
+                           3 too little data for a verdict.";
+
 /// Measures the latency of RDMA WRITEs posted from a GPU, all the time, for Prometheus.
 #[derive(Parser)]
-#[command(version, after_help = "Exit status: 0 fine; 1 a failure; 2 bad usage, config or input file.")]
+#[command(version, after_help = EXIT_STATUS)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -42,6 +48,10 @@ enum Command {
     Keygen(keygen::Options),
     /// Tell whether this host can give a meaningful number, and what to change.
     Doctor(doctor::Options),
+    /// Measure latency once, against a server or a running daemon.
+    Bench(bench::Options),
+    /// Measure what the fabric does to the order of atomics, WRITEs and completions.
+    Ordering(ordering::Options),
 }
 
 #[derive(Args)]
@@ -61,6 +71,8 @@ pub fn main() -> ExitCode {
         Command::Check(file) => check(&Source::new(file.config)),
         Command::Keygen(options) => keygen::keygen(options),
         Command::Doctor(options) => doctor::doctor(options),
+        Command::Bench(options) => on_runtime(bench::bench(options)),
+        Command::Ordering(options) => on_runtime(ordering::ordering(options)),
     };
     result.unwrap_or_else(|error| {
         logging::fatal(cli.log_format, &error);

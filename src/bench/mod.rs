@@ -1,0 +1,18 @@
+//! One-shot measurements between a client and a server. `docs/bench.md` is the manual.
+//!
+//! A [`plan::Plan`] lists the cases, [`sweep`] runs them over a [`client::Client`], and
+//! [`output`] shows the [`report::Report`].
+
+pub mod client;
+pub mod ends;
+pub mod load;
+pub mod output;
+pub mod pinger;
+pub mod plan;
+pub mod report;
+pub mod samples;
+pub mod server;
+pub mod shape;
+pub mod sweep;
+pub mod verdict;
+mod warnings;

@@ -1,0 +1,43 @@
+//! Every ping as a line of CSV, written between bursts.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use crate::bench::pinger::Method;
+use crate::fault::{ErrorKind, Result};
+use crate::ping::outcome::Burst;
+use crate::ping::spec::Spec;
+
+const HEADER: [&str; 9] =
+    ["fabric", "engine", "server_engine", "op", "size_bytes", "batch", "burst", "outcome", "rtt_ns"];
+
+/// A file of raw samples.
+pub struct Raw {
+    writer: csv::Writer<File>,
+    path: PathBuf,
+    bursts: u64,
+}
+
+impl Raw {
+    /// Writes the header to `file`, which is at `path`.
+    pub fn new(file: File, path: PathBuf) -> Result<Self> {
+        let mut raw = Self { writer: csv::Writer::from_writer(file), path, bursts: 0 };
+        raw.write(|writer| writer.write_record(HEADER))?;
+        Ok(raw)
+    }
+
+    /// Appends the pings of `burst`, preempted ones included.
+    pub fn add(&mut self, method: &Method, spec: &Spec, burst: &Burst) -> Result<()> {
+        let case = (method.fabric, &method.engine, &method.server_engine, spec.op, spec.size, spec.batch, self.bursts);
+        self.bursts += u64::from(!burst.pings.is_empty());
+        self.write(|writer| {
+            burst.pings.iter().try_for_each(|ping| writer.serialize((case, <&str>::from(ping.outcome), ping.rtt_ns)))
+        })
+    }
+
+    fn write(&mut self, lines: impl FnOnce(&mut csv::Writer<File>) -> csv::Result<()>) -> Result<()> {
+        let written = lines(&mut self.writer).and_then(|()| Ok(self.writer.flush()?));
+        written
+            .map_err(|error| ErrorKind::Other.because(format!("cannot write --csv {}: {error}", self.path.display())))
+    }
+}

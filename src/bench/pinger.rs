@@ -1,0 +1,137 @@
+//! Gets a number of pings out of a connection, one burst after another.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::client::unless_stopped;
+use super::samples::Samples;
+use crate::clock::{Moment, nanos};
+use crate::engine::rig::Rig;
+use crate::fault::{ErrorKind, Fault, Result};
+use crate::nic::port::Fabric;
+use crate::pair::session::{Round, Session};
+use crate::ping::outcome::{Burst, Outcome, Ping, Unsent};
+
+/// Time for the server to hear of a burst.
+const LEAD: Duration = Duration::from_millis(2);
+/// Long enough that setting a burst up costs little, and short enough to show progress.
+const BURST_LENGTH: Duration = Duration::from_millis(100);
+/// Pings in a burst until their length is known.
+const FIRST_BURST: u64 = 8;
+const WARM_UP: u64 = 100;
+const BUDGET_WAIT: Duration = Duration::from_millis(50);
+/// A run that has got no further in this time never will.
+const STUCK_AFTER: Duration = Duration::from_secs(8);
+
+/// How a figure was obtained.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Method {
+    /// The client's.
+    pub engine: String,
+    /// The server's.
+    pub server_engine: String,
+    /// Of the whole path.
+    pub fabric: Fabric,
+}
+
+/// How many pings are wanted.
+#[derive(Clone, Copy, Debug)]
+pub enum Quota {
+    /// This many samples: a preempted ping is sent again.
+    Timed(u64),
+    /// This many pings, whatever their times are worth.
+    Sent(u64),
+}
+
+/// Is told of each burst and of how many pings it took off the quota. An error ends the run.
+pub type Watcher<'a> = &'a mut dyn FnMut(&Burst, u64) -> Result<()>;
+
+/// A connection, and what has been learnt of its speed.
+pub struct Pinger {
+    /// The connection.
+    pub session: Session,
+    /// What it runs on.
+    pub method: Method,
+    has_kernel: bool,
+    burst_length: Duration,
+    per_burst: u64,
+    stop: CancellationToken,
+}
+
+/// The start of a burst that is booked now.
+pub(super) fn soon() -> Moment {
+    Moment::now().shifted(nanos(LEAD) as i64)
+}
+
+impl Pinger {
+    /// `launch_limit` is the shorter of those of the two ends, if either launches kernels.
+    pub(super) fn new(session: Session, rig: &Rig, launch_limit: Option<Duration>, stop: CancellationToken) -> Self {
+        let method =
+            Method { engine: rig.label(), server_engine: session.peer.engine.clone(), fabric: session.fabric() };
+        let burst_length = launch_limit.map_or(BURST_LENGTH, |limit| BURST_LENGTH.min(limit / 2));
+        Self { session, method, has_kernel: rig.kernel.is_some(), burst_length, per_burst: FIRST_BURST, stop }
+    }
+
+    /// Sends pings whose times count for nothing, ahead of `pings` that do.
+    pub async fn warm_up(&mut self, pings: u64) -> Result<()> {
+        self.run(Quota::Sent(pings.min(WARM_UP)), &mut Samples::default(), &mut |_, _| Ok(())).await
+    }
+
+    /// Adds pings to `samples` until `quota` is met. After an error, `samples` has those so far.
+    pub async fn run(&mut self, quota: Quota, samples: &mut Samples, watcher: Watcher<'_>) -> Result<()> {
+        let (Quota::Timed(mut left) | Quota::Sent(mut left)) = quota;
+        let counts = |ping: &&Ping| matches!(quota, Quota::Sent(_)) || ping.outcome != Outcome::Preempted;
+        let mut advanced_at = Instant::now();
+        while left > 0 {
+            let count = left.min(self.per_burst).min(self.session.terms.spec.burst.into()) as u32;
+            let Round { burst, trace, ended } = unless_stopped(&self.stop, self.session.burst(soon(), count)).await?;
+            samples.add(&burst);
+            if self.has_kernel {
+                samples.add_launch(Duration::from_nanos(trace.summary.elapsed_ns), trace.host_elapsed);
+            }
+            let done = burst.pings.iter().filter(counts).count() as u64;
+            left = left.saturating_sub(done);
+            watcher(&burst, done)?;
+            if let Some(ended) = ended {
+                return Err(self.explain(ended.into_fault()));
+            }
+            let running_ns = trace.summary.elapsed_ns.saturating_sub(trace.summary.meeting_ns);
+            if let Some(each_ns) = running_ns.checked_div(burst.pings.len() as u64) {
+                self.per_burst = (nanos(self.burst_length) / each_ns.max(1)).max(1);
+            }
+            if burst.pings.iter().filter(counts).any(|ping| !matches!(ping.outcome, Outcome::Timeout | Outcome::Error))
+            {
+                advanced_at = Instant::now();
+            } else if left > 0 && advanced_at.elapsed() > STUCK_AFTER {
+                return Err(stuck(&burst));
+            } else if burst.rest.0 == Unsent::Budget {
+                tokio::time::sleep(BUDGET_WAIT).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// A server that has gone shows as a closed connection, or as requests that nobody acknowledges.
+    fn explain(&self, fault: Fault) -> Fault {
+        match fault.kind {
+            ErrorKind::Control | ErrorKind::RetryExceeded => {
+                fault.kind.because(format!("lost the server {}: {fault}", self.session.peer.node))
+            }
+            _ => fault,
+        }
+    }
+}
+
+/// Why bursts like `last` get nowhere.
+fn stuck(last: &Burst) -> Fault {
+    let why = match last.rest.0 {
+        Unsent::Budget => "the server's gpu.budget is used up; raise it there, or pass --server-engine cpu",
+        Unsent::LaunchLimit => "a ping outlasts gpu.launch_limit; raise it, or use the cpu engine at that end",
+        Unsent::Meeting => "the two ends never ran at the same time; if they share a GPU, pass --server-engine cpu",
+        reason if reason.is_miss() => "no reply came within --timeout; raise it, or check the path between the ports",
+        _ => "every ping was preempted; give each end an idle core and GPU",
+    };
+    ErrorKind::Stalled.because(format!("no ping could be timed in {STUCK_AFTER:?}: {why}"))
+}

@@ -1,0 +1,158 @@
+//! `rdmapulse bench`.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use strum::IntoEnumIterator;
+
+use super::bench_ends::{EndOptions, TIMEOUT, parse_size, progress};
+use super::print;
+use crate::bench::output::html;
+use crate::bench::output::raw::Raw;
+use crate::bench::output::text::Text;
+use crate::bench::plan::Plan;
+use crate::bench::sweep;
+use crate::bench::verdict::Objective;
+use crate::config::units::parse_duration;
+use crate::config::{Choice, Config, Invalid};
+use crate::engine::Engine;
+use crate::ping::spec::{MAX_SIZE, Op, Posting};
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// What a ping does.
+    #[arg(long, default_value = "write")]
+    op: Op,
+    /// Bytes in a message, up to 1MiB; or a list.
+    #[arg(short = 's', long, value_name = "BYTES", default_value = "8", value_delimiter = ',', value_parser = parse_size)]
+    size: Vec<u32>,
+    /// Every power of two from 2 B to 1 MiB, in place of -s.
+    #[arg(short = 'a', long)]
+    all: bool,
+    /// Samples for each size. 1 is a smoke test.
+    #[arg(short = 'n', long, value_name = "N", default_value = "10000", value_parser = clap::value_parser!(u64).range(1..=u32::MAX.into()))]
+    iters: u64,
+    /// Requests for one doorbell. A list shows the cost per request against the tail of the batch.
+    #[arg(long, value_name = "N", default_value = "1", value_delimiter = ',')]
+    batch: Vec<u32>,
+    /// Put engines side by side: all, or a list.
+    #[arg(long, value_name = "LIST", value_parser = parse_engines, conflicts_with = "engine")]
+    engines: Option<EngineList>,
+    /// staged prepares each request before the clock starts; built does so inside the timed span.
+    #[arg(long, value_name = "HOW", default_value = "staged", value_parser = parse_posting)]
+    posting: Posting,
+    /// Give a verdict on this round trip, such as 50us: exit 0 if it is met, 1 if not, 3 with too few samples.
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    deadline: Option<Duration>,
+    /// The share of round trips that must meet the deadline, such as 0.999 or 99.9%.
+    #[arg(long, value_name = "SHARE", default_value = "0.99", value_parser = parse_share, requires = "deadline")]
+    objective: f64,
+
+    /// Print the report as JSON.
+    #[arg(long, help_heading = "Output")]
+    json: bool,
+    /// Print a histogram of each row.
+    #[arg(short = 'H', long, help_heading = "Output")]
+    histogram: bool,
+    /// Write every ping to this file, as the run goes.
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    csv: Option<PathBuf>,
+    /// Write a self-contained report with plots to this file.
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    html: Option<PathBuf>,
+
+    #[command(flatten)]
+    end: EndOptions,
+}
+
+/// Best first, each once.
+#[derive(Clone)]
+struct EngineList(Vec<Engine>);
+
+fn parse_engines(text: &str) -> Result<EngineList, String> {
+    let names: Vec<_> = Engine::iter().map(|engine| engine.to_string()).collect();
+    let listed: Vec<_> = text.split(',').map(|word| word.parse().ok().and_then(|Choice(engine)| engine)).collect();
+    if text != "all" && listed.contains(&None) {
+        return Err(format!("give all, or a list from {}", names.join(",")));
+    }
+    Ok(EngineList(Engine::iter().filter(|&engine| text == "all" || listed.contains(&Some(engine))).collect()))
+}
+
+fn parse_posting(text: &str) -> Result<Posting, String> {
+    serde_json::from_value(text.into()).map_err(|_| "give staged or built".into())
+}
+
+fn parse_share(text: &str) -> Result<f64, String> {
+    let share = text.strip_suffix('%').map_or(text.into(), |percent| format!("{percent}e-2")).parse().ok();
+    share
+        .filter(|&share| share > 0.0 && share < 1.0)
+        .ok_or("give a share above 0 and below 1, like 0.999 or 99.9%".into())
+}
+
+impl Options {
+    fn plan(&self, config: &Config) -> Result<Plan, Invalid> {
+        let [path] = self.end.paths(config)[..] else {
+            return Err(Invalid("bench takes one -S and one --tclass; run it once for each".into()));
+        };
+        let ascending = |values: &[u32]| values.iter().copied().collect::<BTreeSet<_>>().into_iter().collect();
+        let plan = Plan {
+            op: self.op,
+            sizes: if self.all {
+                (1..=MAX_SIZE.ilog2()).map(|power| 1 << power).collect()
+            } else {
+                ascending(&self.size)
+            },
+            batches: ascending(&self.batch),
+            engines: match &self.engines {
+                Some(EngineList(engines)) => engines.iter().copied().map(Some).collect(),
+                None => vec![config.gpu.engine.0],
+            },
+            server_engine: self.end.server_engine,
+            iterations: self.iters,
+            posting: self.posting,
+            timeout: self.end.timeout.unwrap_or(TIMEOUT.max(self.deadline.unwrap_or_default())),
+            objective: self.deadline.map(|deadline| Objective { deadline, share: self.objective }),
+            path,
+            load_gbps: self.end.load,
+        };
+        plan.check().map(|()| plan)
+    }
+}
+
+/// Made before the run, so that a mistyped path does not waste it.
+fn create(flag: &str, path: Option<&Path>) -> Result<Option<(File, PathBuf)>, Invalid> {
+    let Some(path) = path else { return Ok(None) };
+    let file =
+        File::create(path).map_err(|error| Invalid(format!("cannot write {flag} {}: {error}", path.display())))?;
+    Ok(Some((file, path.into())))
+}
+
+pub(super) async fn bench(options: Options) -> anyhow::Result<ExitCode> {
+    let config = options.end.config()?;
+    let plan = options.plan(&config)?;
+    let Some(server) = options.end.server() else { return options.end.serve(config).await };
+    let client = options.end.dial(config, server).await?;
+    let mut raw = create("--csv", options.csv.as_deref())?.map(|(file, path)| Raw::new(file, path)).transpose()?;
+    let page = create("--html", options.html.as_deref())?;
+
+    let report = sweep::run(&client, &plan, &progress(plan.pings()), raw.as_mut()).await;
+    drop(client);
+    if options.json {
+        print(serde_json::to_string_pretty(&report)? + "\n")?;
+    } else {
+        print(Text { report: &report, histograms: options.histogram })?;
+    }
+    if let Some((mut file, path)) = page {
+        let written = file.write_all(html::page(&report).as_bytes());
+        written.with_context(|| format!("cannot write --html {}", path.display()))?;
+    }
+    match &report.error {
+        Some(error) => bail!("{error}"),
+        None => Ok(report.status().into()),
+    }
+}

@@ -1,0 +1,55 @@
+//! `rdmapulse ordering`.
+
+use std::process::ExitCode;
+
+use anyhow::bail;
+
+use super::bench_ends::{EndOptions, TIMEOUT, parse_size, progress};
+use super::print;
+use crate::config::Choice;
+use crate::engine::Engine;
+use crate::ordering::measure::{self, Plan};
+use crate::ordering::penalty::LEAST_ROUNDS;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// Bytes in a large message: a multiple of 8 above the MTU.
+    #[arg(short = 's', long, value_name = "BYTES", default_value = "16KiB", value_parser = parse_size)]
+    size: u32,
+    /// Pings for each of the six measures.
+    #[arg(short = 'n', long, value_name = "N", default_value = "2000")]
+    iters: u32,
+    /// Rounds in which the measures of the atomic's penalty take turns.
+    #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(i64::from(LEAST_ROUNDS)..=1000))]
+    rounds: u32,
+    /// Print the report as JSON.
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    end: EndOptions,
+}
+
+pub(super) async fn ordering(options: Options) -> anyhow::Result<ExitCode> {
+    let Options { size, iters, rounds, json, end } = options;
+    let config = end.config()?;
+    let plan = Plan {
+        paths: end.paths(&config),
+        // The questions are about the fabric, and this engine adds the least to what is seen of it.
+        engine: end.engine.map_or(Some(Engine::Cpu), |Choice(engine)| engine),
+        server_engine: end.server_engine,
+        size,
+        iterations: iters.into(),
+        rounds,
+        timeout: end.timeout.unwrap_or(TIMEOUT),
+        load_gbps: end.load,
+    };
+    plan.check()?;
+    let Some(server) = end.server() else { return end.serve(config).await };
+    let report = measure::run(&end.dial(config, server).await?, &plan, &progress(plan.pings())).await;
+    print(if json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })?;
+    match &report.error {
+        Some(error) => bail!("{error}"),
+        None => Ok(report.status().into()),
+    }
+}
