@@ -1,0 +1,8 @@
+//! `bench` and `ordering`, as the real binary on the emulated NIC over loopback.
+
+mod daemon;
+mod failures;
+mod flags;
+mod harness;
+mod ordering;
+mod outputs;
