@@ -29,13 +29,15 @@ pub(super) struct Options {
     #[arg(long, default_value = "write")]
     op: Op,
     /// Bytes in a message, up to 1MiB; or a list.
-    #[arg(short = 's', long, value_name = "BYTES", default_value = "8", value_delimiter = ',', value_parser = parse_size)]
+    #[arg(short = 's', long, value_name = "BYTES", default_value = "8", value_delimiter = ',')]
+    #[arg(value_parser = parse_size)]
     size: Vec<u32>,
     /// Every power of two from 2 B to 1 MiB, in place of -s.
     #[arg(short = 'a', long)]
     all: bool,
     /// Samples for each size. 1 is a smoke test.
-    #[arg(short = 'n', long, value_name = "N", default_value = "10000", value_parser = clap::value_parser!(u64).range(1..=u32::MAX.into()))]
+    #[arg(short = 'n', long, value_name = "N", default_value = "10000")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=u32::MAX.into()))]
     iters: u64,
     /// Requests for one doorbell. A list shows the cost per request against the tail of the batch.
     #[arg(long, value_name = "N", default_value = "1", value_delimiter = ',')]

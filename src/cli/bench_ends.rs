@@ -72,7 +72,7 @@ pub(super) struct EndOptions {
     pub(super) server_engine: Option<Choice<Engine>>,
     /// The path MTU. [default: the lesser of the two ports']
     #[arg(short = 'm', long, help_heading = BOTH)]
-    #[arg(value_parser = PossibleValuesParser::new(["256", "512", "1024", "2048", "4096"]).try_map(|mtu| mtu.parse::<u32>()))]
+    #[arg(value_parser = PossibleValuesParser::new(MTUS).try_map(|mtu| mtu.parse::<u32>()))]
     mtu: Option<u32>,
     /// Messages up to this size travel inside their request. [default: 28]
     #[arg(short = 'I', long = "inline_size", alias = "inline-size", value_name = "BYTES", help_heading = BOTH)]
@@ -97,6 +97,7 @@ pub(super) struct EndOptions {
     pub(super) load: Option<f64>,
 }
 
+const MTUS: [&str; 5] = ["256", "512", "1024", "2048", "4096"];
 const BOTH: &str = "Both ends, set by the client";
 
 fn parse_load(text: &str) -> Result<f64, String> {

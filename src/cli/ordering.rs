@@ -20,7 +20,8 @@ pub(super) struct Options {
     #[arg(short = 'n', long, value_name = "N", default_value = "2000")]
     iters: u32,
     /// Rounds in which the measures of the atomic's penalty take turns.
-    #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(i64::from(LEAST_ROUNDS)..=1000))]
+    #[arg(long, value_name = "N", default_value = "20")]
+    #[arg(value_parser = clap::value_parser!(u32).range(i64::from(LEAST_ROUNDS)..=1000))]
     rounds: u32,
     /// Print the report as JSON.
     #[arg(long)]

@@ -68,6 +68,7 @@ impl Plot {
         let x = scale(extent(points().map(|point| point.0).chain(self.x_ticks.iter().map(|tick| tick.0))), ACROSS);
         let y = scale(extent(y_ticks.iter().copied()), UP);
         let path = |line: &Line| line.points.iter().map(|&(a, b)| format!("{},{} ", x(a), y(b))).collect::<String>();
+        let (stride, middle) = (self.x_ticks.len().div_ceil(MOST_TICKS + 2).max(1), ACROSS.start.midpoint(ACROSS.end));
         html! {
             figure {
                 figcaption { (self.title) }
@@ -76,11 +77,11 @@ impl Plot {
                         line.grid x1=(ACROSS.start) x2=(ACROSS.end) y1=(y(tick)) y2=(y(tick)) {}
                         text x=(ACROSS.start - 8.0) y=(y(tick) + 4.0) text-anchor="end" { (Seconds(tick * 1.000_001)) }
                     }
-                    @for (tick, label) in self.x_ticks.iter().step_by(self.x_ticks.len().div_ceil(MOST_TICKS + 2).max(1)) {
+                    @for (tick, label) in self.x_ticks.iter().step_by(stride) {
                         line.grid x1=(x(*tick)) x2=(x(*tick)) y1=(UP.start) y2=(UP.end) {}
                         text x=(x(*tick)) y=(UP.start + 18.0) text-anchor="middle" { (label) }
                     }
-                    text x=(ACROSS.start.midpoint(ACROSS.end)) y=(UP.start + 40.0) text-anchor="middle" { (self.x_label) }
+                    text x=(middle) y=(UP.start + 40.0) text-anchor="middle" { (self.x_label) }
                     text x=(ACROSS.end) y=(UP.end - 9.0) text-anchor="end" { (mark) }
                     @if let Some(deadline) = self.deadline {
                         line.deadline x1=(ACROSS.start) x2=(ACROSS.end) y1=(y(deadline)) y2=(y(deadline)) {}
@@ -97,7 +98,7 @@ impl Plot {
                 }
                 ul.key {
                     @for line in &self.lines {
-                        li { span.dashed[line.dashed].{ "c" (line.colour % COLOURS) } {} (line.name) }
+                        li { span class={ "c" (line.colour % COLOURS) @if line.dashed { " dashed" } } {} (line.name) }
                     }
                 }
             }
