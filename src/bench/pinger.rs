@@ -83,7 +83,8 @@ impl Pinger {
     pub async fn run(&mut self, quota: Quota, samples: &mut Samples, watcher: Watcher<'_>) -> Result<()> {
         let (Quota::Timed(mut left) | Quota::Sent(mut left)) = quota;
         let counts = |ping: &&Ping| matches!(quota, Quota::Sent(_)) || ping.outcome != Outcome::Preempted;
-        let mut advanced_at = Instant::now();
+        // From the end of the first fruitless burst, since one alone can last longer than the whole allowance.
+        let mut fruitless_since = None;
         while left > 0 {
             let count = left.min(self.per_burst).min(self.session.terms.spec.burst.into()) as u32;
             let Round { burst, trace, ended } = unless_stopped(&self.stop, self.session.burst(soon(), count)).await?;
@@ -103,8 +104,8 @@ impl Pinger {
             }
             if burst.pings.iter().filter(counts).any(|ping| !matches!(ping.outcome, Outcome::Timeout | Outcome::Error))
             {
-                advanced_at = Instant::now();
-            } else if left > 0 && advanced_at.elapsed() > STUCK_AFTER {
+                fruitless_since = None;
+            } else if left > 0 && fruitless_since.get_or_insert_with(Instant::now).elapsed() > STUCK_AFTER {
                 return Err(stuck(&burst));
             } else if burst.rest.0 == Unsent::Budget {
                 tokio::time::sleep(BUDGET_WAIT).await;
@@ -128,7 +129,9 @@ impl Pinger {
 fn stuck(last: &Burst) -> Fault {
     let why = match last.rest.0 {
         Unsent::Budget => "the server's gpu.budget is used up; raise it there, or pass --server-engine cpu",
-        Unsent::LaunchLimit => "a ping outlasts gpu.launch_limit; raise it, or use the cpu engine at that end",
+        Unsent::LaunchLimit if last.pings.len() <= 1 => {
+            "a ping outlasts gpu.launch_limit; raise it, or use the cpu engine at that end"
+        }
         Unsent::Meeting => "the two ends never ran at the same time; if they share a GPU, pass --server-engine cpu",
         reason if reason.is_miss() => "no reply came within --timeout; raise it, or check the path between the ports",
         _ => "every ping was preempted; give each end an idle core and GPU",
