@@ -20,7 +20,9 @@ fn finding<T>(finding: &Option<Finding<T>>, words: fn(&T) -> String) -> String {
 }
 
 fn penalty(it: &Penalty) -> String {
-    let Penalty { round_trips, interval: [low, high], .. } = it;
+    // Adding zero turns -0.00 into 0.00.
+    let shown = |value: f64| (value * 100.0).round() / 100.0 + 0.0;
+    let [round_trips, low, high] = [it.round_trips, it.interval[0], it.interval[1]].map(shown);
     let word = match it.answer {
         Answer::Yes => "YES",
         Answer::No => "NO",
