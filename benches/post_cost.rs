@@ -13,8 +13,8 @@ use rdmapulse::mlx5::{Geometry, Queues};
 use rdmapulse::nic::Memory;
 use rdmapulse::ping::plan::{Buffers, Plan};
 
-const POSTS: u32 = 5000;
-const ROUNDS: u64 = 12;
+const POSTS: u32 = 2000;
+const ROUNDS: u64 = 40;
 
 /// Its name, its `Post` in `kernels/post_cost.h`, whether it is inline, and its target in microseconds.
 const CASES: [(&str, u32, bool, Option<f64>); 5] = [
@@ -34,7 +34,9 @@ fn main() -> anyhow::Result<()> {
         held.push(mapped.owner);
         Ok(mapped.address)
     };
-    let queue = Queue::of(&Queues::in_memory(1, Geometry::PLAIN, &Span::private(192)?)?, false, &mut map)?;
+    // What a fence costs depends on the page that the queue is in, so each round has its own.
+    let queue = |_| Queue::of(&Queues::in_memory(1, Geometry::PLAIN, &Span::private(192)?)?, false, &mut map);
+    let queues = (0..=ROUNDS).map(queue).collect::<Result<Vec<_>, _>>()?;
     let job = JobMemory::new(POSTS, |span| map(span, false))?;
 
     let measure = |mut post: u32, inlined: bool, seed: u64| {
@@ -51,7 +53,7 @@ fn main() -> anyhow::Result<()> {
             ..Plan::default()
         };
         let buffers = Buffers { source: address + 1024, slot_stride: 128, ..Buffers::default() };
-        job.load(Job { plan, buffers, queue: Queue { doorbell: address, ..queue }, ..Job::default() });
+        job.load(Job { plan, buffers, queue: Queue { doorbell: address, ..queues[seed as usize] }, ..Job::default() });
         let mut job_address = job.address();
         // SAFETY: the kernel takes a job and a `Post`, and all that the job names is held.
         unsafe {
@@ -75,9 +77,13 @@ fn main() -> anyhow::Result<()> {
     let floor = Interval::of(&floors);
     println!("{}: {ROUNDS} rounds of {POSTS} posts of 8 B\nfloor: {floor} us", gpu.name);
     for ((name, .., target), added) in CASES.iter().zip(added) {
+        let range = added.iter().fold((f64::MAX, f64::MIN), |(least, most), &it| (least.min(it), most.max(it)));
         let added = Interval::of(&added);
         let target = target.map_or(String::new(), |most| format!("; target {most} us {}", verdict(added.mean <= most)));
-        println!("{name}: adds {added} us, {:.2} times the floor in all{target}", 1.0 + added.mean / floor.mean);
+        println!(
+            "{name}: adds {added} us ({range:.3?}), {:.2} times the floor in all{target}",
+            1.0 + added.mean / floor.mean
+        );
     }
     Ok(())
 }

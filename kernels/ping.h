@@ -90,6 +90,7 @@ struct Burst {
       if (displacement > findings.farthest) findings.farthest = displacement;
     } else {
       if (plan.op == SEND) arrival.base = slot_address(buffers, progress.receive_slot);
+      const u64 announced = last;
       for (bool taken = plan.op != WRITE_IMM && plan.op != SEND, torn = false;;) {
         const bool whole = arrival.is_whole();
         if (!taken) {
@@ -108,8 +109,8 @@ struct Burst {
         }
         findings.torn += !torn;
         torn = true;
-        // One that the launch limit cuts short is not known to be wrong.
-        if (last >= limit) return;
+        // One that the launch limit cuts short is not known to be wrong, unless it had long to come.
+        if (last >= limit && (record.jump_ns != 0 || last - announced < plan.limit_ns / 4)) return;
         if (!(sound &= last < until)) break;
         idle();
       }
@@ -194,11 +195,12 @@ struct Burst {
   RP_METHOD End respond() {
     post_word(queue, progress, buffers, signal_word(plan, ARMED));
     u64 until = smaller(limit, started + plan.meet_ns);
-    while (summary.pings < plan.count) {
+    for (Record absence{}; summary.pings < plan.count;) {
       if (const End end = make_room()) return end;
       u32 blocks = plan.built ? 0 : stage();
 
-      Record record{};
+      Record record = absence;
+      absence = Record{};
       u64 cycles;
       const u64 since = last;
       const End end = await_ping(since, until, record, cycles);
@@ -206,7 +208,9 @@ struct Burst {
       if (end != DONE) return summary.pings == 0 && end == TIMEOUT ? NO_MEETING : end;
       if (plan.built) blocks = stage();
       ring(queue, progress, blocks);
-      look(now_ns(), since, record);
+      // An absence here has held up either this reply or the next request.
+      look(now_ns(), since, absence);
+      record.jump_ns += absence.jump_ns;
       inspect(since, smaller(limit, last + plan.timeout_ns), record);
       records[summary.pings++] = record;
       if (last >= limit && summary.pings < plan.count) return LIMIT;

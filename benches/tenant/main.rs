@@ -80,7 +80,7 @@ async fn throughput(hardware: &Hardware, loss: f64) -> Result<()> {
 }
 
 async fn tail(hardware: &Hardware) -> Result<()> {
-    let (mut ratios, mut idle_p99, mut preempted) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut ratios, mut idle_p99, mut preempted, mut anyway) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         let idle = Cluster::start(hardware, PEERS, &OFTEN).await?.run(3 * SECOND).await;
         let _tenant = Tenant::start()?;
@@ -88,6 +88,7 @@ async fn tail(hardware: &Hardware) -> Result<()> {
         idle_p99.push(idle.microseconds(|it| it.p99));
         ratios.push(busy.microseconds(|it| it.p99) / idle.microseconds(|it| it.p99));
         preempted.push(busy.percent("preempted"));
+        anyway.push(idle.percent("preempted"));
     }
     let (ratio, preempted) = (Interval::of(&ratios), Interval::of(&preempted));
     let met = verdict(ratio.mean <= 1.2 && preempted.mean <= 1.0);
@@ -95,6 +96,7 @@ async fn tail(hardware: &Hardware) -> Result<()> {
         "p99 beside the tenant: {ratio} times that on an idle GPU ({} us), {preempted} % preempted; target 1.2 and 1% {met}",
         Interval::of(&idle_p99)
     );
+    println!("  on an idle GPU, where only the host's threads can be, {} % are preempted", Interval::of(&anyway));
     Ok(())
 }
 

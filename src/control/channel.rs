@@ -42,7 +42,7 @@ fn broken(why: impl std::fmt::Display) -> Fault {
 }
 
 async fn exchange_preambles(stream: &mut TcpStream, dialled: bool) -> Result<Vec<u8>> {
-    let closed = |error| refused(format!("no rdmapulse greeting came ({error}); check that this is its control port"));
+    let closed = |error| broken(format!("no rdmapulse greeting came ({error}); check that this is its control port"));
     let mut theirs = [0; PREAMBLE.len()];
     if dialled {
         stream.write_all(&PREAMBLE).await.map_err(closed)?;

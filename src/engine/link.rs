@@ -150,9 +150,11 @@ impl Link {
             _ => return Err(ErrorKind::Other.because("the turn was booked for another engine")),
         };
 
-        let timed_out = trace.summary.end() == End::Timeout && trace.summary.unacknowledged != 0;
-        let open = trace.records.last().filter(|_| trace.summary.open != 0);
-        let patience = Duration::from_nanos(plan.timeout_ns.saturating_sub(open.map_or(0, |ping| ping.elapsed_ns)));
+        // Time for which this end was not running is not time that its request was on the wire.
+        let open = trace.records.last().filter(|_| trace.summary.open != 0).copied().unwrap_or_default();
+        let timed_out = trace.summary.end() == End::Timeout && trace.summary.unacknowledged != 0 && open.jump_ns == 0;
+        let patience =
+            Duration::from_nanos(plan.timeout_ns.saturating_sub(open.elapsed_ns.saturating_sub(open.jump_ns)));
         trace.delivery = settle(poster.wire(), patience, self.terms.drain_bound());
         trace.delivery.slow |= timed_out;
         poster.wire().take_stalls(&mut trace.stalls);

@@ -52,6 +52,7 @@ impl Port {
             pauses: node.pauses.subscribe(),
             state: watch::Sender::new(PortState::Starting),
             status: Arc::new(Mutex::new(PortSnapshot::new(name))),
+            retired: Mutex::default(),
             heeded: watch::Sender::default(),
         };
         let (state, status, heeded) = (keeper.state.subscribe(), keeper.status.clone(), keeper.heeded.subscribe());

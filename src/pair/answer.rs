@@ -113,16 +113,22 @@ impl Answerer {
         let (ports, theirs, path) = (self.ports.clone(), hello.port.clone(), hello.path);
         blocking(move || {
             let mut refusal = ErrorKind::Device.because("it has no RDMA port; run `rdmapulse doctor` there");
-            let mut fitting = Vec::new();
+            let (mut fitting, mut namesake_down) = (Vec::new(), None);
             for (nic, watch) in ports {
                 match nic.describe().and_then(|ours| Ok((agree(&theirs, &ours, &path)?[1], ours))) {
                     Ok((route, ours)) => fitting.push((ours, route, watch)),
-                    // Another rail would answer, and hide that this one is down.
-                    Err(fault) if fault.kind == ErrorKind::Device && nic.name() == theirs.name => return Err(fault),
+                    Err(fault) if fault.kind == ErrorKind::Device && nic.name() == theirs.name => {
+                        namesake_down = Some(fault)
+                    }
                     Err(fault) => refusal = fault,
                 }
             }
-            fitting.into_iter().rev().max_by_key(|(ours, ..)| affinity(ours, &theirs)).ok_or(refusal)
+            let best = fitting.into_iter().rev().max_by_key(|(ours, ..)| affinity(ours, &theirs));
+            match namesake_down {
+                // Another rail would answer, and hide that this one is down.
+                Some(fault) if best.as_ref().is_none_or(|(ours, ..)| !affinity(ours, &theirs).0) => Err(fault),
+                _ => best.ok_or(refusal),
+            }
         })
         .await
     }
@@ -138,7 +144,6 @@ impl Answerer {
         let (port, route, mut watch) = self.choose(&hello).await?;
         // A port that is starting is nearly ready.
         let _ = tokio::time::timeout(PATIENCE, watch.wait_for(|state| !matches!(state, PortState::Starting))).await;
-        // Held throughout, since a pause waits for the last holder of the port's own rig.
         let own = rig_of(&mut watch)?;
         let (spec, mut rig) = (hello.spec, own.clone());
         if let Some(ask) = &hello.bench {
@@ -149,6 +154,7 @@ impl Answerer {
 
         let terms = Terms { spec, role: Role::Responder, fabric: port.fabric, route, path: hello.path };
         let mut link = Held::open(rig.clone(), terms).await?;
+        link.origin = Some(own);
         let (node, engine, launches) =
             (self.identity.node.clone(), rig.label(), rig.kernel.is_some() && spec.op.is_ping_pong());
         channel

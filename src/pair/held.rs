@@ -30,6 +30,8 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
 /// A link, for use from a task.
 pub(super) struct Held {
     link: Option<Link>,
+    /// The port's own rig, where the link has one made from it. A pause waits for its last holder.
+    pub(super) origin: Option<Arc<Rig>>,
     pub(super) endpoint: Endpoint,
     pub(super) plan: Plan,
 }
@@ -37,7 +39,7 @@ pub(super) struct Held {
 impl Held {
     pub(super) async fn open(rig: Arc<Rig>, terms: Terms) -> Result<Self> {
         let link = blocking(move || Link::open(rig, terms)).await?;
-        Ok(Self { endpoint: link.endpoint(), plan: link.plan(), link: Some(link) })
+        Ok(Self { endpoint: link.endpoint(), plan: link.plan(), link: Some(link), origin: None })
     }
 
     async fn with<T: Send + 'static>(
@@ -66,7 +68,8 @@ impl Held {
 impl Drop for Held {
     fn drop(&mut self) {
         if let (Some(link), Ok(runtime)) = (self.link.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn_blocking(move || drop(link));
+            let origin = self.origin.take();
+            runtime.spawn_blocking(move || drop((link, origin)));
         }
     }
 }

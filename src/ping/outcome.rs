@@ -182,10 +182,9 @@ impl Evidence<'_> {
         let answered = peer.answered > index;
         match so_far {
             _ if answered && peer.delivery.slow => Outcome::Timeout,
-            // It was delivered, and only our own leaving kept it from being timed.
+            // It was delivered, and only one end's leaving kept it from being timed. A responder
+            // that has left says so, which ends the wait within a round trip.
             Outcome::Ok => Outcome::Preempted,
-            // The request was acknowledged in time, but the responder had left.
-            _ if !answered && self.own.summary.unacknowledged == 0 => Outcome::Preempted,
             so_far => so_far,
         }
     }

@@ -235,6 +235,9 @@ impl<'a> Burst<'a> {
             if self.last >= last_start {
                 return Err(End::Limit);
             }
+            if self.signal() == Signal::Left.word(plan) {
+                return Err(End::PeerLeft);
+            }
 
             let (posted, mut record) = (self.last, Record::default());
             self.send();
@@ -259,19 +262,22 @@ impl<'a> Burst<'a> {
         let plan = self.plan;
         self.end.post_word(Signal::Armed.word(plan));
         let mut until = self.limit.min(self.started + plan.meet_ns);
+        let mut absence = Record::default();
         for ping in 0..plan.count {
             if ping > 0 && self.last >= self.limit {
                 return Err(End::Limit);
             }
             self.prepare()?;
-            let (since, mut record) = (self.last, Record::default());
+            let (since, mut record) = (self.last, std::mem::take(&mut absence));
             let request = self.await_ping(since, until, &mut record);
             if ping == 0 {
                 self.summary.meeting_ns = self.last - self.started;
             }
             let arrival = request.map_err(|end| if ping == 0 && end == End::Timeout { End::NoMeeting } else { end })?;
             self.send();
-            self.look(since, &mut record);
+            // An absence here has held up either this reply or the next request.
+            self.look(since, &mut absence);
+            record.jump_ns += absence.jump_ns;
             self.inspect(arrival, since, self.limit.min(self.last + plan.timeout_ns), &mut record);
             self.records.push(record);
             until = self.limit.min(self.last + plan.pace_ns + plan.timeout_ns);

@@ -35,6 +35,8 @@ pub(super) struct Settings {
     record_first: bool,
     inline: u32,
     affinity: Option<Vec<usize>>,
+    /// No part of the rig, but sessions that were admitted under it must end when it changes.
+    dedicated: bool,
 }
 
 /// A rig, and how it came about.
@@ -89,12 +91,13 @@ impl Site {
                 record_first: config.gpu.record_first,
                 inline: config.rdma.inline,
                 affinity: config.cpu.affinity.clone(),
+                dedicated: config.dedicated,
             })),
         }
     }
 
     pub(super) fn build(&self, settings: Settings, config: &Config) -> Result<Built> {
-        let Settings { gpu, wish, policy, record_first, inline, affinity } = settings;
+        let Settings { gpu, wish, policy, record_first, inline, affinity, .. } = settings;
         let Hardware { host, gpus, .. } = &self.hardware;
         let port = self.nic.describe()?;
         let device = host.rdma_device(&port.name.device);

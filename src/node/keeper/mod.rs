@@ -2,7 +2,7 @@
 
 mod goal;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 pub(crate) use goal::Site;
@@ -31,6 +31,8 @@ pub(super) struct Keeper {
     pub(super) pauses: watch::Receiver<Pauses>,
     pub(super) state: watch::Sender<PortState>,
     pub(super) status: Arc<Mutex<PortSnapshot>>,
+    /// Rigs that were given up, and that a stuck worker may still hold.
+    pub(super) retired: Mutex<Vec<Weak<Rig>>>,
     /// The pauses that it last acted on in full.
     pub(super) heeded: watch::Sender<Pauses>,
 }
@@ -73,7 +75,10 @@ impl Keeper {
                     };
                 }
             }
-            self.heeded.send_replace(pauses);
+            lock(&self.retired).retain(|rig| rig.strong_count() > 0);
+            if lock(&self.retired).is_empty() {
+                self.heeded.send_replace(pauses);
+            }
             tokio::select! {
                 () = sleep(LOOK_EVERY) => {}
                 Ok(()) = self.config.changed() => {}
@@ -136,6 +141,7 @@ impl Keeper {
             *status = PortSnapshot { state: readiness, problem, ..PortSnapshot::new(status.name.clone()) };
         }
         let PortState::Ready(old) = self.state.send_replace(state) else { return };
+        lock(&self.retired).push(Arc::downgrade(&old));
         let began = Instant::now();
         while Arc::strong_count(&old) > 1 && began.elapsed() < LET_GO_WITHIN {
             sleep(Duration::from_millis(5)).await;

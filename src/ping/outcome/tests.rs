@@ -102,9 +102,17 @@ fn an_error_enters_at_the_timeout_unless_the_timeout_came_first() {
 
 #[test]
 fn a_request_that_arrived_after_the_responder_left_is_preempted() {
-    let burst = judge(&plan(), &trace(&[10, 700], End::Limit), Some(&report(1, End::Limit)));
+    let burst = judge(&plan(), &trace(&[10, 12], End::PeerLeft), Some(&report(1, End::Limit)));
     assert_eq!(burst.pings[1].outcome, Outcome::Preempted);
     assert_eq!(burst.rest, (Unsent::LaunchLimit, 6));
+}
+
+#[test]
+fn a_request_that_a_polling_responder_never_saw_is_a_miss() {
+    for (waited, end, outcome) in [(1400, End::PeerLeft, Outcome::Late), (10_000, End::Timeout, Outcome::Timeout)] {
+        let burst = judge(&plan(), &trace(&[waited], end), Some(&report(0, End::NoMeeting)));
+        assert!(burst.pings[0].outcome == outcome && burst.rest.0.is_miss(), "{burst:?}");
+    }
 }
 
 #[test]
