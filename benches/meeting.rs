@@ -11,8 +11,8 @@ use rdmapulse::schedule::budget::{Budget, Policy};
 
 /// Every 5th percentile of the wait for a launch beside a tenant that saturates the GPU.
 const WAITS_US: [f64; 21] = [
-    316., 459., 561., 633., 743., 867., 1006., 1124., 1267., 1329., 1436., 1541., 1656., 1745., 1850., 1942., 2063.,
-    2135., 2204., 2271., 2427.,
+    336., 502., 612., 750., 838., 924., 1010., 1109., 1201., 1314., 1422., 1508., 1606., 1707., 1826., 1944., 2037.,
+    2154., 2248., 2373., 2525.,
 ];
 /// Thirty-two pings of 18 us, with 2 us between them.
 const BURST_US: f64 = 640.0;

@@ -77,11 +77,11 @@ fn main() -> anyhow::Result<()> {
     let floor = Interval::of(&floors);
     println!("{}: {ROUNDS} rounds of {POSTS} posts of 8 B\nfloor: {floor} us", gpu.name);
     for ((name, .., target), added) in CASES.iter().zip(added) {
-        let range = added.iter().fold((f64::MAX, f64::MIN), |(least, most), &it| (least.min(it), most.max(it)));
+        let (least, most) = added.iter().fold((f64::MAX, f64::MIN), |(least, most), &it| (least.min(it), most.max(it)));
         let added = Interval::of(&added);
         let target = target.map_or(String::new(), |most| format!("; target {most} us {}", verdict(added.mean <= most)));
         println!(
-            "{name}: adds {added} us ({range:.3?}), {:.2} times the floor in all{target}",
+            "{name}: adds {added} us ({least:.3} to {most:.3}), {:.2} times the floor in all{target}",
             1.0 + added.mean / floor.mean
         );
     }

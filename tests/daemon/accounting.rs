@@ -155,3 +155,14 @@ fn a_peer_that_is_not_dedicated_refuses_the_continuous_probe_alone() {
     assert_eq!(["pair_up{probe=loop}", "pings_total{probe=loop}"].map(|it| metrics.sum(it)), [0.0; 2]);
     assert!(metrics.sum("errors_total{probe=loop,kind=handshake}") > 0.0);
 }
+
+#[test]
+fn a_peer_that_stops_being_dedicated_stops_answering_a_continuous_probe() {
+    let _alone = alone();
+    let mut b = Home::new("b").with("dedicated = true").start();
+    let only = "probes = [{ continuous = true, pace = '1ms', interval = '100ms' }]";
+    let a = Home::new("a").with(CONTINUOUS).with(only).probing(&[b.address()]).start();
+    a.until_gains(OK, 10);
+    b.reconfigure("dedicated = false");
+    a.until_gains("errors_total{kind=handshake}", 1);
+}

@@ -58,7 +58,7 @@ fn the_responder_and_a_proxy_are_witnesses_too() {
 #[test]
 fn two_ends_that_take_turns_on_one_core_are_preempted() {
     let mut own = trace(&[6000, 6000], End::Done);
-    own.records.fill(Record { jump_ns: 3000 * US, jump_at_ns: 3000 * US, ..own.records[0] });
+    own.records.fill(Record { jump_ns: 3000 * US, jump_at_ns: 3000 * US, elapsed_ns: 6000 * US, ..Record::default() });
     let peer = Report { jumps: vec![(0, 2990 * US), (1, 1000 * US)], ..report(2, End::Done) };
     assert_eq!(outcomes(&own, &peer), [Outcome::Preempted, Outcome::Late]);
 }
