@@ -11,8 +11,8 @@ use rdmapulse::schedule::budget::{Budget, Policy};
 
 /// Every 5th percentile of the wait for a launch beside a tenant that saturates the GPU.
 const WAITS_US: [f64; 21] = [
-    336., 502., 612., 750., 838., 924., 1010., 1109., 1201., 1314., 1422., 1508., 1606., 1707., 1826., 1944., 2037.,
-    2154., 2248., 2373., 2525.,
+    280., 377., 489., 586., 751., 879., 978., 1076., 1165., 1243., 1347., 1446., 1548., 1644., 1795., 1919., 1987.,
+    2073., 2166., 2272., 2357.,
 ];
 /// Thirty-two pings of 18 us, with 2 us between them.
 const BURST_US: f64 = 640.0;

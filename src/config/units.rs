@@ -55,9 +55,7 @@ pub(crate) fn share<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error>
         Value::Integer(whole) => Some(*whole as f64),
         Value::Float(share) => Some(*share),
         // Through the text, so that "99.9%" is exactly 0.999.
-        Value::String(text) => {
-            text.trim().strip_suffix('%').and_then(|text| format!("{}e-2", text.trim()).parse().ok())
-        }
+        Value::String(text) => text.trim().replace(" %", "%").replace('%', "e-2").parse().ok(),
         _ => None,
     };
     share

@@ -152,7 +152,8 @@ impl Link {
 
         // Time for which this end was not running is not time that its request was on the wire.
         let open = trace.records.last().filter(|_| trace.summary.open != 0).copied().unwrap_or_default();
-        let timed_out = trace.summary.end() == End::Timeout && trace.summary.unacknowledged != 0 && open.jump_ns == 0;
+        let mostly_present = open.jump_ns < plan.timeout_ns / 2;
+        let timed_out = trace.summary.end() == End::Timeout && trace.summary.unacknowledged != 0 && mostly_present;
         let patience =
             Duration::from_nanos(plan.timeout_ns.saturating_sub(open.elapsed_ns.saturating_sub(open.jump_ns)));
         trace.delivery = settle(poster.wire(), patience, self.terms.drain_bound());
