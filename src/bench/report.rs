@@ -15,6 +15,7 @@ use crate::ping::outcome::Outcome;
 use crate::ping::spec::{Op, Posting, Spec};
 use crate::ping::trace::Findings;
 use crate::stats::distribution::WHOLE;
+use crate::stats::latency::Jitter;
 
 /// A whole run, or as much of it as there was. Unknown figures are NaN, which JSON shows as null.
 #[derive(Clone, Debug, Serialize)]
@@ -70,13 +71,6 @@ pub struct Rtt {
     pub p99: f64,
     pub p999: f64,
     pub max: f64,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Jitter {
-    pub stddev: f64,
-    pub ipdv: f64,
-    pub spread: f64,
 }
 
 /// An engine that gave no figures, through no fault of the fabric.

@@ -10,6 +10,7 @@ use super::plan::Plan;
 use super::report::{Absence, Report, Row, Skipped};
 use super::samples::Samples;
 use crate::engine::Engine;
+use crate::engine::ladder::by_cause;
 use crate::fault::{ErrorKind, Fault, Result};
 use crate::pair::session::Ended;
 use crate::ping::outcome::Burst;
@@ -97,9 +98,8 @@ impl Sweep<'_> {
     }
 
     fn note_fallback(&mut self, engines: &Engines) {
-        for same in engines.steps.chunk_by(|a, b| a.cause == b.cause) {
-            let rungs: Vec<_> = same.iter().map(|step| step.rung.as_str()).collect();
-            let warning = format!("the client does not use {}: {}", rungs.join(", "), same[0].cause);
+        for (rungs, cause) in by_cause(&engines.steps) {
+            let warning = format!("the client does not use {rungs}: {cause}");
             if !self.report.warnings.contains(&warning) {
                 self.report.warnings.push(warning);
             }

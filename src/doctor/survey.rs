@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::report::{DeviceReport, GidReport, GpuReport, MatrixRow, PortReport, Report, Versions};
 use super::{Live, libraries};
-use crate::gpu::inventory::{GpuInfo, Inventory};
+use crate::gpu::inventory::{GpuInfo, Inventory, cuda_release};
 use crate::host::{Capability, Host, Iommu, Limit, NvidiaDriver, Port, RdmaDevice};
 use crate::nic::port::{Gid, PortName};
 
@@ -88,7 +88,7 @@ fn versions(host: &Host, driver: &NvidiaDriver, inventory: Option<&Inventory>, l
         rdmapulse: env!("CARGO_PKG_VERSION").into(),
         kernel: host.kernel_release(),
         driver: inventory.and_then(|inventory| inventory.driver.clone()).or_else(|| driver.version.clone()),
-        cuda: inventory.and_then(|inventory| inventory.cuda).map(|n| format!("{}.{}", n / 1000, n % 1000 / 10)),
+        cuda: inventory.and_then(|inventory| inventory.cuda).map(cuda_release),
         rdma_core: live.then(libraries::rdma_core).flatten(),
         mlx5_core: host.module_version("mlx5_core"),
         doca: live.then(libraries::doca).flatten(),

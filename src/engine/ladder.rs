@@ -21,6 +21,14 @@ pub struct StepDown {
     pub cause: Fault,
 }
 
+/// Each run of steps that have one cause: their rungs with commas between, and that cause.
+pub fn by_cause(steps: &[StepDown]) -> impl Iterator<Item = (String, &Fault)> {
+    steps.chunk_by(|a, b| a.cause == b.cause).map(|same| {
+        let rungs: Vec<_> = same.iter().map(|step| step.rung.as_str()).collect();
+        (rungs.join(", "), &same[0].cause)
+    })
+}
+
 /// What to try. `None` is each in turn; what is named is the only choice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wish {

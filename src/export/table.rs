@@ -1,6 +1,7 @@
 //! A snapshot as plain text, for the demo and the status page.
 
 use crate::config::units::Seconds;
+use crate::engine::ladder::by_cause;
 use crate::fault::ErrorKind;
 use crate::node::snapshot::{PortSnapshot, Snapshot};
 use crate::pair::series::{PairSnapshot, State};
@@ -72,9 +73,6 @@ pub fn port(port: &PortSnapshot) -> String {
         text += &format!(": {} engine{gpu}, {} memory, {} fabric", it.engine, it.memory, it.fabric);
     }
     text.extend(port.problem.iter().map(|problem| format!(": {problem}")));
-    for same in port.fallbacks.chunk_by(|a, b| a.cause == b.cause) {
-        let rungs: Vec<_> = same.iter().map(|step| step.rung.as_str()).collect();
-        text += &format!("\n  not {}: {}", rungs.join(", "), same[0].cause);
-    }
+    text.extend(by_cause(&port.fallbacks).map(|(rungs, cause)| format!("\n  not {rungs}: {cause}")));
     text + "\n"
 }

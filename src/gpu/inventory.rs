@@ -9,6 +9,11 @@ pub const OLDEST_CUDA: u32 = 12_020;
 /// The oldest compute capability that runs them.
 pub const OLDEST_CAPABILITY: (u32, u32) = (8, 0);
 
+/// A CUDA version as people write it: 12020 is `12.2`.
+pub fn cuda_release(version: u32) -> String {
+    format!("{}.{}", version / 1000, version % 1000 / 10)
+}
+
 /// The driver and its GPUs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Inventory {
@@ -65,7 +70,7 @@ impl Inventory {
                 "is older than compute capability 8.0, which the kernels need".into()
             }
             (_, Some(cuda)) if cuda < OLDEST_CUDA => {
-                format!("has a driver for CUDA {}.{}; install driver 535 or later", cuda / 1000, cuda % 1000 / 10)
+                format!("has a driver for CUDA {}; install driver 535 or later", cuda_release(cuda))
             }
             _ => return None,
         };

@@ -8,7 +8,7 @@ use crate::engine::ladder::{StepDown, Wish, climb};
 use crate::engine::rig::{Kernel, Rig};
 use crate::engine::{Engine, Registration};
 use crate::fault::{ErrorKind, Fault, Result};
-use crate::gpu::inventory::GpuInfo;
+use crate::gpu::inventory::{GpuInfo, cuda_release};
 use crate::gpu::lane::Attachment;
 use crate::nic::Nic;
 use crate::node::hardware::Hardware;
@@ -126,7 +126,7 @@ impl Site {
             gpu: gpu.map(|gpu| gpu.index),
             gpu_model: gpu.map(|gpu| gpu.name.clone()),
             driver: inventory.driver,
-            cuda: inventory.cuda.map(|version| format!("{}.{}", version / 1000, version % 1000 / 10)),
+            cuda: inventory.cuda.map(cuda_release),
             kernel: host.kernel_release(),
         };
         Ok(Built { rig, steps, environment })

@@ -14,6 +14,7 @@ use tracing::{info, warn};
 use super::pause::Pauses;
 use super::snapshot::{PortSnapshot, Readiness};
 use crate::config::Config;
+use crate::engine::ladder::by_cause;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, lock};
 use crate::pair::{PortState, blocking};
@@ -112,9 +113,8 @@ impl Keeper {
     }
 
     async fn adopt(&self, Built { rig, steps, environment }: Built) {
-        for (cause, rungs) in steps.chunk_by(|a, b| a.cause == b.cause).map(|same| (&same[0].cause, same)) {
-            let rungs: Vec<_> = rungs.iter().map(|step| step.rung.as_str()).collect();
-            warn!("not using {}: {cause}", rungs.join(", "));
+        for (rungs, cause) in by_cause(&steps) {
+            warn!("not using {rungs}: {cause}");
         }
         if let Some(distance) = environment.distance.filter(|distance| distance.is_poor()) {
             warn!(%distance, "the GPU is far from the NIC, which adds latency; see `rdmapulse doctor` and gpu.map");
