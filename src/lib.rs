@@ -22,11 +22,15 @@ pub mod export;
 #[doc(hidden)]
 pub mod fault;
 #[doc(hidden)]
+pub mod files;
+#[doc(hidden)]
 pub mod gpu;
 #[doc(hidden)]
 pub mod host;
 #[doc(hidden)]
 pub mod memory;
+#[doc(hidden)]
+pub mod mesh;
 #[doc(hidden)]
 pub mod mlx5;
 #[doc(hidden)]
@@ -39,6 +43,8 @@ pub mod ordering;
 pub mod pair;
 #[doc(hidden)]
 pub mod ping;
+#[doc(hidden)]
+pub mod regress;
 #[doc(hidden)]
 pub mod schedule;
 #[doc(hidden)]

@@ -162,6 +162,12 @@ impl Daemon {
         self.process.0.id()
     }
 
+    /// What its descriptors lead to. One that closes meanwhile is left out.
+    pub fn open_files(&self) -> Vec<String> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().flatten();
+        descriptors.filter_map(|it| Some(fs::read_link(it.path()).ok()?.display().to_string())).collect()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.process.0), signal).unwrap();
     }

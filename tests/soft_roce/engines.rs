@@ -168,9 +168,9 @@ fn a_pause_lets_go_of_the_device(engine: Engine) {
     for (node, device) in [(&a, "rxe0"), (&b, "rxe1")] {
         let held = || {
             let pid = node.pid();
-            let all = guest
-                .run(&format!("rdma resource show qp link {device}/1; ls -l /proc/{pid}/fd; cat /proc/{pid}/maps"));
-            (all.matches("type RC").count(), all.contains("/uverbs"))
+            let queue_pairs = guest.run(&format!("rdma resource show qp link {device}/1")).matches("type RC").count();
+            let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+            (queue_pairs, maps.contains("/uverbs") || node.open_files().iter().any(|file| file.contains("/uverbs")))
         };
         a.until_gains("pings_total{outcome=ok}", 8);
         assert_eq!(held(), (1, true));

@@ -1,0 +1,48 @@
+//! Reads what users wrote within a limit, and writes state whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use bytesize::ByteSize;
+
+/// The text of a file, without a byte-order mark. One over `limit` bytes is refused, and not held in memory.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let file = File::open(path)?;
+    let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {}", ByteSize(limit)));
+    if file.metadata()?.len() > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(too_large());
+    }
+    let mut text = String::from_utf8(bytes)
+        .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8; save it as UTF-8"))?;
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}
+
+/// The lines of a list that hold something, numbered from 1 and without their comments.
+pub fn entries(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text.lines().map(|line| line.split_once('#').map_or(line, |(entry, _)| entry).trim());
+    (1..).zip(lines).filter(|(_, entry)| !entry.is_empty())
+}
+
+/// Replaces a file. A crash or a full disk leaves the old one or the new one. One writer at a time.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+    let mut draft = path.as_os_str().to_owned();
+    draft.push(".draft");
+    let write = || {
+        let mut file = File::create(&draft)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)
+    };
+    // On a full disk, half a draft would only keep it full.
+    write().inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    File::open(directory)?.sync_all()
+}

@@ -1,0 +1,3 @@
+//! Who the members of a fleet are, and which of them this node probes.
+
+pub mod ranges;

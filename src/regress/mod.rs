@@ -1,0 +1,1 @@
+//! Baselines, and the judging of later pings against them.
