@@ -1,1 +1,25 @@
-//! Baselines, and the judging of later pings against them.
+//! Finds out whether a pair has become slower, and what changed. `docs/regressions.md` is the manual.
+//!
+//! Bursts are summed up in [`block::Block`]s, which [`estimate`] turns into figures with intervals and
+//! [`judge`] into findings. The daemon does so all the time through a [`Registry`], and `compare` does so
+//! once, for two [`document::Document`]s.
+
+pub mod block;
+pub mod document;
+pub mod estimate;
+mod histogram;
+mod history;
+mod identity;
+pub mod judge;
+mod registry;
+pub mod routes;
+mod settings;
+pub mod since;
+mod status;
+mod stored;
+mod watch;
+
+pub use identity::{Change, Fields, PairId, Setup, changes};
+pub use registry::{Registry, Tracker};
+pub use settings::{Rise, Settings, Thresholds};
+pub use status::{Ratios, State, Status};

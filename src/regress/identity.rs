@@ -1,0 +1,107 @@
+//! Which pair was measured, how, and on what.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::nic::port::Fabric;
+use crate::ping::spec::{Posting, Spec};
+
+/// Facts by name, such as an environment. What is unknown is absent.
+pub type Fields = BTreeMap<String, String>;
+
+/// The field of an environment that says what a miss is.
+pub(super) const DEADLINE: &str = "deadline";
+
+/// One probe on one pair.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the labels of the same names")]
+pub struct PairId {
+    pub node: String,
+    pub device: String,
+    pub port: String,
+    pub peer: String,
+    pub peer_device: String,
+    pub peer_port: String,
+    pub probe: String,
+}
+
+impl fmt::Display for PairId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { node, device, port, peer, peer_device, peer_port, probe } = self;
+        write!(f, "{node} {device}:{port} > {peer} {peer_device}:{peer_port} {probe}")
+    }
+}
+
+/// How a pair is measured.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setup {
+    /// This end's.
+    pub engine: String,
+    /// The far end's.
+    pub peer_engine: String,
+    /// Of the whole path.
+    pub fabric: Fabric,
+    /// The probe.
+    pub spec: Spec,
+}
+
+impl Setup {
+    /// All that must be the same for two sets of samples to be comparable.
+    pub fn method(&self) -> Fields {
+        let Spec { op, size, batch, burst, interval, pace, posting, continuous, .. } = self.spec;
+        let fields = [
+            ("engine", Some(self.engine.clone())),
+            ("peer_engine", Some(self.peer_engine.clone())),
+            ("fabric", Some(self.fabric.to_string())),
+            ("op", Some(op.to_string())),
+            ("size", Some(size.to_string())),
+            ("batch", Some(batch.to_string())),
+            ("burst", Some(burst.to_string())),
+            ("interval", Some(humantime::format_duration(interval).to_string())),
+            ("pace", pace.map(|pace| humantime::format_duration(pace).to_string())),
+            ("posting", Some(if posting == Posting::Built { "built" } else { "staged" }.into())),
+            ("continuous", continuous.then(|| "true".into())),
+        ];
+        fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
+    }
+
+    /// `environment` with the probe's limits, and without what the method holds.
+    pub fn surroundings(&self, mut environment: Fields) -> Fields {
+        let method = self.method();
+        environment.retain(|field, _| !method.contains_key(field));
+        let limits = [(DEADLINE, self.spec.deadline), ("timeout", self.spec.timeout)];
+        environment.extend(limits.map(|(name, limit)| (name.into(), humantime::format_duration(limit).to_string())));
+        environment
+    }
+}
+
+/// A field that differs. A value that is unknown reads `unknown`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Change {
+    /// Its name.
+    pub field: String,
+    /// What it was.
+    pub old: String,
+    /// What it is.
+    pub new: String,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} to {}", self.field, self.old, self.new)
+    }
+}
+
+/// The fields that differ, by name.
+pub fn changes(old: &Fields, new: &Fields) -> Vec<Change> {
+    let names: BTreeSet<_> = old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect();
+    let value = |fields: &Fields, name| fields.get(name).map_or("unknown".into(), String::clone);
+    names.into_iter().map(|name| Change { field: name.clone(), old: value(old, name), new: value(new, name) }).collect()
+}
+
+/// Several things on one line.
+pub(super) fn listed(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
