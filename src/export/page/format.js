@@ -1,0 +1,89 @@
+// Figures as text. What is unknown is a dash, never 0.
+
+/** @import { Figure } from "./api.js" */
+
+export const DASH = "–";
+
+/** @type {(figure: Figure) => figure is number} */
+export const known = (figure) => Number.isFinite(figure);
+
+/** @type {[string, number][]} */
+const UNITS = [
+  ["s", 1],
+  ["ms", 1e-3],
+  ["µs", 1e-6],
+  ["ns", 1e-9],
+];
+
+/**
+ * Three digits and a unit. A `round` figure, such as a deadline, has no trailing zeros.
+ * @param {Figure} seconds
+ */
+export function duration(seconds, round = false) {
+  if (!known(seconds)) return DASH;
+  const rounded = Number(seconds.toPrecision(3));
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(rounded) >= size) ?? UNITS[3];
+  const digits = (rounded / size).toPrecision(3);
+  return `${round || unit === "ns" || digits.includes("e") ? Number(digits) : digits}\u00a0${unit}`;
+}
+
+/**
+ * Rounded down, so that a miss never reads as 100%.
+ * @param {Figure} share
+ */
+export function percent(share) {
+  if (!known(share)) return DASH;
+  if (share === 0 || share === 1) return `${share * 100}%`;
+  // 0.29 * 1e4 is a hair under 2900.
+  return `${(Math.min(Math.floor(share * 1e4 + 1e-9), 9999) / 100).toFixed(2)}%`;
+}
+
+/** A share that was chosen, such as an objective, with all its digits. @param {number} share */
+export const exactPercent = (share) => `${Number((share * 100).toPrecision(10))}%`;
+
+/** @param {Figure} number */
+export const count = (number) => (known(number) ? number.toLocaleString("en-US") : DASH);
+
+/** @type {(number: number, noun: string) => string} */
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** @param {Figure} number */
+export const ratio = (number) => (known(number) ? `${number.toFixed(number < 10 ? 2 : 0)}×` : DASH);
+
+/** @param {number} size */
+export const bytes = (size) => (size % 1024 ? `${count(size)}\u00a0B` : `${count(size / 1024)}\u00a0KiB`);
+
+/** A length of time in the largest unit that it fills twice. @param {number} seconds */
+export function span(seconds) {
+  /** @type {[string, number][]} */
+  const units = [
+    ["days", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ];
+  const [unit, size] = units.find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
+  return `${Math.max(0, Math.floor(seconds / size))}\u00a0${unit}`;
+}
+
+/**
+ * A time of day in the reader's zone, with its date unless that is the date of `now`.
+ * @param {number} time
+ */
+export function clock(time, now = time) {
+  const [date, today] = [time, now].map((seconds) => new Date(seconds * 1000));
+  const digits = date.toTimeString().slice(0, 8);
+  if (date.toDateString() === today.toDateString()) return digits;
+  return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${digits}`;
+}
+
+/** One of the daemon's identifiers as words. @param {string} identifier */
+export const words = (identifier) => identifier.replaceAll(/[-_]/g, " ");
+
+/** @param {string} text */
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** @param {{device: string, port: string | number}} port */
+export const portName = ({ device, port }) => `${device}:${port}`;
+
+/** @param {{device: string, port: string, peer: string}} pair */
+export const pairName = (pair) => `${portName(pair)} → ${pair.peer}`;
