@@ -86,6 +86,8 @@ struct Record {
   u64 cycles;
   u64 jump_ns;
   u64 jump_at_ns;
+  u32 post_ns;
+  u32 post_cycles;
   u32 overrun;
   u32 corrupt;
 };

@@ -174,6 +174,8 @@ struct Burst {
       const u64 posted_cycles = now_cycles();
       if (plan.built) blocks = stage();
       ring(queue, progress, blocks);
+      record.post_cycles = now_cycles() - posted_cycles;
+      record.post_ns = now_ns() - posted;
       u64 cycles = posted_cycles;
       const u64 until = smaller(limit, posted + plan.timeout_ns);
       const End end = await_ping(posted, until, record, cycles);
@@ -206,10 +208,13 @@ struct Burst {
       const End end = await_ping(since, until, record, cycles);
       if (summary.pings == 0) summary.meeting_ns = last - started;
       if (end != DONE) return summary.pings == 0 && end == TIMEOUT ? NO_MEETING : end;
+      const u64 arrived = last;
       if (plan.built) blocks = stage();
       ring(queue, progress, blocks);
+      record.post_cycles = now_cycles() - cycles;
       // An absence here has held up either this reply or the next request.
       look(now_ns(), since, absence);
+      record.post_ns = last - arrived;
       record.jump_ns += absence.jump_ns;
       inspect(since, smaller(limit, last + plan.timeout_ns), record);
       records[summary.pings++] = record;

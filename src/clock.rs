@@ -13,6 +13,11 @@ pub fn now_ns() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// The CPU time that this process has taken.
+pub fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
 /// A duration in nanoseconds, saturating after five centuries.
 pub fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
@@ -32,6 +37,16 @@ impl Moment {
     pub fn now() -> Self {
         let wall = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         Self { instant: Instant::now(), wall_ns: nanos(wall) as i64 }
+    }
+
+    /// The wall clock, as JSON and Prometheus have it.
+    pub fn unix_seconds(self) -> f64 {
+        (self.wall_ns / 1_000_000) as f64 / 1e3
+    }
+
+    /// The wall clock, as the standard library has it.
+    pub fn system_time(self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(self.wall_ns.max(0) as u64)
     }
 
     /// The moment of `instant`, provided the wall clock does not step in between.

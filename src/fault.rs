@@ -66,6 +66,11 @@ pub struct Fault {
 }
 
 impl ErrorKind {
+    /// Whether it tells of the way between two queue pairs, and not of a host, a device or the control channel.
+    pub fn is_of_the_path(self) -> bool {
+        !matches!(self, Self::Connect | Self::Handshake | Self::Control | Self::Device | Self::Cuda | Self::Unsupported)
+    }
+
     /// A fault of this kind.
     pub fn because(self, message: impl Into<String>) -> Fault {
         Fault { kind: self, message: message.into() }

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 
+use crate::config::Invalid;
+
 /// The text of a file, without a byte-order mark. One over `limit` bytes is refused, and not held in memory.
 pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     let file = File::open(path)?;
@@ -23,6 +25,21 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
         text.remove(0);
     }
     Ok(text)
+}
+
+/// What `parse` makes of the file that `setting` names, which should hold `what`.
+pub fn read_secret<T>(setting: &str, path: &Path, what: &str, parse: fn(&str) -> Option<T>) -> Result<T, Invalid> {
+    let shown = path.display();
+    let why = match read_text(path, 16 << 10).map(|text| parse(&text)) {
+        Ok(Some(secret)) => return Ok(secret),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            let fix = format!("let this user read it, as with `chgrp rdmapulse {shown}; chmod 640 {shown}`");
+            return Err(Invalid(format!("{setting} {shown}: {error}; {fix}")));
+        }
+        Err(error) => error.to_string(),
+        Ok(None) => format!("it does not hold {what}"),
+    };
+    Err(Invalid(format!("{setting} {shown}: {why}; make one with `rdmapulse keygen --output {shown}`")))
 }
 
 /// The lines of a list that hold something, numbered from 1 and without their comments.

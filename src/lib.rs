@@ -13,6 +13,7 @@ pub mod clock;
 pub mod config;
 #[doc(hidden)]
 pub mod control;
+mod crowd;
 #[doc(hidden)]
 pub mod doctor;
 #[doc(hidden)]
@@ -27,6 +28,8 @@ pub mod files;
 pub mod gpu;
 #[doc(hidden)]
 pub mod host;
+#[doc(hidden)]
+pub mod journal;
 #[doc(hidden)]
 pub mod memory;
 #[doc(hidden)]
@@ -48,4 +51,12 @@ pub mod regress;
 #[doc(hidden)]
 pub mod schedule;
 #[doc(hidden)]
+pub mod secrets;
+#[doc(hidden)]
+pub mod state;
+#[doc(hidden)]
 pub mod stats;
+#[doc(hidden)]
+pub mod text;
+#[doc(hidden)]
+pub mod worker;

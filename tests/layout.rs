@@ -112,7 +112,7 @@ fn the_kernel_reads_a_job_as_rust_writes_it() {
             produced, oldest, rung, completed, failed, syndrome, vendor_syndrome, offered, received, receive_slot,
             added,
         }
-        Record { elapsed_ns, cycles, jump_ns, jump_at_ns, overrun, corrupt }
+        Record { elapsed_ns, cycles, jump_ns, jump_at_ns, post_ns, post_cycles, overrun, corrupt }
         Findings { watched, displaced, farthest, completions, misordered, torn, corrupt }
         Summary { meeting_ns, elapsed_ns, cycles, clock_step_ns, findings, end, pings, open, unacknowledged, overslept }
         Job { plan, buffers, queue, progress, summary, records, finished }
@@ -349,8 +349,8 @@ fn a_wrong_offset_size_or_member_count_is_caught() {
         claims.member_count("Record", members);
         claims.compile()
     };
-    assert_eq!(complaints(8, 8, 6), Ok(()));
-    assert!(complaints(16, 8, 6).unwrap_err().contains("offsetof(Record, cycles) == 16"));
-    assert!(complaints(8, 4, 6).unwrap_err().contains("->cycles) == 4"));
+    assert_eq!(complaints(8, 8, 8), Ok(()));
+    assert!(complaints(16, 8, 8).unwrap_err().contains("offsetof(Record, cycles) == 16"));
+    assert!(complaints(8, 4, 8).unwrap_err().contains("->cycles) == 4"));
     assert!(complaints(8, 8, 5).unwrap_err().contains("count_members"));
 }

@@ -8,7 +8,8 @@ use rdmapulse::nic::emulated::Conditions;
 use rdmapulse::node::Node;
 use rdmapulse::node::hardware::Hardware;
 use rdmapulse::node::pause::Pauses;
-use rdmapulse::pair::series::{PairSnapshot, State};
+use rdmapulse::pair::series::State;
+use rdmapulse::pair::snapshot::PairSnapshot;
 use rdmapulse::stats::latency::Quantiles;
 
 use crate::common::{free_addresses, star};
@@ -60,12 +61,12 @@ pub struct Results(pub Vec<PairSnapshot>);
 
 impl Results {
     pub fn sent(&self) -> u64 {
-        self.0.iter().flat_map(|pair| pair.pings.values()).sum()
+        self.0.iter().flat_map(|pair| pair.totals.pings().into_values()).sum()
     }
 
     /// The percentage of pings sent that had this outcome.
     pub fn percent(&self, outcome: &str) -> f64 {
-        100.0 * self.0.iter().map(|pair| pair.pings[outcome]).sum::<u64>() as f64 / self.sent() as f64
+        100.0 * self.0.iter().map(|pair| pair.totals.pings()[outcome]).sum::<u64>() as f64 / self.sent() as f64
     }
 
     /// The mean over the pairs of one figure, in microseconds.

@@ -9,20 +9,20 @@ use super::ends::{End, Ends, notice};
 use super::pinger::Pinger;
 use crate::config::{Choice, Config, PeerAddress};
 use crate::control::channel::Channel;
-use crate::control::key::Key;
+use crate::control::key::Keyring;
 use crate::control::message::{About, Ask};
 use crate::engine::Engine;
 use crate::engine::ladder::StepDown;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, Fault, Result};
+use crate::journal::environment::Environment;
 use crate::nic::port::Path;
 use crate::node::hardware::Hardware;
 use crate::node::keeper::Site;
 use crate::node::pause::Pauses;
-use crate::node::snapshot::Environment;
-use crate::pair::blocking;
 use crate::pair::session::{Ended, Session, Wanted, meet};
 use crate::ping::spec::Spec;
+use crate::worker::blocking;
 
 /// What a client is told.
 pub struct Setup {
@@ -33,7 +33,7 @@ pub struct Setup {
     /// The other end.
     pub server: PeerAddress,
     /// The key of both.
-    pub key: Key,
+    pub key: Keyring,
     /// Cancelled to end the run early.
     pub stop: CancellationToken,
 }
@@ -109,8 +109,15 @@ impl Client {
     ) -> std::result::Result<Session, Ended> {
         let Setup { config, server, key, stop, .. } = &self.setup;
         let ask = Ask { engine: engines.server, inline: config.rdma.inline, pings, load_gbps };
-        let wanted =
-            Wanted { node: config.node.clone(), instance: self.instance, spec, path, paths: 1, bench: Some(ask) };
+        let wanted = Wanted {
+            node: config.node.clone(),
+            instance: self.instance,
+            rail: config.rdma.rail(&self.site.nic.name()),
+            spec,
+            path,
+            paths: 1,
+            bench: Some(ask),
+        };
         let opening = async { Session::open(Channel::dial(server, *key).await?, engines.rig.clone(), wanted).await };
         unless_stopped(stop, opening).await?
     }

@@ -17,7 +17,7 @@ pub struct End {
     /// The port in use.
     #[serde(flatten)]
     pub name: PortName,
-    /// A [`crate::node::snapshot::Environment`], perhaps of another release.
+    /// A [`crate::journal::environment::Environment`], perhaps of another release.
     pub environment: Value,
 }
 

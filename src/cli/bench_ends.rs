@@ -16,7 +16,7 @@ use crate::bench::client::{Client, Setup};
 use crate::bench::{load, server};
 use crate::config::units::parse_duration;
 use crate::config::{Choice, Config, DeviceName, Invalid, PeerAddress, Source};
-use crate::control::key::Key;
+use crate::control::key::Keyring;
 use crate::engine::Engine;
 use crate::export::table;
 use crate::gpu::inventory::Selector;
@@ -189,7 +189,7 @@ impl EndOptions {
                 "{server} is not on loopback, so both ends need --key-file (see `rdmapulse keygen`), or --no-key"
             )));
         }
-        let key = Key::load(config.control.key_file.as_deref())?;
+        let key = Keyring::load(config.control.key_file.as_deref())?;
         let hardware = self.hardware(&mut config)?;
         let (termination, stop) = (super::termination()?, CancellationToken::new());
         let guard = stop.clone().drop_guard();

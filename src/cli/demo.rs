@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::print;
 use crate::config::units::parse_duration;
@@ -21,12 +22,13 @@ use crate::nic::emulated;
 use crate::nic::port::Fabric;
 use crate::node::Node;
 use crate::node::hardware::Hardware;
+use crate::node::injection::{Injected, Injector};
 use crate::node::pause::Pauses;
 use crate::node::snapshot::{PortSnapshot, Readiness};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// Where to serve /metrics.
+    /// Where to serve the status page and /metrics.
     #[arg(long, env = "RDMAPULSE_HTTP__LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9785", value_parser = parse_listen)]
     listen: SocketAddr,
     /// Stop after this long, such as 30s. Without it, stop at Ctrl-C.
@@ -41,33 +43,81 @@ pub(super) struct Options {
     /// Add this much to every round trip, such as 30us. It implies the emulated NIC.
     #[arg(long, value_name = "D", value_parser = parse_duration, conflicts_with = "device")]
     delay: Option<Duration>,
+    /// Give the emulated NIC a fault, and run the probes that show each kind. The status page can change it.
+    #[arg(long, value_name = "FAULT", conflicts_with = "device")]
+    inject: Option<Injected>,
+    /// When the fault begins. By then there is a baseline.
+    #[arg(long, value_name = "D", default_value = "15s", value_parser = parse_duration, requires = "inject")]
+    after: Duration,
+    /// How long it lasts. Without it, to the end.
+    #[arg(long = "for", value_name = "D", value_parser = parse_duration, requires = "inject")]
+    length: Option<Duration>,
 }
+
+/// Livelier than the daemon, so that the 99th percentile and a verdict show within seconds, and with
+/// thresholds for a host that has other things to do.
+const DEFAULTS: [(&str, &str); 10] = [
+    ("PROBES__0__INTERVAL", "200ms"),
+    ("GPU__BUDGET", "2%"),
+    ("RDMA__REFRESH", "1s"),
+    ("BASELINE__LEARN", "10s"),
+    ("BASELINE__WINDOW", "5s"),
+    ("BASELINE__THRESHOLDS__MEDIAN", "50%"),
+    ("BASELINE__THRESHOLDS__P99", "300%"),
+    ("BASELINE__THRESHOLDS__JITTER", "500%"),
+    ("BASELINE__THRESHOLDS__MISS_RATE", "5%"),
+    ("EMULATED__FIRMWARE", "emulated"),
+];
+
+/// A wire with a length, so that an atomic has something to wait for, and the probes that see it wait.
+const FOR_FAULTS: [(&str, &str); 6] = [
+    ("EMULATED__DELAY", "5us"),
+    ("GPU__BUDGET", "5%"),
+    ("PROBES__1", "{ name = 'write-pair', batch = 2, interval = '200ms', burst = 16 }"),
+    ("PROBES__2", "{ name = 'fetch-add', op = 'fetch-add', interval = '200ms', burst = 16 }"),
+    ("PROBES__3", "{ name = 'write-fetch-add', op = 'write-fetch-add', interval = '200ms', burst = 16 }"),
+    ("PROBES__4", "{ name = 'write-64k', size = '64KiB', interval = '200ms', burst = 8, deadline = '500us' }"),
+];
 
 impl Options {
     /// A node's config: the demo's defaults, then the user's variables, then the flags.
     fn source(&self, node: &str, device: &str, peer: Option<SocketAddr>) -> Source {
         let set = |(key, value): (&str, String)| (format!("RDMAPULSE_{key}"), value);
-        // Livelier than the daemon, so that the 99th percentile shows within seconds.
-        let defaults =
-            [("PROBES__0__INTERVAL", "200ms".into()), ("GPU__BUDGET", "2%".into()), ("RDMA__DEVICES", device.into())];
+        let defaults = DEFAULTS.into_iter().chain(FOR_FAULTS.into_iter().filter(|_| self.inject.is_some()));
+        let defaults = defaults.chain([("RDMA__DEVICES", device)]).map(|(key, value)| (key, value.into()));
         let mut flags = vec![("NODE", node.into()), ("CONTROL__LISTEN", "127.0.0.1:0".into())];
         flags.push(("PEERS__STATIC", peer.map(|peer| peer.to_string()).unwrap_or_default()));
-        flags.extend((self.device.is_some() || self.delay.is_some()).then(|| ("RDMA__DEVICES", device.into())));
+        flags.extend((self.device.is_some() || self.needs_emulation()).then(|| ("RDMA__DEVICES", device.into())));
         flags.extend(
             self.engine.map(|Choice(engine)| ("GPU__ENGINE", engine.map_or("auto".into(), |it| it.to_string()))),
         );
         flags.extend(self.delay.map(|delay| ("EMULATED__DELAY", format!("{}ns", (delay / 2).as_nanos()))));
         // The daemon's state is not the demo's to change.
         let user = Source::new(None).environment.into_iter().filter(|(name, _)| !name.contains("STATE_DIR"));
-        let environment = defaults.into_iter().map(set).chain(user).chain(flags.into_iter().map(set)).collect();
+        let environment = defaults.map(set).chain(user).chain(flags.into_iter().map(set)).collect();
         Source { file: None, environment }
+    }
+
+    fn needs_emulation(&self) -> bool {
+        self.delay.is_some() || self.inject.is_some()
+    }
+
+    /// Begins and ends the fault, and never returns.
+    async fn play(&self, node: &Node, injector: Option<Injector>) {
+        if let Some((fault, injector)) = self.inject.filter(|&fault| fault != Injected::None).zip(injector) {
+            for (wait, fault) in [(self.after, fault), (self.length.unwrap_or(Duration::MAX), Injected::None)] {
+                sleep(wait).await;
+                injector.inject(node, fault);
+            }
+        }
+        std::future::pending().await
     }
 
     /// The port to use, and why it is the emulated one if that was not asked for.
     fn choose_device(&self, hardware: &Hardware) -> (String, Option<String>) {
-        match (&self.device, self.delay) {
+        match (&self.device, self.needs_emulation()) {
             (Some(DeviceName { device, port }), _) => return (format!("{device}:{}", port.unwrap_or(1)), None),
-            (_, Some(_)) => return (emulated::DEVICE.into(), None),
+            (_, true) => return (emulated::DEVICE.into(), None),
             _ => {}
         }
         let mut why = "this host has no usable RDMA port".to_owned();
@@ -112,7 +162,7 @@ fn introduction(port: &PortSnapshot, why_emulated: Option<String>, http: SocketA
         "No GPU is in use: the CPU posts and times each ping."
     };
     format!(
-        "demo-a pings demo-b, in one process.\n{nic}\n{poster}\n{}Serving http://{http}/metrics. Times are round trips.\n\n",
+        "demo-a pings demo-b, in one process.\n{nic}\n{poster}\n{}The status page is at http://{http}/, and the metrics at http://{http}/metrics. Times are round trips.\n\n",
         table::port(port)
     )
 }
@@ -142,7 +192,8 @@ pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
     let (responder, _) = start(options.source("demo-b", &device, None), &hardware).await?;
     let (node, port) = start(options.source("demo-a", &device, Some(responder.address())), &hardware).await?;
     print(introduction(&port, why_emulated, listener.local_addr()?))?;
-    tokio::spawn(Service { node: node.clone(), paused: Arc::default() }.serve(listener, std::future::pending()));
+    let injector = (port.name.device == emulated::DEVICE).then(|| Injector::new(&node));
+    tokio::spawn(Service::new(node.clone(), injector.clone()).serve(listener, CancellationToken::new()));
 
     // Until here a signal ends the process at once, however long a driver takes to start.
     let termination = super::termination()?;
@@ -150,6 +201,7 @@ pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
     tokio::select! {
         () = termination => {}
         () = sleep(options.duration.unwrap_or(Duration::MAX)) => {}
+        () = options.play(&node, injector) => {}
         shown = show(&node, &mut drawn) => shown?,
     }
     draw(&node, &mut drawn)?;

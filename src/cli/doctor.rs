@@ -5,9 +5,7 @@ use std::process::ExitCode;
 
 use crate::config::{Invalid, Source};
 use crate::doctor::{self, Live, selftest};
-use crate::gpu::cuda::supports_dma_buf;
 use crate::host::Host;
-use crate::nic::verbs;
 use crate::node::hardware::Hardware;
 
 #[derive(clap::Args)]
@@ -32,17 +30,6 @@ pub(super) struct Options {
     procfs_root: Option<PathBuf>,
 }
 
-fn look(hardware: &Hardware) -> Live {
-    let inventory = hardware.gpus.inventory().map_err(|fault| fault.message);
-    let ports = hardware.host.usable_ports().into_iter();
-    Live {
-        dma_buf: inventory.iter().flat_map(|inventory| &inventory.gpus).find_map(supports_dma_buf),
-        inventory,
-        verbs: verbs::check_library().map_err(|fault| fault.message),
-        mtus: ports.filter_map(|name| Some((name.clone(), hardware.nic(&name, None).describe().ok()?.mtu))).collect(),
-    }
-}
-
 /// A root that is not given is empty: this host's files say nothing of a copy of another.
 fn root(flag: &str, given: Option<PathBuf>) -> Result<PathBuf, Invalid> {
     match given {
@@ -60,7 +47,7 @@ pub(super) fn doctor(options: Options) -> anyhow::Result<ExitCode> {
     } else {
         let config = Source::new(options.config).load()?;
         let hardware = Hardware::live(&config);
-        let mut report = doctor::examine(&hardware.host, Some(&look(&hardware)));
+        let mut report = doctor::examine(&hardware.host, Some(&Live::look(&hardware)));
         if options.selftest {
             report.checks.extend(selftest::run(&hardware, &config)?);
         }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod bench_ends;
+mod check;
 mod demo;
 mod doctor;
 mod keygen;
@@ -18,9 +19,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::config::cost::Cost;
 use crate::config::{Invalid, Source};
-use crate::control::key::Key;
 
 const EXIT_STATUS: &str = "Exit status: 0 fine; 1 a failure or a bad verdict; 2 bad usage, config or input file; \
                            3 too little data for a verdict.";
@@ -68,7 +67,7 @@ pub fn main() -> ExitCode {
     let result = match cli.command {
         Command::Demo(options) => on_runtime(demo::demo(options)),
         Command::Run(file) => on_runtime(run::run(Source::new(file.config))),
-        Command::Check(file) => check(&Source::new(file.config)),
+        Command::Check(file) => check::check(&Source::new(file.config)),
         Command::Keygen(options) => keygen::keygen(options),
         Command::Doctor(options) => doctor::doctor(options),
         Command::Bench(options) => on_runtime(bench::bench(options)),
@@ -78,13 +77,6 @@ pub fn main() -> ExitCode {
         logging::fatal(cli.log_format, &error);
         ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
     })
-}
-
-fn check(source: &Source) -> anyhow::Result<ExitCode> {
-    let config = source.load()?;
-    Key::load(config.control.key_file.as_deref())?;
-    print(format_args!("The config is valid.\n{}", Cost(&config)))?;
-    Ok(ExitCode::SUCCESS)
 }
 
 /// Writes a result to stdout. A reader that has had enough is no error.

@@ -2,10 +2,10 @@
 
 use std::os::fd::AsFd;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
@@ -14,12 +14,12 @@ use tracing::{info, warn};
 
 use super::restart;
 use crate::config::Source;
-use crate::control::key::Key;
 use crate::export::http::{self, Service};
 use crate::fault::lock;
 use crate::node::Node;
 use crate::node::hardware::Hardware;
 use crate::node::pause::Pauses;
+use crate::secrets::Secrets;
 
 const HEALTH_EVERY: Duration = Duration::from_secs(10);
 const LAST_REQUESTS: Duration = Duration::from_millis(300);
@@ -32,7 +32,7 @@ pub(super) async fn run(source: Source) -> anyhow::Result<ExitCode> {
     let pauses = legacy.pauses.clone().map_or_else(|| Pauses::load(config.state_dir.as_deref()), Ok)?;
     let hardware = Hardware::live(&config);
     *lock(&hardware.gpus.barred) = legacy.barred.clone();
-    Key::load(config.control.key_file.as_deref())?;
+    Secrets::load(&config)?;
     // A paused node may be in the middle of a driver upgrade, and a restarted one may have lost a GPU.
     if pauses.of_node(SystemTime::now()).is_none() && legacy.pauses.is_none() {
         hardware.require(&config)?;
@@ -47,8 +47,13 @@ pub(super) async fn run(source: Source) -> anyhow::Result<ExitCode> {
     let mut health = tokio::time::interval_at(Instant::now() + legacy.cooling_off(), HEALTH_EVERY);
     let node = Node::start(source, config, hardware, pauses).await?;
     info!(node = node.config().node, http = %listener.local_addr()?, control = %node.address(), "listening");
-    let (service, stop) = (Service { node: node.clone(), paused: Arc::default() }, CancellationToken::new());
-    let server = tokio::spawn(service.clone().serve(listener, stop.clone().cancelled_owned()));
+    let (service, stop) = (Service::new(node.clone(), None), CancellationToken::new());
+    let server = tokio::spawn(service.clone().serve(listener, stop.clone()));
+    tell_systemd(&[NotifyState::Ready]);
+    // From this loop, so that systemd restarts a daemon whose one thread hangs.
+    let mut watchdog = tokio::time::interval(
+        sd_notify::watchdog_enabled().map_or(HEALTH_EVERY, |within| within / 4).max(Duration::from_millis(1)),
+    );
 
     let driver = node.hardware().gpus.driver();
     let restart = loop {
@@ -56,21 +61,35 @@ pub(super) async fn run(source: Source) -> anyhow::Result<ExitCode> {
             () = &mut termination => break false,
             _ = hangup.recv() => drop(tokio::spawn({
                 let node = node.clone();
-                // The failure is logged, and shows in the metrics.
-                async move { drop(node.reload().await) }
+                async move {
+                    let began = NotifyState::monotonic_usec_now().into_iter();
+                    tell_systemd(&began.chain([NotifyState::Reloading]).collect::<Vec<_>>());
+                    // A failure is logged, and shows in the metrics.
+                    drop(node.reload().await);
+                    tell_systemd(&[NotifyState::Ready]);
+                }
             })),
+            _ = watchdog.tick() => tell_systemd(&[NotifyState::Watchdog]),
             // libcuda keeps the driver in use until the process image ends, with or without a context.
             () = service.paused.notified() => if driver.is_loaded_for_good() && can_restart(&node) { break true },
             _ = health.tick() => if driver.is_poisoned() && can_restart(&node) { break true },
         }
     };
     info!("{}", if restart { "restarting in place, to let go of the NVIDIA driver" } else { "shutting down" });
+    tell_systemd(&[if restart { NotifyState::Watchdog } else { NotifyState::Stopping }]);
     stop.cancel();
     drop(tokio::join!(node.shut_down(), tokio::time::timeout(LAST_REQUESTS, server)));
     if restart {
         return Err(restart::in_place(&node, &legacy, socket));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Does nothing unless systemd started this process.
+fn tell_systemd(news: &[NotifyState<'_>]) {
+    if let Err(error) = sd_notify::notify(news) {
+        warn!("cannot notify systemd: {error}; check NotifyAccess and RestrictAddressFamilies in the unit");
+    }
 }
 
 /// A restart reads the config again, and must not die of it.

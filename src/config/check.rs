@@ -7,10 +7,12 @@ use super::{Config, MAX_PATHS};
 use crate::nic::port::Path;
 use crate::nic::{MAX_INLINE, emulated};
 
-const MAX_PEERS: usize = 1024;
 const MAX_PROBES: usize = 64;
+const SOONEST_REFRESH: Duration = Duration::from_millis(100);
+const HOUR: Duration = Duration::from_secs(3600);
 const MAX_BUCKETS: usize = 256;
-const MAX_NAME: usize = 253;
+/// The longest name of a node, a zone or a probe.
+pub const MAX_NAME: usize = 253;
 
 fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(otherwise()) }
@@ -24,7 +26,7 @@ fn at_most(key: &str, count: usize, most: usize) -> Result<(), String> {
     require(count <= most, || format!("{key} has {count} entries; it may have {most} at most"))
 }
 
-fn name(key: &str, name: &str) -> Result<(), String> {
+pub(super) fn name(key: &str, name: &str) -> Result<(), String> {
     let fits = (1..=MAX_NAME).contains(&name.len()) && !name.contains(char::is_control);
     require(fits, || format!("{key} is {name:?}; it must be 1 to {MAX_NAME} printable characters"))
 }
@@ -33,6 +35,9 @@ impl Config {
     /// The first rule that it breaks, by key.
     pub fn check(&self) -> Result<(), String> {
         name("node", &self.node)?;
+        if !self.zone.is_empty() {
+            name("zone", &self.zone)?;
+        }
         let control = self.control.address();
         require(self.control.key_file.is_some() || control.ip().is_loopback(), || {
             format!(
@@ -43,7 +48,13 @@ impl Config {
         require(control != self.http.listen || control.port() == 0, || {
             format!("http.listen and control.listen are both {control}; give each a port of its own")
         })?;
-        at_most("peers.static", self.peers.listed.len(), MAX_PEERS)?;
+        require(self.http.tls_cert_file.is_some() == self.http.tls_key_file.is_some(), || {
+            "http.tls_cert_file and http.tls_key_file go together; set both, or neither".into()
+        })?;
+        within("peers.refresh", self.peers.refresh, SOONEST_REFRESH, HOUR)?;
+        within("peers.linger", self.peers.linger, Duration::ZERO, HOUR)?;
+        require(self.limits.polling >= 0.0, || "limits.polling must be a number of cores, from 0 up".into())?;
+        self.baseline.check()?;
         require(self.bench.max_load >= 0.0, || "bench.max_load must be a number of Gb/s, from 0 up".into())?;
         self.check_hardware()?;
         self.check_metrics()?;
@@ -57,9 +68,14 @@ impl Config {
             format!("rdma.inline is {}; it must be at most {MAX_INLINE}", rdma.inline)
         })?;
         require(
-            rdma.devices.iter().all(|name| name.device != emulated::DEVICE || name.port.unwrap_or(1) == 1),
-            || "rdma.devices: the emulated NIC has only port 1".into(),
+            rdma.devices
+                .iter()
+                .all(|name| name.device != emulated::DEVICE || name.port.unwrap_or(1) <= emulated::PORTS),
+            || format!("rdma.devices: the emulated NIC has ports 1 to {}", emulated::PORTS),
         )?;
+        rdma.rails.values().try_for_each(|rail| name("a name in rdma.rails", rail))?;
+        within("rdma.refresh", rdma.refresh, SOONEST_REFRESH, HOUR)?;
+        emulated.firmware.iter().try_for_each(|firmware| name("emulated.firmware", firmware))?;
         require(gpu.budget > 0.0, || "gpu.budget is 0; to stay off the GPUs, set gpu.engine = \"cpu\"".into())?;
         within("gpu.launch_limit", gpu.launch_limit, Duration::from_micros(100), Duration::from_secs(5))?;
         require(gpu.spare.iter().chain(gpu.map.values()).all(|selector| selector.to_string() != "all"), || {
@@ -118,6 +134,7 @@ impl Config {
             ("node", self.node != new.node),
             ("state_dir", self.state_dir != new.state_dir),
             ("http.listen", self.http.listen != new.http.listen),
+            ("whether HTTP has TLS", self.http.tls_cert_file.is_some() != new.http.tls_cert_file.is_some()),
             ("control.listen", self.control.address() != new.control.address()),
             ("rdma.gid_index", self.rdma.gid_index != new.rdma.gid_index),
             ("gpu.kernel_on_cpu", self.gpu.kernel_on_cpu != new.gpu.kernel_on_cpu),

@@ -1,16 +1,15 @@
 //! Reads a config from its file, and lays the environment over it.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::PathBuf;
 
 use toml::{Table, Value};
 
 use super::{Config, DEFAULT_OBJECTIVE, Invalid};
+use crate::files;
 
 const PREFIX: &str = "RDMAPULSE_";
 /// Other variables with the prefix and no `__` are not ours: Kubernetes makes some from a Service's name.
-const TOP_LEVEL_KEYS: [&str; 3] = ["node", "state_dir", "dedicated"];
+const TOP_LEVEL_KEYS: [&str; 4] = ["node", "zone", "state_dir", "dedicated"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Where a config comes from. A reload reads it again.
@@ -32,18 +31,12 @@ impl Source {
     /// The config, checked.
     pub fn load(&self) -> Result<Config, Invalid> {
         let Some(path) = &self.file else { return self.parse("") };
-        let mut bytes = Vec::new();
-        let failed = |why: String| Invalid(format!("cannot read the config {}: {why}", path.display()));
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| failed(format!("{error}; check --config")))?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(failed("it is over 1 MiB; check --config".into()));
-        }
-        self.parse(&String::from_utf8(bytes).map_err(|_| failed("it is not UTF-8; save it as UTF-8".into()))?)
+        let failed = |error| Invalid(format!("cannot read the config {}: {error}; check --config", path.display()));
+        self.parse(&files::read_text(path, MAX_FILE_BYTES).map_err(failed)?)
     }
 
-    pub(super) fn parse(&self, text: &str) -> Result<Config, Invalid> {
+    /// The config that this text gives, checked.
+    pub fn parse(&self, text: &str) -> Result<Config, Invalid> {
         let place = self.file.as_ref().map_or("the config".into(), |path| path.display().to_string());
         let in_file = |error: toml::de::Error| Invalid(format!("{place}: {}", error.to_string().trim_end()));
         // The file alone comes first, since only its own text gives an error a line number.

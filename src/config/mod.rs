@@ -4,8 +4,10 @@
 mod bench;
 mod check;
 pub mod cost;
+mod limits;
 mod load;
 mod names;
+mod peers;
 mod probe;
 pub mod units;
 
@@ -15,15 +17,19 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use bench::Bench;
+pub use check::MAX_NAME;
+pub use limits::Limits;
 pub use load::Source;
 pub use names::{Choice, DeviceName, PeerAddress, parse_listen};
+pub use peers::{MAX_FANOUT, Peers};
 pub use probe::{FlowLabels, MAX_PATHS, Probe};
 use serde::Deserialize;
 
 use crate::engine::{Engine, Registration};
 use crate::gpu::inventory::Selector;
 use crate::nic::emulated::Conditions;
-use crate::nic::port::Path;
+use crate::nic::port::{Path, PortName};
+use crate::regress;
 use crate::schedule::budget::Policy;
 
 pub const HTTP_PORT: u16 = 9785;
@@ -40,6 +46,7 @@ pub struct Invalid(pub String);
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub node: String,
+    pub zone: String,
     pub state_dir: Option<PathBuf>,
     pub dedicated: bool,
     pub http: Http,
@@ -49,6 +56,8 @@ pub struct Config {
     pub cpu: Cpu,
     pub peers: Peers,
     pub metrics: Metrics,
+    pub baseline: regress::Settings,
+    pub limits: Limits,
     pub bench: Bench,
     pub emulated: Conditions,
     pub probes: Vec<Probe>,
@@ -58,6 +67,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             node: rustix::system::uname().nodename().to_string_lossy().into(),
+            zone: String::new(),
             state_dir: None,
             dedicated: false,
             http: Http::default(),
@@ -67,6 +77,8 @@ impl Default for Config {
             cpu: Cpu::default(),
             peers: Peers::default(),
             metrics: Metrics::default(),
+            baseline: regress::Settings::default(),
+            limits: Limits::default(),
             bench: Bench::default(),
             emulated: Conditions::default(),
             probes: vec![Probe { objective: Some(DEFAULT_OBJECTIVE), ..Probe::default() }],
@@ -80,11 +92,17 @@ pub struct Http {
     #[serde(deserialize_with = "names::listen")]
     pub listen: SocketAddr,
     pub remote_admin: bool,
+    pub token_file: Option<PathBuf>,
+    pub admin_token_file: Option<PathBuf>,
+    pub tls_cert_file: Option<PathBuf>,
+    pub tls_key_file: Option<PathBuf>,
 }
 
 impl Default for Http {
     fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, HTTP_PORT).into(), remote_admin: false }
+        let (remote_admin, token_file, admin_token_file, tls_cert_file, tls_key_file) = Default::default();
+        let listen = (Ipv4Addr::LOCALHOST, HTTP_PORT).into();
+        Self { listen, remote_admin, token_file, admin_token_file, tls_cert_file, tls_key_file }
     }
 }
 
@@ -109,6 +127,9 @@ impl Control {
 pub struct Rdma {
     pub devices: Vec<DeviceName>,
     pub wait_for_devices: bool,
+    pub rails: BTreeMap<DeviceName, String>,
+    #[serde(deserialize_with = "units::duration")]
+    pub refresh: Duration,
     pub gid_index: Option<u8>,
     pub service_level: u8,
     pub traffic_class: u8,
@@ -126,6 +147,8 @@ impl Default for Rdma {
         Self {
             devices: Vec::new(),
             wait_for_devices: false,
+            rails: BTreeMap::new(),
+            refresh: Duration::from_secs(10),
             gid_index: None,
             service_level: 0,
             traffic_class: 0,
@@ -141,6 +164,12 @@ impl Default for Rdma {
 }
 
 impl Rdma {
+    /// The name of a port's rail, if `rails` gives it one.
+    pub fn rail(&self, name: &PortName) -> Option<String> {
+        let of = |port| self.rails.get(&DeviceName { device: name.device.clone(), port });
+        of(Some(name.port)).or(of(None)).cloned()
+    }
+
     /// The settings of a queue pair. Unless one is configured its flow label comes from
     /// `seed`, so that a reconnect keeps its ECMP path.
     pub fn path(&self, seed: u64) -> Path {
@@ -196,13 +225,6 @@ pub struct Cpu {
     pub affinity: Option<Vec<usize>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Peers {
-    #[serde(rename = "static")]
-    pub listed: Vec<PeerAddress>,
-}
-
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Metrics {
@@ -210,6 +232,15 @@ pub struct Metrics {
     pub window: Duration,
     #[serde(deserialize_with = "units::durations")]
     pub buckets: Vec<Duration>,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Detail {
+    #[default]
+    Full,
+    Fleet,
 }
 
 impl Default for Metrics {
@@ -218,7 +249,11 @@ impl Default for Metrics {
             2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 18, 20, 25, 30, 35, 40, 50, 75, 100, 150, 250, 500, 1000, 2500, 5000,
             10_000, 100_000, 1_000_000,
         ];
-        Self { window: Duration::from_secs(300), buckets: microseconds.map(Duration::from_micros).into() }
+        Self {
+            window: Duration::from_secs(300),
+            buckets: microseconds.map(Duration::from_micros).into(),
+            detail: Detail::Full,
+        }
     }
 }
 

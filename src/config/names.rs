@@ -40,7 +40,7 @@ impl<'de, T: IntoEnumIterator + fmt::Display> Deserialize<'de> for Choice<T> {
 }
 
 /// `mlx5_0` for all its ports, or `mlx5_0:2` for one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DeviceName {
     pub device: String,
     pub port: Option<u8>,
@@ -88,8 +88,8 @@ impl FromStr for PeerAddress {
         let named = || {
             let (host, port) =
                 plain.split_once(':').map_or((&*plain, Ok(CONTROL_PORT)), |(host, port)| (host, port.parse()));
-            let fits =
-                !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+            let fits = (1..=super::MAX_NAME).contains(&host.len())
+                && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
             Some(Self { host: host.into(), port: port.ok().filter(|_| fits)? })
         };
         numeric.ok().map(Self::from).or_else(named).filter(|peer| peer.port != 0).ok_or_else(|| {

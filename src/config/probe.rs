@@ -73,6 +73,11 @@ impl Default for Probe {
 }
 
 impl Probe {
+    /// The deadline, as the nearest number to what was written.
+    pub fn deadline_seconds(&self) -> f64 {
+        self.deadline.div_duration_f64(Duration::from_secs(1))
+    }
+
     /// What both ends are told.
     pub fn spec(&self) -> Spec {
         let Self { op, size, batch, interval, pace, deadline, timeout, posting, continuous, .. } = *self;

@@ -9,7 +9,7 @@ fn parse(text: &str, environment: &[(&str, &str)]) -> Result<Config, Invalid> {
 #[test]
 fn the_sample_config_spells_out_the_defaults() {
     let mut sample = parse(include_str!("../../deploy/rdmapulse.toml"), &[]).unwrap();
-    assert!(!Cost(&sample).to_string().contains("warning"), "its other probes fit the budget");
+    assert!(!Cost(&sample, 4).to_string().contains("warning"), "its other probes fit the budget");
     sample.probes.truncate(1);
     assert_eq!(sample, Config::default());
 }
@@ -69,6 +69,11 @@ fn each_mistake_names_its_place_and_its_fix() {
         ("[rdma]\ndevices = ['../x']", &["line 2", "mlx5_0:1"]),
         ("[peers]\nstatic = ['http://a']", &["line 2", "gpu-002"]),
         ("[metrics]\nbuckets = ['2us', '1us']", &["longer than the last"]),
+        ("[peers]\nstatic = ['gpu-[0-99999999999]']", &["line 2", "65536 hosts"]),
+        ("[peers]\nfanout = 0", &["line 2", "1 to 1024", "all"]),
+        ("[peers.zones]\na = 'n[1-2]'\nb = 'n2'", &["n2 is in both a and b"]),
+        ("[http]\ntls_key_file = 'key'", &["set both"]),
+        ("[metrics]\ndetail = 'some'", &["line 2", "`fleet`"]),
         ("peers = [", &["line 1"]),
     ] {
         let message = parse(text, &[]).unwrap_err().0;
@@ -83,7 +88,7 @@ fn the_environment_overrides_keys_of_every_type() {
         ("RDMAPULSE_HTTP__LISTEN", ":9000"),
         ("RDMAPULSE_RDMA__PKEY", "0x8001"),
         ("RDMAPULSE_RDMA__DEVICES", "mlx5_0"),
-        ("RDMAPULSE_PEERS__STATIC", "a, b:1"),
+        ("RDMAPULSE_PEERS__STATIC", "a, n[1,2], b:1"),
         ("RDMAPULSE_CPU__AFFINITY", "2,3"),
         ("RDMAPULSE_GPU__EXCLUDE", "[0, 'all']"),
         ("RDMAPULSE_GPU__MAP__MLX5_0", "1"),
@@ -93,7 +98,7 @@ fn the_environment_overrides_keys_of_every_type() {
         ("STATE_DIRECTORY", "/var/lib/a:/var/lib/b"),
     ];
     let same = "node='007'\nstate_dir='/var/lib/a'\nhttp.listen='0.0.0.0:9000'\nrdma={pkey=0x8001,devices=['mlx5_0'],inline=0}\n\
-                peers.static=['a','b:1']\ncpu.affinity=[2,3]\ngpu={exclude=['0','all'],map={mlx5_0=1}}\n\
+                peers.static=['a','n1','n2','b:1']\ncpu.affinity=[2,3]\ngpu={exclude=['0','all'],map={mlx5_0=1}}\n\
                 probes=[{deadline='20us',objective=0.999},{name='big'}]";
     assert_eq!(parse("node = 'file'\nrdma.inline = 0", &environment).unwrap(), parse(same, &[]).unwrap());
 }
@@ -103,7 +108,7 @@ fn a_bad_variable_is_named() {
     for (name, value, expected) in [
         ("RDMAPULSE_HTTP__LISTN", ":1", "`listen`"),
         ("RDMAPULSE_GPU__LAUNCH_LIMIT", "2", "no unit"),
-        ("RDMAPULSE_PEERS__STATIC", "a,b c", "not a peer"),
+        ("RDMAPULSE_PEERS__STATIC", "a,b/c", "not a peer"),
         ("RDMAPULSE_PROBES__99999999999__SIZE", "8", "from 0 to 1"),
     ] {
         let message = parse("", &[(name, value)]).unwrap_err().0;
@@ -113,7 +118,7 @@ fn a_bad_variable_is_named() {
 
 #[test]
 fn the_cost_warns_of_what_will_not_fit() {
-    let cost = |text| Cost(&parse(text, &[]).unwrap()).to_string();
+    let cost = |text| Cost(&parse(text, &[]).unwrap(), 2).to_string();
     let default = cost("peers.static = ['a', 'b']");
     assert!(default.contains("64 pings/s") && default.contains("0.099%") && !default.contains("warning"), "{default}");
     assert!(cost("[[probes]]\ninterval = '100ms'").contains("over gpu.budget"));

@@ -35,17 +35,26 @@ pub(crate) fn durations<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Durati
     Vec::<Value>::deserialize(from)?.iter().map(duration_of).collect::<Result<_, _>>().map_err(D::Error::custom)
 }
 
-/// Bytes, as a number or as `4KiB`.
-pub(crate) fn size<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
-    let value = Value::deserialize(from)?;
-    let bytes = match &value {
+fn bytes_of(value: &Value) -> Option<u64> {
+    match value {
         Value::Integer(bytes) => u64::try_from(*bytes).ok(),
         Value::String(text) => text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64()),
         _ => None,
-    };
-    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| {
+    }
+}
+
+/// Bytes of a message, as a number or as `4KiB`.
+pub(crate) fn size<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+    let value = Value::deserialize(from)?;
+    bytes_of(&value).and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| {
         D::Error::custom(format!("{value} is not a size from 1 B to 1 MiB; write it like 8 or \"4KiB\""))
     })
+}
+
+/// Bytes of memory, likewise.
+pub(crate) fn memory<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+    let value = Value::deserialize(from)?;
+    bytes_of(&value).ok_or_else(|| D::Error::custom(format!("{value} is not a size; write it like \"512MiB\"")))
 }
 
 /// A share, as `0.002` or as `0.2%`.

@@ -1,136 +1,116 @@
-//! An authenticated, encrypted, versioned stream of messages.
-//!
-//! Each end sends a preamble: the magic, then the oldest and newest version that it speaks.
-//! A Noise `NNpsk0` handshake follows, bound to both preambles. Every frame after the
-//! preambles has a 16-bit length, which also bounds what a stranger can make us buffer.
+//! An authenticated, encrypted stream of messages. One that fills a frame goes on in the next.
 
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
-use snow::TransportState;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-use super::key::Key;
+use super::handshake::{self, Proven, Reason, Refusal, Stream};
+use super::key::{Key, Keyring};
 use super::message::Message;
 use crate::config::PeerAddress;
 use crate::fault::{ErrorKind, Fault, Result};
 
-const PREAMBLE: [u8; 11] = *b"rdmapulse\x01\x01";
-const MAGIC_BYTES: usize = 9;
-const PATTERN: &str = "Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s";
 const TAG_BYTES: usize = 16;
+const FULL_FRAME: usize = u16::MAX as usize - TAG_BYTES;
+/// Several times the report of the longest burst.
+const LONGEST_MESSAGE: usize = 512 << 10;
 /// How long a healthy peer may take over a step that needs no device.
 pub const PATIENCE: Duration = Duration::from_secs(3);
 
-type Frames = Framed<TcpStream, LengthDelimitedCodec>;
-
-/// A connection to a peer that has the key.
+/// A connection to a peer that has a key.
 pub struct Channel {
-    frames: Frames,
-    noise: TransportState,
-}
-
-fn refused(why: impl std::fmt::Display) -> Fault {
-    ErrorKind::Handshake.because(why.to_string())
+    link: Proven,
+    /// What has come of the next message.
+    partial: Vec<u8>,
 }
 
 fn broken(why: impl std::fmt::Display) -> Fault {
     ErrorKind::Control.because(format!("the control connection failed: {why}"))
 }
 
-async fn exchange_preambles(stream: &mut TcpStream, dialled: bool) -> Result<Vec<u8>> {
-    let closed = |error| broken(format!("no rdmapulse greeting came ({error}); check that this is its control port"));
-    let mut theirs = [0; PREAMBLE.len()];
-    if dialled {
-        stream.write_all(&PREAMBLE).await.map_err(closed)?;
-    }
-    stream.read_exact(&mut theirs).await.map_err(closed)?;
-    if theirs[..MAGIC_BYTES] != PREAMBLE[..MAGIC_BYTES] {
-        return Err(refused("it does not speak rdmapulse; check that this is its control port, not its HTTP port"));
-    }
-    if !dialled {
-        stream.write_all(&PREAMBLE).await.map_err(closed)?;
-    }
-    let ([.., oldest, newest], [.., our_oldest, our_newest]) = (theirs, PREAMBLE);
-    if oldest > our_newest || newest < our_oldest {
-        return Err(refused(format!(
-            "it speaks protocol {oldest} to {newest}, and this node {our_oldest} to {our_newest}; upgrade the older"
-        )));
-    }
-    Ok(if dialled { [PREAMBLE, theirs] } else { [theirs, PREAMBLE] }.concat())
+async fn connect(PeerAddress { host, port }: &PeerAddress) -> Result<TcpStream> {
+    let connected = timeout(PATIENCE, TcpStream::connect((host.as_str(), *port))).await;
+    let stream = connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
+        ErrorKind::Connect.because(format!(
+            "cannot reach {host} on port {port}: {error}; check that rdmapulse runs there, and its control.listen"
+        ))
+    })?;
+    stream.set_nodelay(true).map_err(broken)?;
+    Ok(stream)
 }
 
 impl Channel {
-    /// Connects to `peer`.
-    pub async fn dial(peer: &PeerAddress, key: Key) -> Result<Self> {
-        let connected = timeout(PATIENCE, TcpStream::connect((peer.host.as_str(), peer.port))).await;
-        let stream = connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
-            let PeerAddress { host, port } = peer;
-            ErrorKind::Connect.because(format!(
-                "cannot reach {host} on port {port}: {error}; check that rdmapulse runs there, and its control.listen"
-            ))
-        })?;
-        Self::secure(stream, key, true).await
+    /// Connects to `peer`, with the second key if it lacks the first.
+    pub async fn dial(peer: &PeerAddress, Keyring(first, second): Keyring) -> Result<Self> {
+        match (Self::open(connect(peer).await?, first).await, second) {
+            (Err(Refusal { reason: Reason::Key, .. }), Some(second)) => Self::open(connect(peer).await?, second).await,
+            (result, _) => result,
+        }
+        .map_err(|refusal| refusal.fault)
+    }
+
+    /// Proves `key` to whoever is at the other end of `stream`.
+    pub async fn open(stream: impl Stream + 'static, key: Key) -> std::result::Result<Self, Refusal> {
+        Self::secure(handshake::initiate(Box::new(stream), key)).await
     }
 
     /// Answers a connection.
-    pub async fn accept(stream: TcpStream, key: Key) -> Result<Self> {
-        Self::secure(stream, key, false).await
+    pub async fn accept(stream: impl Stream + 'static, keys: Keyring) -> std::result::Result<Self, Refusal> {
+        Self::secure(handshake::respond(Box::new(stream), keys)).await
     }
 
-    async fn secure(stream: TcpStream, key: Key, dialled: bool) -> Result<Self> {
-        let secured = timeout(PATIENCE, Self::handshake(stream, key, dialled)).await;
-        secured.map_err(|_| refused(format!("it connected but did not answer in {PATIENCE:?}; it may be stopped")))?
+    async fn secure(
+        handshake: impl Future<Output = std::result::Result<Proven, Refusal>>,
+    ) -> std::result::Result<Self, Refusal> {
+        let silent =
+            |_| Reason::Silent.because(format!("it connected but did not answer in {PATIENCE:?}; it may be stopped"));
+        Ok(Self { link: timeout(PATIENCE, handshake).await.map_err(silent)??, partial: Vec::new() })
     }
 
-    async fn handshake(mut stream: TcpStream, key: Key, dialled: bool) -> Result<Self> {
-        stream.set_nodelay(true).map_err(broken)?;
-        let prologue = exchange_preambles(&mut stream, dialled).await?;
-        let builder =
-            PATTERN.parse().and_then(|pattern| snow::Builder::new(pattern).psk(0, &key.0)?.prologue(&prologue));
-        let built =
-            builder.and_then(|builder| if dialled { builder.build_initiator() } else { builder.build_responder() });
-        let mut noise = built.map_err(refused)?;
-        let mut frames = LengthDelimitedCodec::builder().length_field_type::<u16>().new_framed(stream);
-        let mut buffer = [0; 128];
-        while !noise.is_handshake_finished() {
-            if noise.is_my_turn() {
-                let len = noise.write_message(&[], &mut buffer).map_err(refused)?;
-                frames.send(&buffer[..len]).await.map_err(broken)?;
-            } else {
-                let frame = frames.next().await.and_then(|frame| frame.ok());
-                frame
-                    .and_then(|frame| noise.read_message(&frame, &mut buffer).ok())
-                    .ok_or_else(|| refused("the keys differ; give every node the same control.key_file"))?;
-            }
-        }
-        Ok(Self { frames, noise: noise.into_transport_mode().map_err(refused)? })
+    /// Whether the key that it was opened with is one of `keys`.
+    pub fn is_under(&self, keys: Keyring) -> bool {
+        keys.keys().any(|key| key == self.link.key)
     }
 
     /// Sends one message.
     pub async fn send(&mut self, message: &Message) -> Result<()> {
         let plain = serde_json::to_vec(message).map_err(broken)?;
-        let mut frame = vec![0; plain.len() + TAG_BYTES];
-        self.noise.write_message(&plain, &mut frame).map_err(broken)?;
-        timeout(PATIENCE, self.frames.send(&frame[..]))
-            .await
-            .map_err(|_| broken("the peer does not read"))?
-            .map_err(broken)
+        for start in (0..=plain.len()).step_by(FULL_FRAME) {
+            let part = &plain[start..plain.len().min(start + FULL_FRAME)];
+            let mut frame = vec![0; part.len() + TAG_BYTES];
+            self.link.noise.write_message(part, &mut frame).map_err(broken)?;
+            let sent = timeout(PATIENCE, self.link.frames.send(&frame[..])).await;
+            sent.map_err(|_| broken("the peer does not read"))?.map_err(broken)?;
+        }
+        Ok(())
+    }
+
+    async fn whole_message(&mut self) -> Result<Vec<u8>> {
+        loop {
+            let frame = self.link.frames.next().await.ok_or_else(|| broken("the peer closed it"))?.map_err(broken)?;
+            let mut plain = vec![0; frame.len()];
+            let len = self.link.noise.read_message(&frame, &mut plain).map_err(broken)?;
+            self.partial.extend(&plain[..len]);
+            match len {
+                _ if self.partial.len() > LONGEST_MESSAGE => {
+                    return Err(broken("the peer sent a message of over 512 KiB"));
+                }
+                FULL_FRAME => {}
+                _ => return Ok(std::mem::take(&mut self.partial)),
+            }
+        }
     }
 
     /// The next message, if it comes `within` that time. Dropping the future loses nothing.
     pub async fn receive(&mut self, within: Duration) -> Result<Message> {
         let silent = |_| broken(format!("the peer said nothing for {within:.0?}; it may be stopped or cut off"));
-        let frame = timeout(within, self.frames.next()).await.map_err(silent)?;
-        let frame = frame.ok_or_else(|| broken("the peer closed it"))?.map_err(broken)?;
-        let mut plain = vec![0; frame.len()];
-        let len = self.noise.read_message(&frame, &mut plain).map_err(broken)?;
+        let plain = timeout(within, self.whole_message()).await.map_err(silent)??;
         // The parser's own message would quote values, which may be keys to memory.
-        serde_json::from_slice(&plain[..len])
-            .map_err(|_| refused("the peer sent a message that this release does not know; upgrade this node"))
+        serde_json::from_slice(&plain).map_err(|_| {
+            ErrorKind::Handshake.because("the peer sent a message that this release does not know; upgrade this node")
+        })
     }
 }
 
@@ -141,9 +121,11 @@ pub fn unexpected(message: &Message) -> Fault {
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::AsyncWriteExt;
     use tokio::net::TcpListener;
 
     use super::*;
+    use crate::ping::trace::Report;
 
     async fn listener() -> (TcpListener, PeerAddress) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -151,30 +133,54 @@ mod tests {
         (listener, address)
     }
 
-    async fn meet(keys: [Key; 2]) -> (Result<Channel>, Result<Channel>) {
+    /// The dialler's channel, and the answerer's if it let one in.
+    async fn meet(ours: Keyring, theirs: Keyring) -> (Result<Channel>, Option<Channel>) {
         let (listener, address) = listener().await;
-        let answer = async { Channel::accept(listener.accept().await.unwrap().0, keys[1]).await };
-        tokio::join!(Channel::dial(&address, keys[0]), answer)
-    }
-
-    #[tokio::test]
-    async fn messages_pass_under_one_key_and_never_in_the_clear() {
-        let (ours, theirs) = meet([Key::generate().unwrap(); 2]).await;
-        let (mut ours, mut theirs) = (ours.unwrap(), theirs.unwrap());
-        ours.send(&Message::Booked { wall_ns: 7, declined: None }).await.unwrap();
-        assert!(matches!(theirs.receive(PATIENCE).await, Ok(Message::Booked { wall_ns: 7, declined: None })));
-        ours.send(&Message::Booked { wall_ns: 7, declined: None }).await.unwrap();
-        let frame = theirs.frames.next().await.unwrap().unwrap();
-        assert!(!String::from_utf8_lossy(&frame).contains("wall_ns"));
-    }
-
-    #[tokio::test]
-    async fn another_key_or_none_is_refused_at_both_ends() {
-        for other in [Key::generate().unwrap(), Key::NONE] {
-            let (ours, theirs) = meet([other, Key::generate().unwrap()]).await;
-            for fault in [ours.err().unwrap(), theirs.err().unwrap()] {
-                assert!(fault.kind == ErrorKind::Handshake && fault.message.contains("key_file"), "{fault}");
+        let answer = async {
+            for _ in ours.keys() {
+                match Channel::accept(listener.accept().await.unwrap().0, theirs).await {
+                    Ok(channel) => return Some(channel),
+                    Err(refusal) => assert_eq!(refusal.reason, Reason::Key),
+                }
             }
+            None
+        };
+        tokio::join!(Channel::dial(&address, ours), answer)
+    }
+
+    #[tokio::test]
+    async fn messages_of_any_length_pass_and_never_in_the_clear() {
+        let (ours, theirs) = meet(Keyring::NONE, Keyring::NONE).await;
+        let (mut ours, mut theirs) = (ours.unwrap(), theirs.unwrap());
+        let bare =
+            serde_json::to_vec(&Message::Report(Report { turnarounds: vec![1], ..Report::default() })).unwrap().len();
+        for len in [bare, FULL_FRAME - 1, FULL_FRAME, FULL_FRAME + 1, 3 * FULL_FRAME, 9 * FULL_FRAME] {
+            let mut report = Report { turnarounds: vec![1; 1 + (len - bare) / 2], ..Report::default() };
+            report.turnarounds[0] += 9 * ((len - bare) % 2) as u32;
+            let message = Message::Report(report.clone());
+            let (_, received) = tokio::join!(ours.send(&message), theirs.receive(PATIENCE));
+            match received {
+                Ok(received) => {
+                    assert!(len <= LONGEST_MESSAGE && matches!(received, Message::Report(it) if it == report))
+                }
+                Err(fault) => assert!(len > LONGEST_MESSAGE && fault.message.contains("512 KiB"), "{fault}"),
+            }
+        }
+        theirs.send(&Message::Booked { wall_ns: 7, declined: None, news: None }).await.unwrap();
+        assert!(!String::from_utf8_lossy(&ours.link.frames.next().await.unwrap().unwrap()).contains("wall_ns"));
+    }
+
+    #[tokio::test]
+    async fn two_ends_meet_if_they_have_any_key_in_common() {
+        let [old, new, other] = [(); 3].map(|()| Key::generate().unwrap());
+        let both = Keyring(new, Some(old));
+        for one in [Keyring(old, None), Keyring(new, None), Keyring(other, Some(old))] {
+            assert!(meet(both, one).await.0.is_ok() && meet(one, both).await.0.is_ok());
+        }
+        assert!(!meet(both, Keyring(old, None)).await.0.unwrap().is_under(Keyring(new, None)));
+        for (ours, theirs) in [(both, Keyring(other, None)), (Keyring::NONE, both), (both, Keyring::NONE)] {
+            let (Err(fault), None) = meet(ours, theirs).await else { panic!("they met") };
+            assert!(fault.kind == ErrorKind::Handshake && fault.message.contains("key_file"), "{fault}");
         }
     }
 
@@ -187,7 +193,7 @@ mod tests {
                 stream.write_all(reply).await.unwrap();
                 stream
             };
-            let fault = tokio::join!(Channel::dial(&address, Key::NONE), answer).0.err().unwrap();
+            let fault = tokio::join!(Channel::dial(&address, Keyring::NONE), answer).0.err().unwrap();
             assert!(fault.message.contains(expected), "{fault}");
         }
     }

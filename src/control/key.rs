@@ -1,10 +1,9 @@
-//! The key that all nodes share.
+//! The keys that all nodes share.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use crate::config::Invalid;
+use crate::files;
 
 /// Thirty-two bytes. Not `Debug`, so that it cannot reach a log.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,7 +11,7 @@ pub struct Key(pub(super) [u8; 32]);
 
 impl Key {
     /// What nodes with no key file use. It is no secret, which is why they listen on loopback only.
-    pub const NONE: Self = Self([0; 32]);
+    const NONE: Self = Self([0; 32]);
 
     /// A new key from the system's random source.
     pub fn generate() -> std::io::Result<Self> {
@@ -25,28 +24,35 @@ impl Key {
     pub fn to_text(self) -> String {
         hex::encode(self.0) + "\n"
     }
+}
 
-    /// The key in `file`, or [`Key::NONE`].
-    pub fn load(file: Option<&Path>) -> Result<Self, Invalid> {
-        let Some(path) = file else { return Ok(Self::NONE) };
-        let refuse = |why: &dyn std::fmt::Display| {
-            let path = path.display();
-            Invalid(format!("control.key_file {path}: {why}; make one with `rdmapulse keygen --output {path}`"))
-        };
-        let mut bytes = Vec::new();
-        File::open(path).and_then(|file| file.take(4096).read_to_end(&mut bytes)).map_err(|error| refuse(&error))?;
-        Self::parse(&String::from_utf8_lossy(&bytes))
-            .ok_or_else(|| refuse(&"it does not hold one key of 64 hex digits"))
+/// One key, or two during a rotation. Two nodes can talk if they have one in common.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Keyring(pub Key, pub Option<Key>);
+
+impl Keyring {
+    /// Of a node with no key file.
+    pub const NONE: Self = Self(Key::NONE, None);
+
+    /// Its keys, in the order in which they are tried.
+    pub fn keys(self) -> impl Iterator<Item = Key> {
+        [self.0].into_iter().chain(self.1)
     }
 
-    fn parse(text: &str) -> Option<Self> {
-        let mut lines = text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let key = Self(hex::decode(lines.next()?).ok()?.try_into().ok()?);
-        (lines.next().is_none() && key != Self::NONE).then_some(key)
+    /// The keys in `file`, or [`Keyring::NONE`].
+    pub fn load(file: Option<&Path>) -> Result<Self, Invalid> {
+        let what = "one or two keys of 64 hex digits, each on a line";
+        file.map_or(Ok(Self::NONE), |path| files::read_secret("control.key_file", path, what, Self::parse))
+    }
+
+    /// From the text of a key file.
+    pub fn parse(text: &str) -> Option<Self> {
+        let key = |(_, line)| Some(Key(hex::decode(line).ok()?.try_into().ok()?)).filter(|key| *key != Key::NONE);
+        match files::entries(text).map(key).collect::<Option<Vec<_>>>()?[..] {
+            [only] => Some(Self(only, None)),
+            [first, second] => Some(Self(first, Some(second))),
+            _ => None,
+        }
     }
 }
 
@@ -55,13 +61,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_key_survives_an_editor_and_nothing_else_passes_for_one() {
-        let key = Key::generate().unwrap();
-        let text = key.to_text();
-        assert!(key != Key::generate().unwrap());
-        assert!(Key::parse(&format!("\u{feff}# prod\r\n {} \r\n", text.trim().to_uppercase())) == Some(key));
-        for bad in ["", "hunter2", &text[2..], &text.repeat(2), &Key::NONE.to_text()] {
-            assert!(Key::parse(bad).is_none());
+    fn keys_survive_an_editor_and_nothing_else_passes_for_one() {
+        let (old, new) = (Key::generate().unwrap(), Key::generate().unwrap());
+        let (text, file) = (old.to_text(), tempfile::NamedTempFile::new().unwrap());
+        let saved = format!("\u{feff}# prod\r\n {} # old\r\n\r\n{}", text.trim().to_uppercase(), new.to_text());
+        std::fs::write(&file, saved).unwrap();
+        assert!(old != new && Keyring::load(Some(file.path())) == Ok(Keyring(old, Some(new))));
+        for bad in ["", "hunter2", &text[2..], &text.repeat(3), &Key::NONE.to_text()] {
+            assert!(Keyring::parse(bad).is_none());
         }
     }
 }

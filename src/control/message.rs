@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::MAX_PATHS;
 use crate::engine::Engine;
 use crate::engine::link::Endpoint;
 use crate::fault::Fault;
+use crate::journal::environment::Fields;
 use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{Path, PortInfo, PortName};
 use crate::ping::outcome::Unsent;
@@ -23,6 +25,8 @@ pub struct Hello {
     pub instance: u64,
     /// Its port.
     pub port: PortInfo,
+    /// That port's name in `rdma.rails`.
+    pub rail: Option<String>,
     /// What it will send.
     pub spec: Spec,
     /// The queue pairs' settings.
@@ -31,6 +35,13 @@ pub struct Hello {
     pub paths: u32,
     /// Set if this is a benchmark, whose bursts come back to back.
     pub bench: Option<Ask>,
+}
+
+impl Hello {
+    /// From one burst on this path to the next.
+    pub fn period(&self) -> Duration {
+        self.spec.interval * self.paths.clamp(1, MAX_PATHS)
+    }
 }
 
 /// What a benchmark wants of the responder.
@@ -46,11 +57,13 @@ pub struct Ask {
     pub load_gbps: f64,
 }
 
-/// What a node tells a benchmark of itself.
+/// What a node tells of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct About {
     /// Its name.
     pub node: String,
+    /// Its zone, or empty.
+    pub zone: String,
     /// Its release.
     pub version: String,
     /// Its ports that are ready.
@@ -75,6 +88,10 @@ pub struct AboutPort {
 pub struct Offer {
     /// Its name.
     pub node: String,
+    /// Its zone, or empty.
+    pub zone: String,
+    /// What its port runs on.
+    pub environment: Fields,
     /// The port that it chose.
     pub port: PortInfo,
     /// Its engine's label.
@@ -85,6 +102,15 @@ pub struct Offer {
     pub endpoint: Endpoint,
     /// What its NIC says of its ordering. It is known only from `Ready` on.
     #[serde(skip)]
+    pub ordering: NicOrdering,
+}
+
+/// The responder's environment, when it has changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct News {
+    /// What its port runs on.
+    pub environment: Fields,
+    /// What its NIC says of its ordering.
     pub ordering: NicOrdering,
 }
 
@@ -106,14 +132,14 @@ pub enum Farewell {
 #[derive(Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    /// From a benchmark, in place of `Hello`. The connection then stays open for its whole run.
+    /// In place of `Hello`, to learn who a node is. A benchmark keeps the connection open for its whole run.
     Meet,
     /// The answer.
     About(About),
     /// From the initiator, first.
     Hello(Hello),
     /// The answer.
-    Offer(Offer),
+    Offer(Box<Offer>),
     /// The initiator's end.
     Accept(Endpoint),
     /// The responder is connected.
@@ -138,6 +164,9 @@ pub enum Message {
         wall_ns: i64,
         /// Why it will not take part, if it will not.
         declined: Option<Unsent>,
+        /// Set if either part has changed since it was last told.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        news: Option<Box<News>>,
     },
     /// The responder's account of the burst.
     Report(Report),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 const DOCA_VERSION_FILES: [&str; 2] = ["/opt/mellanox/doca/VERSION", "/opt/mellanox/doca/applications/VERSION"];
 
 /// The rdma-core release of the libibverbs that this process has loaded, or else of the system's.
-pub(super) fn rdma_core() -> Option<String> {
+pub fn rdma_core() -> Option<String> {
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
     let loaded = maps.lines().filter_map(|line| line.find('/').map(|path| PathBuf::from(&line[path..])));
     let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);

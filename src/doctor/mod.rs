@@ -3,7 +3,7 @@
 //! `survey` reads the host, `checks` judges what it found, and `text` prints the result.
 
 mod checks;
-mod libraries;
+pub mod libraries;
 mod redact;
 mod report;
 pub mod selftest;
@@ -15,9 +15,12 @@ use std::collections::BTreeMap;
 pub use report::{Check, DeviceReport, GidReport, GpuReport, MatrixRow, PortReport, Report, Status, Versions};
 use survey::Facts;
 
+use crate::gpu::cuda::supports_dma_buf;
 use crate::gpu::inventory::Inventory;
 use crate::host::Host;
 use crate::nic::port::PortName;
+use crate::nic::verbs;
+use crate::node::hardware::Hardware;
 
 /// What cannot come from files.
 #[derive(Clone, Debug)]
@@ -30,6 +33,22 @@ pub struct Live {
     pub mtus: BTreeMap<PortName, u32>,
     /// Whether CUDA says that the GPUs export dma-bufs.
     pub dma_buf: Option<bool>,
+}
+
+impl Live {
+    /// Asks the drivers. It takes no context on a GPU.
+    pub fn look(hardware: &Hardware) -> Self {
+        let inventory = hardware.gpus.inventory().map_err(|fault| fault.message);
+        let ports = hardware.host.usable_ports().into_iter();
+        Self {
+            dma_buf: inventory.iter().flat_map(|inventory| &inventory.gpus).find_map(supports_dma_buf),
+            inventory,
+            verbs: verbs::check_library().map_err(|fault| fault.message),
+            mtus: ports
+                .filter_map(|name| Some((name.clone(), hardware.nic(&name, None).describe().ok()?.mtu)))
+                .collect(),
+        }
+    }
 }
 
 /// Examines `host`. Without `live`, it reads files under the host's two roots and nothing else.

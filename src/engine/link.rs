@@ -119,6 +119,11 @@ impl Link {
         self.poster.wire().drained().map(|_| ordering)
     }
 
+    /// What the NIC says of its ordering now.
+    pub fn ordering(&mut self) -> NicOrdering {
+        self.poster.parts().0.ordering()
+    }
+
     /// Proves the path from the CPU, so that no kernel ever waits for a dead one.
     pub fn knock(&mut self) -> Result<()> {
         let wire = self.poster.wire();

@@ -4,7 +4,8 @@ use crate::config::units::Seconds;
 use crate::engine::ladder::by_cause;
 use crate::fault::ErrorKind;
 use crate::node::snapshot::{PortSnapshot, Snapshot};
-use crate::pair::series::{PairSnapshot, State};
+use crate::pair::series::State;
+use crate::pair::snapshot::PairSnapshot;
 
 const HEADER: [&str; 12] =
     ["PAIR", "PROBE", "STATE", "ENGINES", "FABRIC", "PINGS", "MEDIAN", "P99", "MAX", "JITTER", "IN TIME", "COVERAGE"];
@@ -38,7 +39,7 @@ fn row(pair: &PairSnapshot) -> [String; 12] {
         pair.state.to_string(),
         method.map_or("-".into(), |method| format!("{}/{}", method.engine, method.peer_engine)),
         method.map_or("-".into(), |method| method.fabric.to_string()),
-        pair.pings.values().sum::<u64>().to_string(),
+        pair.totals.pings().values().sum::<u64>().to_string(),
         median,
         p99,
         max,

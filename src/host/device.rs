@@ -98,6 +98,11 @@ impl Host {
         require_active(state.and_then(|text| PortState::parse(&text)))
     }
 
+    /// The rate of a port's link, if it has one.
+    pub fn link_rate_gbps(&self, name: &PortName) -> Option<f64> {
+        Port::read(&self.device_dir(&name.device)?.join(format!("ports/{}", name.port)), name.port).rate_gbps
+    }
+
     pub(super) fn device_dir(&self, name: &str) -> Option<Entry> {
         self.sysfs.join("class/infiniband").child(name)
     }
@@ -106,7 +111,8 @@ impl Host {
         self.device_dir(name).map_or_else(Vec::new, |dir| dir.join("ports").numbered().collect())
     }
 
-    fn without_ports(&self, name: &str) -> RdmaDevice {
+    /// The device `name`, without reading any of its ports.
+    pub fn without_ports(&self, name: &str) -> RdmaDevice {
         let Some(dir) = self.device_dir(name).filter(Entry::exists) else {
             let objection = Some(missing(name, &self.rdma_device_names()));
             return RdmaDevice { name: name.into(), objection, ..RdmaDevice::default() };

@@ -1,8 +1,9 @@
 //! What sysfs and procfs say of this host: RDMA devices, PCI topology and the NVIDIA driver.
 //!
 //! Hosts leave files out and make reads fail. Each file is read by itself, and what cannot
-//! be read is `None`. Nothing here opens a device or reads a counter.
+//! be read is `None`. Nothing here opens a device.
 
+mod counters;
 mod device;
 mod distance;
 mod files;

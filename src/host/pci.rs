@@ -32,6 +32,14 @@ impl Host {
         numa_node(&self.pci_dir(pci)?)
     }
 
+    /// The link of a PCI function, such as `32.0 GT/s x16`. `speed` is `current`, or `max` for one that slows when idle.
+    pub fn pcie_link(&self, pci: &str, speed: &str) -> Option<String> {
+        let dir = self.pci_dir(pci)?;
+        let width = dir.join("current_link_width").parse::<u8>().filter(|width| (1..=32).contains(width))?;
+        let speed = dir.join(format!("{speed}_link_speed")).text()?;
+        Some(format!("{} GT/s x{width}", speed.split_once(" GT/s")?.0))
+    }
+
     /// The CPUs near a PCI function, or none if that is unknown.
     pub fn local_cpus(&self, pci: &str) -> Vec<usize> {
         // With no NUMA node, the kernel lists every CPU, which says nothing.

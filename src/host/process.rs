@@ -22,6 +22,12 @@ pub enum Capability {
 }
 
 impl Host {
+    /// The resident memory of this process. It reads a file that waits for no lock of the address space.
+    pub fn resident_bytes(&self) -> Option<u64> {
+        let pages: u64 = self.procfs.join("self/statm").text()?.split(' ').nth(1)?.parse().ok()?;
+        pages.checked_mul(rustix::param::page_size() as u64)
+    }
+
     /// The soft limit on memory that this process may lock, which is what registering it does.
     pub fn locked_memory_limit(&self) -> Option<Limit> {
         let limits = self.procfs.join("self/limits").text()?;

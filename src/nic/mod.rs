@@ -1,5 +1,6 @@
 //! The seam to the wire: a port that makes RC queue pairs, real or emulated.
 
+pub mod counters;
 pub mod emulated;
 pub mod ordering;
 pub mod port;
@@ -25,6 +26,18 @@ pub const QUEUE_DEPTH: u32 = 16;
 /// The longest message that may travel inside its request.
 pub const MAX_INLINE: u32 = 220;
 
+/// What a port says of itself. What is unknown is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs, reason = "the labels of the same names")]
+pub struct NicFacts {
+    pub nic_model: Option<String>,
+    pub firmware: Option<String>,
+    pub link_rate_gbps: Option<f64>,
+    pub port_mtu: Option<u32>,
+    pub pcie_link: Option<String>,
+    pub numa_node: Option<u32>,
+}
+
 /// One port of one device.
 pub trait Nic: Send + Sync {
     /// Which port it is.
@@ -37,6 +50,16 @@ pub trait Nic: Send + Sync {
 
     /// The port as it is now, or why it cannot be used. Addresses move, so ask before each connect.
     fn describe(&self) -> Result<PortInfo>;
+
+    /// What it is and how it is linked now. It reads no table, and may block.
+    fn facts(&self) -> NicFacts {
+        NicFacts::default()
+    }
+
+    /// Its counters now. It may block.
+    fn counters(&self) -> counters::Readings {
+        counters::Readings::new()
+    }
 
     /// A queue pair with a protection domain and completion queues of its own. What the NIC
     /// lacks is a fault of the kind `Unsupported`.

@@ -41,7 +41,7 @@ impl Hardware {
     /// The port `name`.
     pub fn nic(&self, name: &PortName, gid_index: Option<u8>) -> Arc<dyn Nic> {
         match name.device.as_str() {
-            emulated::DEVICE => self.emulated.clone(),
+            emulated::DEVICE => Arc::new(self.emulated.port(name.port)),
             _ => Arc::new(Verbs::new(self.host.clone(), name.clone(), gid_index)),
         }
     }

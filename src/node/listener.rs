@@ -1,22 +1,29 @@
-//! Takes control connections, and hands those with the key to an answerer.
+//! Takes control connections, and hands those with a key to an answerer.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
+use strum::EnumCount;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 use tracing::{Instrument, error_span, warn};
 
 use super::snapshot::PortSnapshot;
 use super::{Node, pause};
 use crate::control::channel::Channel;
+use crate::control::handshake::{Reason, Refusal};
 use crate::control::message::{About, AboutPort};
+use crate::crowd::{Crowd, Place};
 use crate::fault::lock;
+use crate::pair::allowance::Ledger;
 use crate::pair::answer::Answerer;
 
-const MAX_CONNECTIONS: usize = 4096;
+/// Connections that have yet to prove a key.
+const MOST_STRANGERS: usize = 1024;
+/// Proven connections beyond `limits.paths`: those that only ask who this node is, or that will be told of the limit.
+const MOST_VISITORS: u64 = 1024;
 /// A scanner or a peer with the wrong key must not fill the log.
 const WARN_EVERY: Duration = Duration::from_secs(30);
 
@@ -24,39 +31,35 @@ const WARN_EVERY: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub(super) struct Callers {
     pub(super) answering: AtomicU64,
-    pub(super) refused: AtomicU64,
+    /// By [`Reason`].
+    pub(super) refused: [AtomicU64; Reason::COUNT],
     /// Notified when the last one that was being answered has gone.
     pub(super) gone: Notify,
-    warned_at: Mutex<Option<Instant>>,
+    ledger: Ledger,
+    warned_at: Mutex<[Option<Instant>; Reason::COUNT]>,
 }
 
 impl Callers {
-    fn refuse(&self, why: &dyn std::fmt::Display) {
-        self.refused.fetch_add(1, Relaxed);
-        let mut warned_at = lock(&self.warned_at);
+    fn refuse(&self, Refusal { reason, fault }: Refusal) {
+        self.refused[reason as usize].fetch_add(1, Relaxed);
+        let warned_at = &mut lock(&self.warned_at)[reason as usize];
         if warned_at.is_none_or(|at| at.elapsed() > WARN_EVERY) {
             *warned_at = Some(Instant::now());
-            warn!("refused a control connection: {why}");
+            warn!(reason = <&str>::from(reason), "refused a control connection: {fault}");
         }
     }
 }
 
 pub(super) async fn listen(node: Arc<Node>, listener: TcpListener) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut strangers = Crowd::new(MOST_STRANGERS);
     loop {
-        match (listener.accept().await, places.clone().try_acquire_owned()) {
-            (Ok((stream, from)), Ok(place)) => {
+        match listener.accept().await {
+            Ok((stream, from)) => {
                 let span = error_span!(parent: None, "answer", %from, peer = tracing::field::Empty);
-                let answer = answer(node.clone(), stream).instrument(span);
-                node.answers.spawn(async move {
-                    answer.await;
-                    drop(place);
-                });
+                node.answers.spawn(answer(node.clone(), stream, strangers.enter()).instrument(span));
             }
-            (Ok(_), Err(_)) => node.callers.refuse(&format_args!("{MAX_CONNECTIONS} are open already")),
-            (Err(error), _) => {
-                node.callers.refuse(&error);
-                // Most likely there is no free descriptor.
+            Err(error) => {
+                node.callers.refuse(Reason::Overload.because(format!("{error}; raise the limit on open files")));
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
@@ -68,33 +71,47 @@ fn about(node: &Node) -> About {
         let environment = port.environment?;
         Some(AboutPort { name: port.name, environment: serde_json::json!(environment), engine: environment.engine })
     };
+    let zone = node.view.borrow().zone.clone();
     About {
         node: node.identity.node.clone(),
+        zone,
         version: env!("CARGO_PKG_VERSION").into(),
         ports: node.ports().into_iter().filter_map(describe).collect(),
         launch_limit: node.config().gpu.launch_limit,
     }
 }
 
-async fn answer(node: Arc<Node>, stream: TcpStream) {
-    let key = *lock(&node.identity.key);
-    let channel = match Channel::accept(stream, key).await {
-        Ok(channel) => channel,
-        Err(fault) => return node.callers.refuse(&fault),
+async fn prove(node: &Node, stream: TcpStream, place: Place) -> Result<Channel, Refusal> {
+    let keys = *node.identity.keys.borrow();
+    stream.set_nodelay(true).map_err(|error| Reason::Silent.because(error))?;
+    let accepted = place.keep_for(Channel::accept(stream, keys)).await;
+    let channel = accepted.ok_or_else(|| Reason::Overload.because("newer ones are waiting to prove a key"))??;
+    if node.callers.answering.load(Relaxed) >= u64::from(node.config().limits.paths) + MOST_VISITORS {
+        return Err(Reason::Overload.because("far more are open than limits.paths allows"));
+    }
+    Ok(channel)
+}
+
+async fn answer(node: Arc<Node>, stream: TcpStream, place: Place) {
+    let channel = match node.stop.run_until_cancelled(prove(&node, stream, place)).await {
+        Some(Ok(channel)) => channel,
+        Some(Err(refusal)) => return node.callers.refuse(refusal),
+        None => return,
     };
     // A guard inside the literal would last to its end, and `about` takes the same lock.
-    let ports = lock(&node.roster).nics();
+    let ports = lock(&node.roster).local_ports();
     let answerer = Answerer {
         identity: node.identity.clone(),
         ports,
         paused_until: node.pauses().of_node(SystemTime::now()).map(pause::instant_of),
-        dedicated: node.config().dedicated,
-        caps: node.config().bench,
+        config: node.config(),
+        ledger: node.callers.ledger.clone(),
         about: about(&node),
         stop: node.stop.clone(),
     };
     node.callers.answering.fetch_add(1, Relaxed);
-    answerer.answer(channel).await;
+    // Boxed, so that a stranger's task does not carry the room for it.
+    Box::pin(answerer.answer(channel)).await;
     if node.callers.answering.fetch_sub(1, Relaxed) == 1 {
         node.callers.gone.notify_one();
     }

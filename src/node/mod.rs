@@ -1,6 +1,9 @@
 //! One running node: its ports, its pairs, and what an operator can tell it to do.
 
+mod archive;
+pub mod discovery;
 pub mod hardware;
+pub mod injection;
 pub(crate) mod keeper;
 mod listener;
 pub mod pause;
@@ -15,6 +18,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
+use archive::Archive;
+use discovery::{Sources, View};
 use hardware::Hardware;
 use pause::Pauses;
 use roster::Roster;
@@ -26,13 +31,18 @@ use tokio_util::task::TaskTracker;
 use tracing::{error, info};
 
 use crate::config::{Config, Invalid, Source};
-use crate::control::key::Key;
 use crate::fault::lock;
 use crate::gpu::inventory::Selector;
-use crate::pair::{Identity, blocking};
+use crate::mesh::Member;
+use crate::pair::Identity;
+use crate::regress::Registry;
+use crate::secrets::Secrets;
+use crate::worker::{self, blocking};
 
 /// How long peers are given to hear of a shutdown.
 const GOODBYE: Duration = Duration::from_millis(800);
+/// And the state to be written.
+const LAST_WRITE: Duration = Duration::from_millis(1300);
 /// How long a pause waits for bursts under way to end.
 const RELEASE: Duration = Duration::from_secs(45);
 
@@ -43,7 +53,13 @@ pub struct Node {
     identity: Arc<Identity>,
     address: SocketAddr,
     config: watch::Sender<Arc<Config>>,
+    secrets: watch::Sender<Secrets>,
     pauses: watch::Sender<Pauses>,
+    sources: Mutex<Sources>,
+    /// What they gave when `view` was made.
+    found: Mutex<Vec<Member>>,
+    view: watch::Sender<View>,
+    archive: Arc<Archive>,
     roster: Mutex<Roster>,
     callers: listener::Callers,
     reload_succeeded: AtomicBool,
@@ -61,18 +77,26 @@ impl Node {
         hardware: Hardware,
         pauses: Pauses,
     ) -> anyhow::Result<Arc<Self>> {
-        let key = Key::load(config.control.key_file.as_deref())?;
+        let secrets = Secrets::load(&config)?;
         let wanted = config.control.address();
         let listener = TcpListener::bind(wanted).await.with_context(|| {
             format!("cannot listen on {wanted}; is rdmapulse running already? Else change control.listen")
         })?;
+        // Only now, since a second daemon must not set aside the files of the first.
+        let archive = Arc::new(Archive::open(&config)?);
+        hardware.emulated.set(&config.emulated);
         let node = Arc::new(Self {
             hardware,
             source,
-            identity: Arc::new(Identity::new(config.node.clone(), key)),
+            identity: Arc::new(Identity::new(config.node.clone(), secrets.keys)),
             address: listener.local_addr()?,
             config: watch::Sender::new(Arc::new(config)),
+            secrets: watch::Sender::new(secrets),
             pauses: watch::Sender::new(pauses),
+            sources: Mutex::default(),
+            found: Mutex::default(),
+            view: watch::Sender::default(),
+            archive,
             roster: Mutex::default(),
             callers: listener::Callers::default(),
             reload_succeeded: true.into(),
@@ -80,9 +104,12 @@ impl Node {
             stop: CancellationToken::new(),
             answers: TaskTracker::new(),
         });
-        node.reconcile().await;
+        node.choose_peers(true).await;
+        node.find_ports().await;
         tokio::spawn(node.stop.clone().run_until_cancelled_owned(listener::listen(node.clone(), listener)));
         tokio::spawn(node.stop.clone().run_until_cancelled_owned(node.clone().rescan()));
+        tokio::spawn(node.stop.clone().run_until_cancelled_owned(node.clone().discover()));
+        tokio::spawn(node.stop.clone().run_until_cancelled_owned(node.archive.clone().keep()));
         Ok(node)
     }
 
@@ -101,9 +128,24 @@ impl Node {
         self.config.borrow().clone()
     }
 
+    /// The tokens and the certificate in force.
+    pub fn secrets(&self) -> Secrets {
+        self.secrets.borrow().clone()
+    }
+
+    /// Its baselines.
+    pub fn baselines(&self) -> Arc<Registry> {
+        self.archive.books.registry.clone()
+    }
+
     /// The pauses that it has been asked for.
     pub fn pauses(&self) -> Pauses {
         self.pauses.borrow().clone()
+    }
+
+    /// Whether the whole of it is paused.
+    pub fn is_paused(&self) -> bool {
+        self.pauses.borrow().of_node(SystemTime::now()).is_some()
     }
 
     /// What it runs on.
@@ -111,11 +153,17 @@ impl Node {
         &self.hardware
     }
 
-    /// Brings ports and pairs in line with the config and the host.
-    async fn reconcile(&self) {
+    /// Brings the pairs of the ports that are running in line with the config and the choice of peers.
+    fn run_pairs(&self) {
+        let mut roster = lock(&self.roster);
+        let ports = roster.port_names();
+        roster.reconcile(self, ports);
+    }
+
+    /// The same, with the ports that the host has now.
+    async fn find_ports(&self) {
         let (config, hardware) = (self.config(), self.hardware.clone());
         let known = lock(&self.roster).port_names();
-        self.hardware.emulated.set(&config.emulated);
         if let Ok(ports) = blocking(move || Ok(hardware.ports(&config.rdma, &known))).await {
             lock(&self.roster).reconcile(self, ports);
         }
@@ -127,33 +175,43 @@ impl Node {
             let has_ports = !lock(&self.roster).port_names().is_empty();
             tokio::time::sleep(Duration::from_secs(if has_ports { 30 } else { 1 })).await;
             let _turn = self.changing.lock().await;
-            self.reconcile().await;
+            self.find_ports().await;
         }
     }
 
-    /// The config and key as their files have them now, if this node could take them.
-    pub fn reread(&self) -> Result<(Config, Key), Invalid> {
+    /// The config and secrets as their files have them now, if this node could take them.
+    pub fn reread(&self) -> Result<(Config, Secrets), Invalid> {
         let (old, new) = (self.config(), self.source.load()?);
         if let Some(key) = old.needs_restart_for(&new) {
             return Err(Invalid(format!("{key} changes only at a restart; restart rdmapulse, or change it back")));
         }
-        let key = Key::load(new.control.key_file.as_deref())?;
+        let secrets = Secrets::load(&new)?;
         if old.rdma.devices != new.rdma.devices {
             self.hardware.require_devices(&new.rdma).map_err(|fault| Invalid(fault.message))?;
         }
-        Ok((new, key))
+        Ok((new, secrets))
     }
 
     /// Reads the config again. A bad one changes nothing, and unchanged pairs are left alone.
     pub async fn reload(self: &Arc<Self>) -> Result<(), Invalid> {
         let _turn = self.changing.lock().await;
         let node = self.clone();
-        let read = blocking(move || Ok(node.reread())).await.unwrap_or_else(|fault| Err(Invalid(fault.message)));
+        let read = move || {
+            let (config, secrets) = node.reread()?;
+            node.baselines().reconfigure(&config.baseline).map(|()| (config, secrets))
+        };
+        let read = blocking(move || Ok(read())).await.unwrap_or_else(|fault| Err(Invalid(fault.message)));
         self.reload_succeeded.store(read.is_ok(), Relaxed);
-        let (config, key) = read.inspect_err(|why| error!("the old config stays in force: {why}"))?;
-        *lock(&self.identity.key) = key;
+        let (config, secrets) = read.inspect_err(|why| error!("the old config stays in force: {why}"))?;
+        self.identity.keys.send_replace(secrets.keys);
+        self.secrets.send_replace(secrets);
+        self.hardware.emulated.set(&config.emulated);
+        if self.config().peers.dns != config.peers.dns {
+            lock(&self.sources).forget_dns();
+        }
         self.config.send_replace(Arc::new(config));
-        self.reconcile().await;
+        self.choose_peers(true).await;
+        self.find_ports().await;
         info!("reloaded the config");
         Ok(())
     }
@@ -174,7 +232,7 @@ impl Node {
     /// A GPU's pause goes by UUID, which a reboot does not change.
     async fn names_of(&self, gpu: Option<Selector>) -> anyhow::Result<Option<Vec<String>>> {
         let Some(selector) = gpu else { return Ok(None) };
-        if self.pauses().of_node(SystemTime::now()).is_some() {
+        if self.is_paused() {
             return Err(Invalid("the whole node is paused, and stays off the driver; resume it first".into()).into());
         }
         let gpus = self.hardware.gpus.clone();
@@ -209,8 +267,10 @@ impl Node {
         self.stop.cancel();
         lock(&self.roster).stop_pairs();
         self.answers.close();
+        let archive = self.archive.clone();
+        let stored = worker::spawn(move || archive.store(true));
         // A peer that has not heard by then sees a closed connection.
-        let _ = timeout(GOODBYE, self.answers.wait()).await;
+        let _ = tokio::join!(timeout(GOODBYE, self.answers.wait()), timeout(LAST_WRITE, stored));
         *lock(&self.roster) = Roster::default();
     }
 }

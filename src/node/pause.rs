@@ -1,8 +1,7 @@
 //! What is paused and until when, in a file that outlasts a reboot.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -53,6 +52,11 @@ impl Pauses {
         pending(*self.gpus.get(uuid)?, now)
     }
 
+    /// How many GPUs are paused by themselves.
+    pub fn gpus_paused(&self, now: SystemTime) -> usize {
+        self.gpus.values().filter_map(|&until_ms| pending(until_ms, now)).count()
+    }
+
     /// Pauses these GPUs, or the node.
     pub fn add(&mut self, gpus: Option<Vec<String>>, until: SystemTime) {
         let until_ms = until.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
@@ -88,7 +92,7 @@ impl Pauses {
     /// What `directory` holds, if anything.
     pub fn load(directory: Option<&Path>) -> Result<Self, Invalid> {
         let Some(path) = directory.map(|directory| directory.join(FILE)) else { return Ok(Self::default()) };
-        match fs::read_to_string(&path) {
+        match crate::files::read_text(&path, 1 << 20) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
             read => read.map_err(|error| error.to_string()).and_then(|text| Self::from_json(&text)).map_err(|why| {
                 Invalid(format!(
@@ -102,17 +106,7 @@ impl Pauses {
     /// Replaces what `directory` holds, whole or not at all.
     pub fn store(&self, directory: Option<&Path>) -> anyhow::Result<()> {
         let Some(directory) = directory else { return Ok(()) };
-        let write = || {
-            fs::create_dir_all(directory)?;
-            let draft = directory.join(FILE).with_extension("new");
-            let mut file = File::create(&draft)?;
-            file.write_all(self.to_json().as_bytes())?;
-            file.sync_all()?;
-            fs::rename(draft, directory.join(FILE))?;
-            File::open(directory)?.sync_all()
-        };
-        write()
-            .with_context(|| format!("nothing has changed: cannot write to {}; check state_dir", directory.display()))
+        crate::state::store(&directory.join(FILE), &self.to_json()).context("nothing has changed")
     }
 }
 
@@ -130,7 +124,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         pauses.store(Some(directory.path())).unwrap();
         assert_eq!(Pauses::load(Some(directory.path())), Ok(pauses));
-        fs::write(directory.path().join(FILE), "{").unwrap();
+        std::fs::write(directory.path().join(FILE), "{").unwrap();
         assert!(Pauses::load(Some(directory.path())).unwrap_err().0.contains("delete the file"));
     }
 }

@@ -1,28 +1,33 @@
 //! The responder's side of one connection.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
-use super::held::{Held, blocking};
+use super::allowance::{Grant, Ledger};
+use super::held::Held;
+use super::rail::{self, Candidate};
 use super::session::SETUP_PATIENCE;
-use super::{Identity, PortState, PortWatch};
+use super::{Identity, LocalPort, PortState, PortWatch};
 use crate::clock::Moment;
-use crate::config::{Bench, MAX_PATHS};
+use crate::config::Config;
 use crate::control::channel::{Channel, PATIENCE, unexpected};
-use crate::control::message::{About, Ask, Farewell, Hello, Message, Offer};
+use crate::control::message::{About, Ask, Farewell, Hello, Message, News, Offer};
 use crate::engine::Engine;
 use crate::engine::link::Terms;
 use crate::engine::rig::Rig;
-use crate::fault::{ErrorKind, Fault};
+use crate::fault::{ErrorKind, Fault, lock};
+use crate::nic::MAX_INLINE;
 use crate::nic::ordering::NicOrdering;
-use crate::nic::port::{PortInfo, Route, affinity, agree};
-use crate::nic::{MAX_INLINE, Nic};
+use crate::nic::port::{PortInfo, Route, agree};
 use crate::ping::outcome::Unsent;
 use crate::ping::plan::Role;
 use crate::ping::spec::{MAX_RUN, Spec};
+use crate::text::printable;
+use crate::worker::blocking;
 
 /// A burst further ahead than this comes from a wrong idea of our clock, which the answer corrects.
 const MOST_AHEAD: Duration = Duration::from_secs(1);
@@ -35,14 +40,14 @@ pub struct Answerer {
     /// This node.
     pub identity: Arc<Identity>,
     /// Its ports.
-    pub ports: Vec<(Arc<dyn Nic>, PortWatch)>,
+    pub ports: Vec<LocalPort>,
     /// When the pause of the whole node ends, if there is one.
     pub paused_until: Option<Instant>,
-    /// Whether it takes continuous probes.
-    pub dedicated: bool,
-    /// What a benchmark may ask of it.
-    pub caps: Bench,
-    /// What it tells a benchmark of itself.
+    /// Its config, which says what may be asked of it.
+    pub config: Arc<Config>,
+    /// What its peers have been granted.
+    pub ledger: Ledger,
+    /// What it tells of itself.
     pub about: About,
     /// Cancelled at shutdown.
     pub stop: CancellationToken,
@@ -84,7 +89,7 @@ impl Answerer {
         let _ = channel.send(&Message::Bye(farewell)).await;
     }
 
-    /// Answers `Meet`, and stays until the benchmark has gone.
+    /// Answers `Meet`, and stays until the caller has gone.
     async fn introduce(&self, channel: &mut Channel) -> Farewell {
         let stay = async {
             channel.send(&Message::About(self.about.clone())).await?;
@@ -93,7 +98,7 @@ impl Answerer {
         stay.await.map_or_else(Farewell::from, |message| unexpected(&message).into())
     }
 
-    fn admit(&self, hello: &Hello) -> Result<(), Farewell> {
+    fn admit(&self, hello: &Hello) -> Result<Grant, Farewell> {
         if hello.instance == self.identity.instance {
             return Err(Farewell::Myself);
         }
@@ -101,96 +106,109 @@ impl Answerer {
             return Err(paused(until));
         }
         hello.spec.check().and(hello.path.check()).map_err(|why| ErrorKind::Handshake.because(why))?;
-        if hello.spec.continuous && !self.dedicated {
+        if hello.spec.continuous && !self.config.dedicated {
             let why = format!("{} takes no continuous probe; set dedicated = true there", self.identity.node);
             return Err(ErrorKind::Handshake.because(why).into());
         }
-        Ok(())
+        Ok(self
+            .ledger
+            .grant(&self.config.limits, hello, Instant::now())
+            .map_err(|why| ErrorKind::Handshake.because(why))?)
     }
 
     /// The local port on the initiator's rail.
-    async fn choose(&self, hello: &Hello) -> Result<(PortInfo, Route, PortWatch), Fault> {
-        let (ports, theirs, path) = (self.ports.clone(), hello.port.clone(), hello.path);
+    async fn choose(&self, hello: &Hello) -> Result<(PortInfo, Route, LocalPort), Fault> {
+        let (mut ports, config) = (self.ports.clone(), self.config.clone());
+        let (theirs, rail, path) = (hello.port.clone(), hello.rail.clone(), hello.path);
         blocking(move || {
-            let mut refusal = ErrorKind::Device.because("it has no RDMA port; run `rdmapulse doctor` there");
-            let (mut fitting, mut namesake_down) = (Vec::new(), None);
-            for (nic, watch) in ports {
-                match nic.describe().and_then(|ours| Ok((agree(&theirs, &ours, &path)?[1], ours))) {
-                    Ok((route, ours)) => fitting.push((ours, route, watch)),
-                    Err(fault) if fault.kind == ErrorKind::Device && nic.name() == theirs.name => {
-                        namesake_down = Some(fault)
-                    }
-                    Err(fault) => refusal = fault,
-                }
-            }
-            let best = fitting.into_iter().rev().max_by_key(|(ours, ..)| affinity(ours, &theirs));
-            match namesake_down {
-                // Another rail would answer, and hide that this one is down.
-                Some(fault) if best.as_ref().is_none_or(|(ours, ..)| !affinity(ours, &theirs).0) => Err(fault),
-                _ => best.ok_or(refusal),
-            }
+            let candidate = |port: &LocalPort| {
+                let (name, described) = (port.nic.name(), port.nic.describe());
+                let mut seen = lock(&port.last_seen);
+                *seen = described.clone().ok().or(seen.take());
+                Candidate { rail: config.rdma.rail(&name), name, seen: seen.clone(), fault: described.err() }
+            };
+            let candidates: Vec<_> = ports.iter().map(candidate).collect();
+            let (index, ours) = rail::choose(&candidates, &theirs, rail.as_deref(), &path)?;
+            let [_, route] = agree(&theirs, &ours, &path)?;
+            Ok((ours, route, ports.swap_remove(index)))
         })
         .await
     }
 
-    async fn serve(&self, channel: &mut Channel) -> Result<std::convert::Infallible, Farewell> {
-        let hello = match channel.receive(SETUP_PATIENCE).await? {
+    async fn serve(&self, channel: &mut Channel) -> Result<Infallible, Farewell> {
+        let mut hello = match channel.receive(SETUP_PATIENCE).await? {
             Message::Hello(hello) => hello,
             Message::Meet => return Err(self.introduce(channel).await),
             other => return Err(unexpected(&other).into()),
         };
-        tracing::Span::current().record("peer", &hello.node);
-        self.admit(&hello)?;
-        let (port, route, mut watch) = self.choose(&hello).await?;
+        hello.port.name.device = printable(&hello.port.name.device);
+        tracing::Span::current().record("peer", printable(&hello.node));
+        let grant = self.admit(&hello)?;
+        let (info, route, mut port) = self.choose(&hello).await?;
         // A port that is starting is nearly ready.
-        let _ = tokio::time::timeout(PATIENCE, watch.wait_for(|state| !matches!(state, PortState::Starting))).await;
-        let own = rig_of(&mut watch)?;
+        let started = port.state.wait_for(|state| !matches!(state, PortState::Starting));
+        let _ = tokio::time::timeout(PATIENCE, started).await;
+        let own = rig_of(&mut port.state)?;
         let (spec, mut rig) = (hello.spec, own.clone());
         if let Some(ask) = &hello.bench {
             rig = Arc::new(adapt(&own, ask)?);
             let policy = rig.kernel.as_ref().map(|kernel| kernel.policy);
-            self.caps.admit(ask, &spec, policy).map_err(|why| ErrorKind::Handshake.because(why))?;
+            self.config.bench.admit(ask, &spec, policy).map_err(|why| ErrorKind::Handshake.because(why))?;
         }
 
-        let terms = Terms { spec, role: Role::Responder, fabric: port.fabric, route, path: hello.path };
+        let terms = Terms { spec, role: Role::Responder, fabric: info.fabric, route, path: hello.path };
         let mut link = Held::open(rig.clone(), terms).await?;
         link.origin = Some(own);
-        let (node, engine, launches) =
-            (self.identity.node.clone(), rig.label(), rig.kernel.is_some() && spec.op.is_ping_pong());
-        channel
-            .send(&Message::Offer(Offer {
-                node,
-                port,
-                engine,
-                launches,
-                endpoint: link.endpoint,
-                ordering: NicOrdering::default(),
-            }))
-            .await?;
-        let ordering = match channel.receive(SETUP_PATIENCE).await? {
+        let offer = Offer {
+            node: self.identity.node.clone(),
+            zone: self.about.zone.clone(),
+            environment: port.environment.borrow_and_update().clone(),
+            port: info,
+            engine: rig.label(),
+            launches: rig.kernel.is_some() && spec.op.is_ping_pong(),
+            endpoint: link.endpoint,
+            ordering: NicOrdering::default(),
+        };
+        channel.send(&Message::Offer(offer.into())).await?;
+        match channel.receive(SETUP_PATIENCE).await? {
             Message::Accept(endpoint) => link.connect(endpoint).await?,
             other => return Err(unexpected(&other).into()),
-        };
-        channel.send(&Message::Ready { wall_ns: Moment::now().wall_ns, ordering }).await?;
+        }
+        let told = link.ordering.clone();
+        channel.send(&Message::Ready { wall_ns: Moment::now().wall_ns, ordering: told.clone() }).await?;
 
         // A benchmark's paths lie idle while it uses others.
-        let idle = if hello.bench.is_some() { BENCH_IDLE } else { 2 * spec.interval * hello.paths.clamp(1, MAX_PATHS) };
-        let patience = idle + 2 * SETUP_PATIENCE;
-        loop {
+        let idle = if hello.bench.is_some() { BENCH_IDLE } else { 2 * hello.period() };
+        self.attend(channel, Attendance { link, rig, spec, port, grant, told }, idle + 2 * SETUP_PATIENCE).await
+    }
+
+    /// Takes part in bursts until something ends the session.
+    async fn attend(
+        &self,
+        channel: &mut Channel,
+        mut it: Attendance,
+        patience: Duration,
+    ) -> Result<Infallible, Farewell> {
+        let mut keys = self.identity.keys.subscribe();
+        while channel.is_under(*keys.borrow_and_update()) {
+            let state = &mut it.port.state;
             let message = tokio::select! {
                 biased;
-                () = self.stop.cancelled() => return Err(Farewell::Restarting),
-                _ = watch.changed() => return Err(rig_of(&mut watch).err().unwrap_or(Farewell::Restarting)),
+                () = self.stop.cancelled() => break,
+                _ = state.changed() => return Err(rig_of(state).err().unwrap_or(Farewell::Restarting)),
+                _ = keys.changed() => continue,
                 message = channel.receive(patience) => message?,
             };
             match message {
                 Message::Idle => {}
                 Message::Prepare { first_seq, count, start_ns } => {
-                    take_part(channel, &mut link, &rig, &spec, (first_seq, count, start_ns)).await?
+                    it.take_part(channel, first_seq, count, start_ns).await?
                 }
                 other => return Err(unexpected(&other).into()),
             }
+            it.link.keep_current().await?;
         }
+        Err(Farewell::Restarting)
     }
 }
 
@@ -211,26 +229,52 @@ fn adapt(rig: &Rig, ask: &Ask) -> Result<Rig, Fault> {
     Ok(adapted)
 }
 
-/// `burst` is its first sequence number, its pings, and its start on this node's wall clock.
-async fn take_part(
-    channel: &mut Channel,
-    link: &mut Held,
-    rig: &Rig,
-    spec: &Spec,
-    burst: (u64, u32, i64),
-) -> Result<(), Fault> {
-    let ((first_seq, count, start_ns), now) = (burst, Moment::now());
-    if !spec.op.is_ping_pong() {
-        // The NIC answers alone. This end has only to keep its queue pair until the burst is over.
-        channel.send(&Message::Booked { wall_ns: now.wall_ns, declined: None }).await?;
-        return channel.receive(4 * MAX_RUN).await.map(drop);
+/// A connected path, at the responder.
+struct Attendance {
+    link: Held,
+    rig: Arc<Rig>,
+    spec: Spec,
+    port: LocalPort,
+    grant: Grant,
+    /// The ordering that the initiator knows of.
+    told: NicOrdering,
+}
+
+impl Attendance {
+    fn news(&mut self) -> Option<Box<News>> {
+        let environment = self.port.environment.borrow_and_update();
+        (environment.has_changed() || self.told != self.link.ordering).then(|| {
+            self.told = self.link.ordering.clone();
+            Box::new(News { environment: environment.clone(), ordering: self.told.clone() })
+        })
     }
-    let ahead = Duration::from_nanos(start_ns.saturating_sub(now.wall_ns).try_into().unwrap_or(0));
-    let turn = if ahead > MOST_AHEAD { Err(Unsent::Meeting) } else { rig.book(spec, now.instant + ahead) };
-    channel.send(&Message::Booked { wall_ns: now.wall_ns, declined: turn.as_ref().err().copied() }).await?;
-    let Ok(turn) = turn else { return Ok(()) };
-    let trace = link.run(first_seq, count, turn).await?;
-    let fault = trace.delivery.fault.clone();
-    channel.send(&Message::Report(trace.into())).await?;
-    fault.map_or(Ok(()), Err)
+
+    /// `start_ns` is on this node's wall clock.
+    async fn take_part(
+        &mut self,
+        channel: &mut Channel,
+        first_seq: u64,
+        count: u32,
+        start_ns: i64,
+    ) -> Result<(), Fault> {
+        let (now, news) = (Moment::now(), self.news());
+        if !self.spec.op.is_ping_pong() {
+            // The NIC answers alone. This end has only to keep its queue pair until the burst is over.
+            channel.send(&Message::Booked { wall_ns: now.wall_ns, declined: None, news }).await?;
+            return channel.receive(4 * MAX_RUN).await.map(drop);
+        }
+        let ahead = Duration::from_nanos(start_ns.saturating_sub(now.wall_ns).try_into().unwrap_or(0));
+        let turn = match () {
+            () if ahead > MOST_AHEAD => Err(Unsent::Meeting),
+            () if !self.grant.allows(now.instant) => Err(Unsent::Budget),
+            () => self.rig.book(&self.spec, now.instant + ahead),
+        };
+        channel.send(&Message::Booked { wall_ns: now.wall_ns, declined: turn.as_ref().err().copied(), news }).await?;
+        let Ok(turn) = turn else { return Ok(()) };
+        let trace = self.link.run(first_seq, count, turn).await?;
+        self.grant.spend(trace.summary.pings, now.instant).map_err(|why| ErrorKind::Handshake.because(why))?;
+        let fault = trace.delivery.fault.clone();
+        channel.send(&Message::Report(trace.into())).await?;
+        fault.map_or(Ok(()), Err)
+    }
 }

@@ -1,31 +1,18 @@
-//! Keeps device work, teardown included, off the thread that serves /metrics.
+//! A link whose work, teardown included, is done off the thread that serves /metrics.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::engine::link::{Endpoint, Link, Terms};
 use crate::engine::rig::{Rig, Turn};
 use crate::fault::{ErrorKind, Result};
 use crate::nic::ordering::NicOrdering;
 use crate::ping::plan::Plan;
-use crate::ping::spec::MAX_RUN;
 use crate::ping::trace::Trace;
+use crate::worker::{self, blocking};
 
-/// Longer than any burst and its drain.
-const DEVICE_PATIENCE: Duration = MAX_RUN.saturating_mul(4);
-
-/// Runs `work` on a thread that may block. If a driver never returns, that thread keeps what
-/// it holds, and the caller goes on without it.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let span = tracing::Span::current();
-    match tokio::time::timeout(DEVICE_PATIENCE, tokio::task::spawn_blocking(move || span.in_scope(work))).await {
-        Ok(Ok(result)) => result,
-        Ok(Err(panic)) => Err(ErrorKind::Other.because(format!("a worker died: {panic}"))),
-        Err(_) => {
-            Err(ErrorKind::Stalled.because(format!("a driver has not returned in {DEVICE_PATIENCE:?}; see dmesg")))
-        }
-    }
-}
+/// Asking a NIC about its ordering takes firmware commands.
+const ASK_ORDERING_EVERY: Duration = Duration::from_secs(300);
 
 /// A link, for use from a task.
 pub(super) struct Held {
@@ -34,12 +21,22 @@ pub(super) struct Held {
     pub(super) origin: Option<Arc<Rig>>,
     pub(super) endpoint: Endpoint,
     pub(super) plan: Plan,
+    /// What the NIC last said, once connected.
+    pub(super) ordering: NicOrdering,
+    asked: Instant,
 }
 
 impl Held {
     pub(super) async fn open(rig: Arc<Rig>, terms: Terms) -> Result<Self> {
         let link = blocking(move || Link::open(rig, terms)).await?;
-        Ok(Self { endpoint: link.endpoint(), plan: link.plan(), link: Some(link), origin: None })
+        Ok(Self {
+            endpoint: link.endpoint(),
+            plan: link.plan(),
+            link: Some(link),
+            origin: None,
+            ordering: NicOrdering::default(),
+            asked: Instant::now(),
+        })
     }
 
     async fn with<T: Send + 'static>(
@@ -52,8 +49,18 @@ impl Held {
         Ok(value)
     }
 
-    pub(super) async fn connect(&mut self, peer: Endpoint) -> Result<NicOrdering> {
-        self.with(move |mut link| link.connect(&peer).map(|ordering| (link, ordering))).await
+    pub(super) async fn connect(&mut self, peer: Endpoint) -> Result<()> {
+        self.ordering = self.with(move |mut link| link.connect(&peer).map(|ordering| (link, ordering))).await?;
+        Ok(())
+    }
+
+    /// Asks the NIC about its ordering again, if that is due.
+    pub(super) async fn keep_current(&mut self) -> Result<()> {
+        if self.asked.elapsed() >= ASK_ORDERING_EVERY {
+            self.asked = Instant::now();
+            self.ordering = self.with(|mut link| Ok(link.ordering()).map(|ordering| (link, ordering))).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn knock(&mut self) -> Result<()> {
@@ -67,9 +74,9 @@ impl Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        if let (Some(link), Ok(runtime)) = (self.link.take(), tokio::runtime::Handle::try_current()) {
+        if let (Some(link), Ok(_)) = (self.link.take(), tokio::runtime::Handle::try_current()) {
             let origin = self.origin.take();
-            runtime.spawn_blocking(move || drop((link, origin)));
+            worker::spawn(move || drop((link, origin)));
         }
     }
 }

@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, sleep_until};
 use tracing::{debug, info, warn};
 
-use super::series::{Labels, Method, Series, State};
+use super::series::{Connection, Labels, Method, Series, State};
 use super::session::{Ended, Round, Session, Wanted};
-use super::{Identity, PortState, PortWatch};
+use super::{Identity, LocalPort, Peer, PortState};
 use crate::clock::{Moment, nanos};
-use crate::config::PeerAddress;
 use crate::control::channel::Channel;
 use crate::control::message::Farewell;
 use crate::engine::rig::Rig;
@@ -18,6 +17,7 @@ use crate::fault::{ErrorKind, lock};
 use crate::nic::port::Path;
 use crate::ping::outcome::Unsent;
 use crate::ping::spec::Spec;
+use crate::ping::stages::Stages;
 use crate::schedule::backoff::Backoff;
 use crate::schedule::timetable::{Phase, Timetable};
 
@@ -31,9 +31,11 @@ pub struct Pair {
     /// This node.
     pub identity: Arc<Identity>,
     /// The local port.
-    pub port: PortWatch,
-    /// Where the peer listens.
-    pub peer: Arc<PeerAddress>,
+    pub port: LocalPort,
+    /// Its name in `rdma.rails`.
+    pub rail: Option<String>,
+    /// The far end.
+    pub peer: Peer,
     /// What to send.
     pub spec: Spec,
     /// The queue pair's settings.
@@ -65,7 +67,7 @@ struct Ticks {
 impl Ticks {
     fn skip_to(&mut self, now: Moment, reason: Unsent) {
         let pings = self.timetable.skip_to(now) * self.pings;
-        lock(&self.series).unsent(self.path, reason, pings, now.instant);
+        lock(&self.series).unsent(self.path, reason, pings, now);
     }
 
     /// Awaits `work`, counting each tick meanwhile by the state that the pair is in.
@@ -108,13 +110,14 @@ impl Pair {
     }
 
     async fn connect(&self, rig: Arc<Rig>) -> Result<Session, Ended> {
-        let Identity { node, instance, key, .. } = &*self.identity;
-        let key = *lock(key);
-        let channel = Channel::dial(&self.peer, key).await?;
+        let Identity { node, instance, keys, .. } = &*self.identity;
+        let (keys, member) = (*keys.borrow(), lock(&self.peer).clone());
+        let channel = Channel::dial(&member.address, keys).await?;
         let (engine, launches) = (rig.label(), rig.kernel.is_some());
         let wanted = Wanted {
             node: node.clone(),
             instance: *instance,
+            rail: self.rail.clone(),
             spec: self.spec,
             path: self.path,
             paths: self.turn.1,
@@ -124,21 +127,33 @@ impl Pair {
         session.peer.launches |= launches;
 
         let peer = &session.peer;
+        if member.node.is_some_and(|expected| expected != peer.node) {
+            let why = format!("it has left {}, where {} answers now", member.address, peer.node);
+            return Err(ErrorKind::Connect.because(why).into());
+        }
+        let peer_zone = if peer.zone.is_empty() { member.zone } else { peer.zone.clone() };
         let (peer_device, peer_port) = (peer.port.name.device.clone(), peer.port.name.port.to_string());
-        let labels = Labels { peer: peer.node.clone(), peer_device, peer_port, ..lock(&self.series).labels.clone() };
+        let labels =
+            Labels { peer: peer.node.clone(), peer_device, peer_port, peer_zone, ..lock(&self.series).labels.clone() };
         self.identity.claim(&labels, &self.peer)?;
         let method = Method { engine, peer_engine: peer.engine.clone(), fabric: session.fabric() };
         let mtu = session.terms.route.mtu;
         info!(node = peer.node, port = %peer.port.name, method.engine, method.peer_engine, %method.fabric, mtu, "pair is up");
-        lock(&self.series).connected(self.index(), labels, method, mtu, session.ordering.clone());
+        lock(&self.series).connected(self.index(), Connection { labels, method, mtu });
+        self.tell_environment(&session);
         Ok(session)
+    }
+
+    fn tell_environment(&self, session: &Session) {
+        let (own, (path, peer)) = (self.port.environment.borrow().clone(), session.environments());
+        lock(&self.series).surrounded_by([own, path, peer], session.ordering.clone(), Moment::now());
     }
 }
 
 impl Initiator {
     async fn run(mut self) {
         loop {
-            let port = self.pair.port.borrow_and_update().clone();
+            let port = self.pair.port.state.borrow_and_update().clone();
             let wait = match port {
                 PortState::Ready(rig) => match self.attempt(rig).await {
                     Some(Ended::Peer(Farewell::Myself)) => return self.enter(State::Myself),
@@ -149,7 +164,7 @@ impl Initiator {
                     None => continue,
                 },
                 PortState::Failed(fault) => {
-                    lock(&self.pair.series).failed(self.pair.index(), fault);
+                    lock(&self.pair.series).failed(self.pair.index(), fault, Moment::now());
                     self.backoff.failed()
                 }
                 PortState::Paused(_) => {
@@ -158,7 +173,7 @@ impl Initiator {
                 }
                 PortState::Starting => Duration::MAX,
             };
-            let port = &mut self.pair.port;
+            let port = &mut self.pair.port.state;
             match self.ticks.during(tokio::time::timeout(wait, port.changed())).await {
                 Ok(Ok(())) => self.backoff.reset(),
                 Ok(Err(_)) => return,
@@ -193,7 +208,7 @@ impl Initiator {
         }
         let fault = ended.into_fault();
         let kind = <&str>::from(fault.kind);
-        let news = lock(&self.pair.series).failed(self.pair.index(), fault.clone());
+        let news = lock(&self.pair.series).failed(self.pair.index(), fault.clone(), Moment::now());
         if news && fault.kind == ErrorKind::Unsupported {
             info!("probe is unsupported: {fault}");
         } else if news {
@@ -203,9 +218,10 @@ impl Initiator {
         }
     }
 
-    /// Connects, and probes for as long as that works. `None` if the local port changed.
+    /// Connects, and probes for as long as that works. `None` if the local port or the keys changed.
     async fn attempt(&mut self, rig: Arc<Rig>) -> Option<Ended> {
-        let mut port = self.pair.port.clone();
+        let LocalPort { state: mut port, mut environment, .. } = self.pair.port.clone();
+        environment.mark_unchanged();
         let connected = self.ticks.during(async {
             tokio::select! {
                 session = self.pair.connect(rig) => Some(session),
@@ -226,7 +242,7 @@ impl Initiator {
         self.ticks.timetable.skip_to(Moment::now());
 
         let lead = LEAD.min(self.pair.spec.interval / 2);
-        loop {
+        while session.is_under(*self.pair.identity.keys.borrow()) {
             let tick = self.ticks.timetable.next();
             tokio::select! {
                 biased;
@@ -239,15 +255,25 @@ impl Initiator {
             }
             self.ticks.timetable.advance(Moment::now());
             let round = session.burst(Moment::now().at(tick.instant), self.pair.spec.burst).await;
-            if let Some(ended) = self.account(round, tick.instant) {
+            if let Some(ended) = self.account(&session.stages(&round), round, tick.instant) {
                 return Some(ended);
             }
             self.backoff.reset();
+            match session.has_news().await {
+                Ok(news) if news | environment.borrow_and_update().has_changed() => {
+                    self.pair.tell_environment(&session)
+                }
+                Ok(_) => {}
+                Err(ended) => return Some(ended),
+            }
         }
+        self.enter(State::Paused);
+        None
     }
 
     /// Counts a round, and the ticks that it ran into.
-    fn account(&mut self, Round { mut burst, trace, ended }: Round, start: Instant) -> Option<Ended> {
+    fn account(&mut self, stages: &[Option<Stages>], round: Round, start: Instant) -> Option<Ended> {
+        let Round { mut burst, trace, ended } = round;
         let (spec, now) = (self.pair.spec, Moment::now());
         let mut between =
             (if burst.pings.is_empty() { burst.rest.0 } else { Unsent::Rearm }, spec.scheduled() - spec.burst);
@@ -262,8 +288,8 @@ impl Initiator {
         }
         {
             let mut series = lock(&self.pair.series);
-            series.record(self.pair.index(), &burst, &trace, now.instant);
-            series.unsent(self.pair.index(), between.0, between.1.into(), now.instant);
+            series.record(self.pair.index(), &burst, stages, &trace, now);
+            series.unsent(self.pair.index(), between.0, between.1.into(), now);
         }
         // A continuous probe would rather start late than lose a whole interval.
         let grace = if spec.continuous { spec.interval / 2 } else { Duration::ZERO };

@@ -1,25 +1,31 @@
 //! A pair's life: dialling, answering, bursts on schedule, and recovery.
 
+pub mod allowance;
 pub mod answer;
 mod held;
 pub mod initiator;
 pub mod paths;
 pub mod penalty;
+mod rail;
+pub mod rollup;
 pub mod series;
 pub mod session;
+pub mod snapshot;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-pub use held::blocking;
+use series::Labels;
 use tokio::sync::watch;
 
-use crate::config::PeerAddress;
-use crate::control::key::Key;
+use crate::control::key::Keyring;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, Fault, Result, lock};
-use series::Labels;
+use crate::journal::environment::Fields;
+use crate::mesh::Member;
+use crate::nic::Nic;
+use crate::nic::port::PortInfo;
 
 /// What a local port can do now. When it changes, every session on the port ends.
 #[derive(Clone)]
@@ -37,34 +43,51 @@ pub enum PortState {
 /// Follows a port.
 pub type PortWatch = watch::Receiver<PortState>;
 
+/// A local port, as pairs use it.
+#[derive(Clone)]
+pub struct LocalPort {
+    /// The device.
+    pub nic: Arc<dyn Nic>,
+    /// What it can do.
+    pub state: PortWatch,
+    /// What it runs on, from before it is ready.
+    pub environment: watch::Receiver<Fields>,
+    /// How it last described itself, which tells its rail while it is down.
+    pub last_seen: Arc<Mutex<Option<PortInfo>>>,
+}
+
+/// The far end of a pair. Its address may change while the pair lives.
+pub type Peer = Arc<Mutex<Member>>;
+
 /// Who this node is to its peers.
 pub struct Identity {
     /// Its name.
     pub node: String,
     /// Random for each process.
     pub instance: u64,
-    /// The key for new connections.
-    pub key: Mutex<Key>,
-    claims: Mutex<BTreeMap<Labels, Weak<PeerAddress>>>,
+    /// The keys in force.
+    pub keys: watch::Sender<Keyring>,
+    claims: Mutex<BTreeMap<Labels, Weak<Mutex<Member>>>>,
 }
 
 impl Identity {
     /// A new instance of `node`.
-    pub fn new(node: String, key: Key) -> Self {
-        Self { node, instance: fastrand::u64(..), key: key.into(), claims: Mutex::default() }
+    pub fn new(node: String, keys: Keyring) -> Self {
+        Self { node, instance: fastrand::u64(..), keys: watch::Sender::new(keys), claims: Mutex::default() }
     }
 
-    /// Reserves labels for as long as `address` lives. Two series alike would spoil a whole scrape.
-    fn claim(&self, labels: &Labels, address: &Arc<PeerAddress>) -> Result<()> {
-        let mut claims = lock(&self.claims);
-        claims.retain(|_, holder| holder.upgrade().is_some_and(|holder| !Arc::ptr_eq(&holder, address)));
-        if let Some(holder) = claims.get(labels).and_then(Weak::upgrade).filter(|holder| holder != address) {
+    /// Reserves labels for as long as `peer` lives. Two series alike would spoil a whole scrape.
+    fn claim(&self, labels: &Labels, peer: &Peer) -> Result<()> {
+        let (mut claims, name) = (lock(&self.claims), lock(peer).name.clone());
+        let holder = claims.get(labels).and_then(Weak::upgrade).map(|holder| lock(&holder).name.clone());
+        if let Some(holder) = holder.filter(|holder| *holder != name) {
             return Err(ErrorKind::Handshake.because(format!(
-                "{address} and {holder} both answer as {}; list each peer once, and give each node its own name",
+                "{name} and {holder} both answer as {}; list each peer once, and give each node its own name",
                 labels.peer
             )));
         }
-        claims.insert(labels.clone(), Arc::downgrade(address));
+        claims.retain(|_, holder| holder.strong_count() > 0 && holder.as_ptr() != Arc::as_ptr(peer));
+        claims.insert(labels.clone(), Arc::downgrade(peer));
         Ok(())
     }
 }

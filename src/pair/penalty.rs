@@ -1,6 +1,7 @@
 //! Whether an atomic waits a round trip behind a WRITE, from three probes on one pair.
 
-use super::series::{Labels, PairSnapshot};
+use super::series::Labels;
+use super::snapshot::PairSnapshot;
 use crate::ping::spec::Op;
 
 /// In round trips, from three medians. Each end of a `write-fetch-add` ping-pong waits once.

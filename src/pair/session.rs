@@ -3,20 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::held::{Held, blocking};
+use super::held::Held;
 use crate::clock::Moment;
 use crate::control::channel::{Channel, PATIENCE, unexpected};
-use crate::control::message::{About, Ask, Farewell, Hello, Message, Offer};
+use crate::control::key::Keyring;
+use crate::control::message::{About, Ask, Farewell, Hello, Message, News, Offer};
 use crate::engine::link::Terms;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, Fault};
+use crate::journal::environment::{self, Fields};
 use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{Fabric, Path, agree};
 use crate::ping::outcome::{Burst, Unsent, judge};
 use crate::ping::plan::{Plan, Role};
 use crate::ping::spec::Spec;
+use crate::ping::stages::{Stages, split};
 use crate::ping::trace::{Delivery, End, Report, Trace};
 use crate::schedule::skew::Skew;
+use crate::text::{escaped, printable};
+use crate::worker::blocking;
 
 /// Making a queue pair can wait on a firmware, a GPU, or the resolution of an address.
 pub(super) const SETUP_PATIENCE: Duration = Duration::from_secs(15);
@@ -61,6 +66,7 @@ pub struct Round {
 pub struct Wanted {
     pub node: String,
     pub instance: u64,
+    pub rail: Option<String>,
     pub spec: Spec,
     pub path: Path,
     pub paths: u32,
@@ -75,6 +81,8 @@ pub struct Session {
     pub terms: Terms,
     /// What this end's NIC says of its ordering.
     pub ordering: NicOrdering,
+    /// The environment at either end has changed since it was last read.
+    has_news: bool,
     channel: Channel,
     link: Held,
     rig: Arc<Rig>,
@@ -85,18 +93,24 @@ pub struct Session {
 impl Session {
     /// Sets up a path over `channel`, and proves it with one WRITE.
     pub async fn open(mut channel: Channel, rig: Arc<Rig>, wanted: Wanted) -> Result<Self, Ended> {
-        let Wanted { node, instance, spec, path, paths, bench } = wanted;
+        let Wanted { node, instance, rail, spec, path, paths, bench } = wanted;
         let nic = rig.nic.clone();
         let port = blocking(move || nic.describe()).await?;
-        channel.send(&Message::Hello(Hello { node, instance, port: port.clone(), spec, path, paths, bench })).await?;
+        channel
+            .send(&Message::Hello(Hello { node, instance, port: port.clone(), rail, spec, path, paths, bench }))
+            .await?;
         let mut peer = match channel.receive(SETUP_PATIENCE).await? {
-            Message::Offer(offer) => offer,
+            Message::Offer(offer) => *offer,
             other => return Err(other.into()),
         };
+        for text in [&mut peer.node, &mut peer.zone, &mut peer.engine, &mut peer.port.name.device] {
+            *text = printable(text);
+        }
         let [route, _] = agree(&port, &peer.port, &path)?;
         let terms = Terms { spec, role: Role::Initiator, fabric: port.fabric, route, path };
         let mut link = Held::open(rig.clone(), terms).await?;
-        let ordering = link.connect(peer.endpoint).await?;
+        link.connect(peer.endpoint).await?;
+        let ordering = link.ordering.clone();
 
         let mut skew = Skew::default();
         let sent_ns = Moment::now().wall_ns;
@@ -110,12 +124,48 @@ impl Session {
         }
         link.knock().await?;
         // Random, so that no number of an earlier connection recurs. A signal takes two more bits.
-        Ok(Self { peer, terms, ordering, channel, link, rig, skew, next_seq: fastrand::u64(1..1 << 60) })
+        Ok(Self {
+            peer,
+            terms,
+            ordering,
+            has_news: false,
+            channel,
+            link,
+            rig,
+            skew,
+            next_seq: fastrand::u64(1..1 << 60),
+        })
     }
 
     /// The fabric of the whole path: Soft-RoCE if either end is.
     pub fn fabric(&self) -> Fabric {
         if self.peer.port.fabric == Fabric::SoftRoce { Fabric::SoftRoce } else { self.terms.fabric }
+    }
+
+    /// Whether the key that it was opened with is still one of `keys`.
+    pub fn is_under(&self, keys: Keyring) -> bool {
+        self.channel.is_under(keys)
+    }
+
+    /// The environment of the path, and that of the peer's port.
+    pub fn environments(&self) -> (Fields, Fields) {
+        let Terms { fabric, route, path, .. } = &self.terms;
+        let orderings = [&self.ordering, &self.peer.ordering];
+        (environment::of_path(*fabric, route, path, orderings), environment::of_peer(&self.peer.environment))
+    }
+
+    /// Whether they have changed since the last call. Call it between bursts: now and then it asks the NIC.
+    pub async fn has_news(&mut self) -> Result<bool, Ended> {
+        self.link.keep_current().await?;
+        if self.ordering != self.link.ordering {
+            (self.ordering, self.has_news) = (self.link.ordering.clone(), true);
+        }
+        Ok(std::mem::take(&mut self.has_news))
+    }
+
+    /// Where the time of each ping of `round` went.
+    pub fn stages(&self, round: &Round) -> Vec<Option<Stages>> {
+        split(&self.link.plan, &round.burst, &round.trace)
     }
 
     /// Waits between bursts for the peer to end the session.
@@ -146,8 +196,11 @@ impl Session {
         let start_ns = start.at(turn.start()).wall_ns.saturating_add(self.skew.offset_ns());
         self.channel.send(&Message::Prepare { first_seq, count, start_ns }).await?;
         match self.channel.receive(PATIENCE).await? {
-            Message::Booked { wall_ns, declined } => {
+            Message::Booked { wall_ns, declined, news } => {
                 self.skew.observe(sent_ns, wall_ns, Moment::now().wall_ns);
+                if let Some(News { environment, ordering }) = news.map(|news| *news) {
+                    (self.peer.environment, self.peer.ordering, self.has_news) = (environment, ordering, true);
+                }
                 match declined {
                     Some(reason) => Ok(Err(reason)),
                     None => Ok(Ok(self.link.run(first_seq, count, turn).await?)),
@@ -176,7 +229,8 @@ impl Session {
     }
 
     async fn conclude(&mut self, mut trace: Trace, plan: &Plan) -> Round {
-        let report = self.report(&trace).await;
+        let mut report = self.report(&trace).await;
+        trace.turnarounds = report.as_mut().map(|report| std::mem::take(&mut report.turnarounds)).unwrap_or_default();
         let burst = match &report {
             // The peer left in good order, and its queue pair with it. The fabric lost nothing.
             Err(ended) if ended.is_excused() => {
@@ -196,7 +250,9 @@ impl Session {
 pub async fn meet(mut channel: Channel) -> Result<(Channel, About), Ended> {
     channel.send(&Message::Meet).await?;
     match channel.receive(SETUP_PATIENCE).await? {
-        Message::About(about) => Ok((channel, about)),
+        Message::About(about) => {
+            Ok((channel, About { node: printable(&about.node), zone: printable(&about.zone), ..about }))
+        }
         other => Err(other.into()),
     }
 }
@@ -211,7 +267,9 @@ impl Ended {
     pub fn into_fault(self) -> Fault {
         match self {
             Self::Fault(fault) => fault,
-            Self::Peer(Farewell::Failed(fault)) => fault.kind.because(format!("at the peer: {fault}")),
+            Self::Peer(Farewell::Failed(fault)) => {
+                fault.kind.because(format!("at the peer: {}", escaped(&fault.message)))
+            }
             Self::Peer(Farewell::Paused(_)) => ErrorKind::Handshake.because("the peer is paused"),
             Self::Peer(Farewell::Restarting) => ErrorKind::Handshake.because("the peer is starting or stopping"),
             Self::Peer(Farewell::Myself) => ErrorKind::Handshake.because("the peer is this node"),

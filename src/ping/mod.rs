@@ -4,4 +4,5 @@ pub mod message;
 pub mod outcome;
 pub mod plan;
 pub mod spec;
+pub mod stages;
 pub mod trace;

@@ -38,6 +38,10 @@ pub struct Record {
     pub jump_ns: u64,
     /// When, after the post, it first stopped running.
     pub jump_at_ns: u64,
+    /// Until this end had rung: from the start of the clock, or at a responder from the request's arrival.
+    pub post_ns: u32,
+    /// The same span in GPU cycles, or 0.
+    pub post_cycles: u32,
     /// Slots of the timetable that began before the reply came.
     pub overrun: u32,
     /// Whether what arrived was not what had been sent.
@@ -110,15 +114,25 @@ impl Summary {
         End::from_repr(self.end).unwrap_or(End::Fault)
     }
 
-    /// A ping's time, refined by the cycle counter at the rate that it had in this burst.
+    /// A span, refined by the cycle counter at the rate that it had in this burst.
     /// A kernel moved to another multiprocessor reads another counter, so the refined
     /// figure stands only within one step of the coarse one.
-    pub fn time_of(&self, record: &Record) -> u64 {
+    fn refine(&self, ns: u64, cycles: u64) -> u64 {
         if self.cycles == 0 {
-            return record.elapsed_ns;
+            return ns;
         }
-        let fine = (record.cycles as f64 * self.elapsed_ns as f64 / self.cycles as f64).round() as u64;
-        if fine.abs_diff(record.elapsed_ns) <= self.clock_step_ns { fine } else { record.elapsed_ns }
+        let fine = (cycles as f64 * self.elapsed_ns as f64 / self.cycles as f64).round() as u64;
+        if fine.abs_diff(ns) <= self.clock_step_ns { fine } else { ns }
+    }
+
+    /// A ping's time.
+    pub fn time_of(&self, record: &Record) -> u64 {
+        self.refine(record.elapsed_ns, record.cycles)
+    }
+
+    /// The time of its post.
+    pub fn post_of(&self, record: &Record) -> u32 {
+        self.refine(record.post_ns.into(), record.post_cycles.into()).try_into().unwrap_or(u32::MAX)
     }
 }
 
@@ -149,6 +163,8 @@ pub struct Trace {
     pub records: Vec<Record>,
     /// What held requests up on their way out.
     pub stalls: Vec<Stall>,
+    /// At an initiator, those of the responder's [`Report`].
+    pub turnarounds: Vec<u32>,
     /// How the requests ended.
     pub delivery: Delivery,
     /// From the scheduled start until the loop ran.
@@ -168,6 +184,8 @@ pub struct Report {
     pub unacknowledged_ns: u64,
     /// Pings that it held up by not running, and for how many nanoseconds.
     pub jumps: Vec<(u32, u64)>,
+    /// For each ping answered, the nanoseconds from its arrival until the reply had been rung.
+    pub turnarounds: Vec<u32>,
     /// Pings whose request was corrupt.
     pub corrupt: Vec<u32>,
     /// What it saw of arrivals.
@@ -192,6 +210,7 @@ impl From<Trace> for Report {
             answered: summary.pings,
             unacknowledged_ns: if unheard { summary.meeting_ns } else { 0 },
             jumps: own.map(|(ping, record)| (ping, record.jump_ns)).chain(stalls).take(MAX_JUMPS).collect(),
+            turnarounds: trace.records.iter().map(|record| summary.post_of(record)).collect(),
             corrupt: (0..)
                 .zip(&trace.records)
                 .filter_map(|(ping, record)| (record.corrupt != 0).then_some(ping))

@@ -45,13 +45,54 @@ struct Slice {
     differences: Total,
 }
 
-/// Records pings.
-pub struct Latency {
+/// Round trips since the start.
+#[derive(Clone, Debug)]
+pub struct Cumulative {
     bounds_ns: Vec<u64>,
     /// Samples in each bucket alone. Those above the last bound are only in the totals.
     buckets: Vec<u64>,
-    first: Total,
-    later: Total,
+    /// Of the first ping of each burst.
+    pub first: Total,
+    /// Of the others.
+    pub later: Total,
+}
+
+/// The pings of a burst that were not preempted: whether each was the first, and its time.
+fn timed(pings: &[Ping]) -> impl Iterator<Item = (bool, u64)> {
+    let timed = pings.iter().enumerate().filter(|(_, ping)| ping.outcome != Outcome::Preempted);
+    timed.map(|(index, ping)| (index == 0, ping.rtt_ns))
+}
+
+impl Cumulative {
+    /// With these bucket bounds, in rising order.
+    pub fn new(bounds: &[Duration]) -> Self {
+        let (first, later) = Default::default();
+        Self { bounds_ns: bounds.iter().copied().map(nanos).collect(), buckets: vec![0; bounds.len()], first, later }
+    }
+
+    /// Adds the pings of one burst, but for those that were preempted.
+    pub fn record(&mut self, pings: &[Ping]) {
+        for (first, ns) in timed(pings) {
+            if first { &mut self.first } else { &mut self.later }.add(ns);
+            if let Some(bucket) = self.buckets.get_mut(self.bounds_ns.partition_point(|&bound| bound < ns)) {
+                *bucket += 1;
+            }
+        }
+    }
+
+    /// Each bound in seconds, with the samples that were not above it.
+    pub fn buckets(&self) -> Vec<(f64, u64)> {
+        let cumulative = self.buckets.iter().scan(0, |below, count| {
+            *below += count;
+            Some(*below)
+        });
+        self.bounds_ns.iter().map(|&ns| seconds(ns as f64)).zip(cumulative).collect()
+    }
+}
+
+/// Records pings.
+pub struct Latency {
+    all: Cumulative,
     window: Sliding<Slice>,
 }
 
@@ -110,37 +151,29 @@ pub struct Reading {
     pub buckets: Vec<(f64, u64)>,
 }
 
-/// The differences between consecutive pings of a burst. A preempted ping has no neighbours.
+/// The differences between consecutive pings of a burst that were both answered. Of any other, the time is not known.
 pub fn differences(pings: &[Ping]) -> impl Iterator<Item = u64> {
-    let timed = pings.windows(2).filter(|two| two.iter().all(|ping| ping.outcome != Outcome::Preempted));
-    timed.map(|two| two[0].rtt_ns.abs_diff(two[1].rtt_ns))
+    let answered =
+        pings.windows(2).filter(|two| two.iter().all(|it| matches!(it.outcome, Outcome::Ok | Outcome::Late)));
+    answered.map(|two| two[0].rtt_ns.abs_diff(two[1].rtt_ns))
 }
 
 impl Latency {
     /// With these bucket bounds, in rising order.
     pub fn new(bounds: &[Duration], window: Duration) -> Self {
-        let (first, later) = Default::default();
-        let bounds_ns = bounds.iter().copied().map(nanos).collect();
-        Self { bounds_ns, buckets: vec![0; bounds.len()], first, later, window: Sliding::new(window) }
+        Self { all: Cumulative::new(bounds), window: Sliding::new(window) }
     }
 
     /// Adds the pings of one burst, but for those that were preempted.
     pub fn record(&mut self, pings: &[Ping], now: Instant) {
+        self.all.record(pings);
         let slice = self.window.current(now);
-        for (index, ping) in pings.iter().enumerate().filter(|(_, ping)| ping.outcome != Outcome::Preempted) {
-            let (distribution, total) =
-                if index == 0 { (&mut slice.first, &mut self.first) } else { (&mut slice.later, &mut self.later) };
-            distribution.record(ping.rtt_ns);
-            total.add(ping.rtt_ns);
-            if let Some(bucket) = self.buckets.get_mut(self.bounds_ns.partition_point(|&bound| bound < ping.rtt_ns)) {
-                *bucket += 1;
-            }
-        }
+        timed(pings).for_each(|(first, ns)| if first { &mut slice.first } else { &mut slice.later }.record(ns));
         differences(pings).for_each(|ns| slice.differences.add(ns));
     }
 
-    /// The figures as of `now`.
-    pub fn read(&self, now: Instant) -> Reading {
+    /// The window's slices as one, and all its pings together.
+    fn merged(&self, now: Instant) -> (Slice, Distribution) {
         let mut sum = Slice::default();
         for slice in self.window.live(now) {
             sum.first.merge(&slice.first);
@@ -149,17 +182,26 @@ impl Latency {
         }
         let mut all = sum.first.clone();
         all.merge(&sum.later);
-        let rtt = Quantiles::of(&all, self.first.plus(self.later));
-        let cumulative = self.buckets.iter().scan(0, |below, count| {
-            *below += count;
-            Some(*below)
-        });
+        (sum, all)
+    }
+
+    /// Shares of the window's pings with the round trip that they did not exceed, as far as there are enough.
+    pub fn percentiles(&self, now: Instant) -> Vec<(f64, f64)> {
+        let all = self.merged(now).1;
+        let thousandths = (0..900).step_by(50).chain((900..990).step_by(10)).chain(990..WHOLE);
+        thousandths.map(|it| (it as f64 / WHOLE as f64, all.quantile(it))).filter(|point| !point.1.is_nan()).collect()
+    }
+
+    /// The figures as of `now`.
+    pub fn read(&self, now: Instant) -> Reading {
+        let ((sum, all), Cumulative { first, later, .. }) = (self.merged(now), &self.all);
+        let rtt = Quantiles::of(&all, first.plus(*later));
         Reading {
             rtt_seconds: rtt,
-            first_rtt_seconds: Quantiles::of(&sum.first, self.first),
-            later_rtt_seconds: Quantiles::of(&sum.later, self.later),
+            first_rtt_seconds: Quantiles::of(&sum.first, *first),
+            later_rtt_seconds: Quantiles::of(&sum.later, *later),
             jitter_seconds: Jitter { stddev: all.stddev(), ipdv: sum.differences.mean(), spread: rtt.p99 - rtt.median },
-            buckets: self.bounds_ns.iter().map(|&ns| seconds(ns as f64)).zip(cumulative).collect(),
+            buckets: self.all.buckets(),
         }
     }
 }

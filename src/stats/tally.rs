@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
 use strum::{EnumCount, IntoEnumIterator};
 
 use super::sliding::Sliding;
@@ -14,7 +15,58 @@ pub struct Counts {
     unsent: [u64; Unsent::COUNT],
 }
 
+/// Pings by what they mean for the SLO.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Slo {
+    /// In time.
+    pub met: u64,
+    /// Not in time, sent or not.
+    pub missed: u64,
+    /// They say nothing of the fabric.
+    pub unjudged: u64,
+}
+
+impl Slo {
+    /// Both together.
+    pub fn plus(self, other: Self) -> Self {
+        Self { met: self.met + other.met, missed: self.missed + other.missed, unjudged: self.unjudged + other.unjudged }
+    }
+}
+
 impl Counts {
+    /// Every slot of a burst.
+    pub fn of(burst: &Burst) -> Self {
+        let mut counts = Self::default();
+        for ping in &burst.pings {
+            counts.sent[ping.outcome as usize] += 1;
+            counts.unsent[ping.overrun_reason() as usize] += u64::from(ping.overrun);
+        }
+        counts.unsent[Unsent::Preempted as usize] += u64::from(burst.overslept);
+        counts.unsent[burst.rest.0 as usize] += u64::from(burst.rest.1);
+        counts
+    }
+
+    /// Pings that were all unsent for one reason.
+    pub fn of_unsent(reason: Unsent, pings: u64) -> Self {
+        let mut counts = Self::default();
+        counts.unsent[reason as usize] = pings;
+        counts
+    }
+
+    /// Both together.
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            sent: std::array::from_fn(|index| self.sent[index] + other.sent[index]),
+            unsent: std::array::from_fn(|index| self.unsent[index] + other.unsent[index]),
+        }
+    }
+
+    /// What they mean for the SLO.
+    pub fn slo(&self) -> Slo {
+        let (met, missed) = (self.sent(Outcome::Ok), self.misses());
+        Slo { met, missed, unjudged: self.scheduled() - met - missed }
+    }
+
     /// Pings with this outcome.
     pub fn sent(&self, outcome: Outcome) -> u64 {
         self.sent[outcome as usize]
@@ -51,27 +103,20 @@ impl Counts {
     }
 }
 
-/// Counts, and runs of misses. Only a ping that was in time ends a run: a gap in coverage
-/// neither ends nor lengthens one.
-pub struct Tally {
-    counts: Counts,
+/// Runs of misses. Only a ping that was in time ends a run: a gap in coverage neither ends nor lengthens one.
+pub struct Runs {
     run: u64,
     longest: Sliding<u64>,
 }
 
-impl Tally {
+impl Runs {
     /// Empty. `window` is how long a run is remembered.
     pub fn new(window: Duration) -> Self {
-        Self { counts: Counts::default(), run: 0, longest: Sliding::new(window) }
+        Self { run: 0, longest: Sliding::new(window) }
     }
 
-    /// Since the start.
-    pub fn counts(&self) -> Counts {
-        self.counts
-    }
-
-    /// The longest run of misses in the window.
-    pub fn longest_miss_run(&self, now: Instant) -> u64 {
+    /// The longest in the window.
+    pub fn longest(&self, now: Instant) -> u64 {
         self.longest.live(now).copied().max().unwrap_or(0)
     }
 
@@ -81,18 +126,16 @@ impl Tally {
         *longest = self.run.max(*longest);
     }
 
-    /// Counts pings that were not sent.
+    /// Takes pings that were not sent.
     pub fn unsent(&mut self, reason: Unsent, pings: u64, now: Instant) {
-        self.counts.unsent[reason as usize] += pings;
         if reason.is_miss() && pings > 0 {
             self.missed(pings, now);
         }
     }
 
-    /// Counts every slot of a burst.
+    /// Takes every slot of a burst.
     pub fn burst(&mut self, burst: &Burst, now: Instant) {
         for ping in &burst.pings {
-            self.counts.sent[ping.outcome as usize] += 1;
             match ping.outcome {
                 Outcome::Ok => self.run = 0,
                 Outcome::Preempted => {}
@@ -100,7 +143,6 @@ impl Tally {
             }
             self.unsent(ping.overrun_reason(), ping.overrun.into(), now);
         }
-        self.unsent(Unsent::Preempted, burst.overslept.into(), now);
         self.unsent(burst.rest.0, burst.rest.1.into(), now);
     }
 }
@@ -119,21 +161,21 @@ mod tests {
 
     #[test]
     fn a_ten_percent_outage_is_ten_percent_missed_and_the_budget_only_lowers_coverage() {
-        let (mut tally, now) = (Tally::new(WINDOW), Instant::now());
-        (0..90).for_each(|_| tally.burst(&burst(&[Outcome::Ok; 32], (Unsent::Preempted, 0)), now));
-        tally.burst(&burst(&[Outcome::Timeout], (Unsent::Timeout, 31)), now);
-        tally.unsent(Unsent::Down, 9 * 32, now);
-        assert_eq!((tally.counts().attainment(), tally.counts().coverage()), (0.9, 1.0));
-        tally.unsent(Unsent::Budget, 100 * 32, now);
-        assert_eq!((tally.counts().attainment(), tally.counts().coverage()), (0.9, 0.5));
+        let counts = Counts::of(&burst(&[Outcome::Ok; 90 * 32], (Unsent::Preempted, 0)))
+            .plus(Counts::of(&burst(&[Outcome::Timeout], (Unsent::Timeout, 31))))
+            .plus(Counts::of_unsent(Unsent::Down, 9 * 32));
+        assert_eq!((counts.attainment(), counts.coverage()), (0.9, 1.0));
+        let counts = counts.plus(Counts::of_unsent(Unsent::Budget, 100 * 32));
+        assert_eq!((counts.attainment(), counts.coverage()), (0.9, 0.5));
+        assert_eq!(counts.slo(), Slo { met: 2880, missed: 320, unjudged: 3200 });
     }
 
     #[test]
     fn a_run_of_misses_spans_bursts_and_gaps_and_is_forgotten() {
         use Outcome::{Late, Ok, Preempted};
-        let (mut tally, now) = (Tally::new(WINDOW), Instant::now());
-        tally.burst(&burst(&[Late, Ok, Late, Preempted, Late], (Unsent::Rearm, 50)), now);
-        tally.burst(&burst(&[Late, Ok, Late, Late], (Unsent::Rearm, 50)), now);
-        assert_eq!((tally.longest_miss_run(now), tally.longest_miss_run(now + WINDOW)), (3, 0));
+        let (mut runs, now) = (Runs::new(WINDOW), Instant::now());
+        runs.burst(&burst(&[Late, Ok, Late, Preempted, Late], (Unsent::Rearm, 50)), now);
+        runs.burst(&burst(&[Late, Ok, Late, Late], (Unsent::Rearm, 50)), now);
+        assert_eq!((runs.longest(now), runs.longest(now + WINDOW)), (3, 0));
     }
 }

@@ -274,7 +274,7 @@ impl Daemon {
     #[track_caller]
     pub fn until_says(&self, text: &str) -> String {
         eventually(&format!("the status page to say {text:?}"), || {
-            Some(self.get("/").1).filter(|page| page.contains(text))
+            Some(self.get("/status.txt").1).filter(|page| page.contains(text))
         })
     }
 }
@@ -288,6 +288,6 @@ impl Drop for Daemon {
         let page = |path| self.request("GET", path, Duration::from_secs(2)).unwrap_or_default().1;
         let metrics = page("/metrics");
         let counts = metrics.lines().filter(|line| line.contains("_total{") && !line.ends_with(" 0"));
-        eprintln!("{}{}\n{log}", page("/"), counts.collect::<Vec<_>>().join("\n"));
+        eprintln!("{}{}\n{log}", page("/status.txt"), counts.collect::<Vec<_>>().join("\n"));
     }
 }

@@ -131,7 +131,7 @@ fn atomics_that_either_nic_lacks_are_unsupported_and_no_fault() {
             assert!(line.starts_with("rdmapulse_probe_unsupported{"), "{line}");
         }
         assert_eq!([metrics.sum("errors_total"), metrics.misses(), metrics.sum("pair_up")], [0.0, 0.0, 1.0]);
-        assert_mentions(&a.get("/").1, &["unsupported", "lack atomics"]);
+        assert_mentions(&a.get("/status.txt").1, &["unsupported", "lack atomics"]);
         assert!(!(a.home.log() + &b.home.log()).contains("WARN"));
 
         let mut nodes = [a, b];

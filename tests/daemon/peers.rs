@@ -19,7 +19,7 @@ fn assert_fails_alone(bad: SocketAddr, kind: &str, advice: &str) -> (Daemon, Dae
     assert_eq!((metrics.sum("pair_up{peer=b}"), metrics.sum("errors_total{peer=b}")), (1.0, 0.0));
     let (status, warnings) = (a.get("/readyz").0, a.home.events("pair is down"));
     assert_eq!((status, warnings.len()), (200, 1), "it is logged once, and the node stays ready");
-    for text in [a.get("/").1, warnings[0].to_string()] {
+    for text in [a.get("/status.txt").1, warnings[0].to_string()] {
         assert_mentions(&text, &[&bad.to_string(), advice]);
     }
     (a, b)
@@ -62,7 +62,7 @@ fn a_key_is_changed_by_reloads_and_never_logged() {
     fs::write(a.home.path("key"), &new).unwrap();
     a.order("/-/reload");
     a.until_gains(OK, 8);
-    let shown = [a.home.log(), a.get("/").1, a.get("/metrics").1, a.snapshot().to_string()].concat();
+    let shown = [a.home.log(), a.get("/status.txt").1, a.get("/metrics").1, a.snapshot().to_string()].concat();
     assert!(!shown.contains(old.trim()) && !shown.contains(new.trim()));
 }
 
@@ -135,7 +135,7 @@ fn a_peer_that_is_stopped_is_down_and_is_not_blamed_on_the_fabric() {
     a.until_gains(OK, 8);
     b.signal(Signal::STOP);
     let down = a.until_is("pair_up", 0);
-    assert_mentions(&a.get("/").1, &["it may be stopped"]);
+    assert_mentions(&a.get("/status.txt").1, &["it may be stopped"]);
     assert_eq!((down.sum("errors_total{kind=control}"), down.sum("errors_total{kind=retry_exceeded}")), (1.0, 0.0));
     assert!(down.sum("pings_unsent_total{reason=down}") > 0.0);
 

@@ -130,7 +130,7 @@ fn the_status_page_and_the_snapshot_show_the_pair() {
     let _alone = alone();
     let (a, _b) = pair("");
     let before = a.until_gains(OK, 16).sum(OK);
-    let (page, snapshot) = (a.get("/").1, a.snapshot());
+    let (page, snapshot) = (a.get("/status.txt").1, a.snapshot());
     assert_mentions(&page, &["on a\n", "emulated:1 is ready", "emulated:1 > b", "cpu/cpu", "round trips"]);
     let pair = &snapshot["pairs"][0];
     for (key, value) in [("peer", "b"), ("probe", "write"), ("state", "up"), ("fabric", "emulated")] {

@@ -11,7 +11,8 @@ use rdmapulse::node::Node;
 use rdmapulse::node::hardware::Hardware;
 use rdmapulse::node::pause::Pauses;
 use rdmapulse::node::snapshot::Readiness;
-use rdmapulse::pair::series::{PairSnapshot, State};
+use rdmapulse::pair::series::State;
+use rdmapulse::pair::snapshot::PairSnapshot;
 use tokio::runtime::Runtime;
 
 use crate::fakes::{FakeDriver, Flaws};
@@ -66,7 +67,7 @@ impl Two {
     pub fn until_on(&self, engine: &str) -> PairSnapshot {
         let is_on =
             |pair: &PairSnapshot| pair.state == State::Up && pair.method.as_ref().is_some_and(|it| it.engine == engine);
-        let sent = |pair: &PairSnapshot| pair.pings["ok"] + pair.pings["late"];
+        let sent = |pair: &PairSnapshot| pair.totals.pings()["ok"] + pair.totals.pings()["late"];
         let before = sent(&self.until(is_on));
         self.until(|pair| is_on(pair) && sent(pair) > before)
     }
@@ -92,7 +93,7 @@ fn the_context_goes_when_the_gpu_changes_and_comes_back_with_it() {
         change(&mut driver.inventory.lock().unwrap());
         let pair = two.until_on("cpu");
         assert!(driver.held().is_none() && two.guest.ports()[0].fallbacks[0].cause.message.contains(cause), "{cause}");
-        assert_eq!(pair.errors.values().sum::<u64>(), 0);
+        assert_eq!(pair.totals.errors().values().sum::<u64>(), 0);
         *driver.inventory.lock().unwrap() = healthy.clone();
     }
     two.until_on("gpu-on-cpu");
@@ -106,8 +107,10 @@ fn no_context_is_ever_taken_on_an_exclusive_or_excluded_gpu() {
     Two::start(driver.clone(), true, &[]).until_on("cpu");
 
     let named = Two::start(driver.clone(), true, &[("GPU__ENGINE", "gpu")]);
-    let pair = named.until(|pair| pair.unsent["down"] > 0);
-    assert!(pair.errors["cuda"] > 0 && pair.method.is_none() && named.guest.ports()[0].state == Readiness::Failed);
+    let pair = named.until(|pair| pair.totals.unsent()["down"] > 0);
+    assert!(
+        pair.totals.errors()["cuda"] > 0 && pair.method.is_none() && named.guest.ports()[0].state == Readiness::Failed
+    );
     assert!(driver.contexts.lock().unwrap().is_empty());
 }
 
@@ -130,9 +133,10 @@ fn a_pause_returns_with_the_context_gone_and_one_of_a_gpu_leaves_the_cpu_probing
         two.until_on("gpu-on-cpu");
         two.runtime.block_on(two.guest.pause(gpu.clone(), hour)).unwrap();
         assert!(driver.held().is_none());
-        let paused = two.pair().unsent["paused"];
-        let pair = if gpu.is_some() { two.until_on("cpu") } else { two.until(|pair| pair.unsent["paused"] > paused) };
-        assert_eq!((pair.errors.values().sum::<u64>(), pair.unsent["down"]), (0, 0));
+        let paused = two.pair().totals.unsent()["paused"];
+        let pair =
+            if gpu.is_some() { two.until_on("cpu") } else { two.until(|pair| pair.totals.unsent()["paused"] > paused) };
+        assert_eq!((pair.totals.errors().values().sum::<u64>(), pair.totals.unsent()["down"]), (0, 0));
         two.runtime.block_on(two.guest.resume(gpu)).unwrap();
     }
     two.until_on("gpu-on-cpu");
@@ -144,9 +148,12 @@ fn the_budget_covers_both_roles_and_what_it_refuses_is_counted() {
     let _alone = alone();
     for guest_initiates in [true, false] {
         let two = Two::start(fake(), guest_initiates, &[("GPU__BUDGET", "1e-6")]);
-        let pair = two.until(|pair| pair.unsent["budget"] >= 10 * 32);
-        assert_eq!(pair.pings.values().chain(pair.unsent.values()).sum::<u64>() % 32, 0);
-        assert!(pair.pings.values().sum::<u64>() <= 32 && pair.state == State::Up, "one launch on credit: {pair:?}");
+        let pair = two.until(|pair| pair.totals.unsent()["budget"] >= 10 * 32);
+        assert_eq!(pair.totals.pings().values().chain(pair.totals.unsent().values()).sum::<u64>() % 32, 0);
+        assert!(
+            pair.totals.pings().values().sum::<u64>() <= 32 && pair.state == State::Up,
+            "one launch on credit: {pair:?}"
+        );
     }
 }
 
@@ -157,7 +164,7 @@ fn no_kernel_waits_for_a_dead_path() {
     two.until_on("gpu-on-cpu");
     two.guest.hardware().emulated.set(&rdmapulse::nic::emulated::Conditions { loss: 1.0, ..Default::default() });
     let launches = |errors| {
-        two.until(|pair| pair.errors["retry_exceeded"] >= errors);
+        two.until(|pair| pair.totals.errors()["retry_exceeded"] >= errors);
         two.guest.snapshot().gpus[0].launches
     };
     assert_eq!(launches(1), launches(4));

@@ -11,7 +11,7 @@ fn auto_steps_down_to_the_proxy_and_says_why() {
     let metrics = a.until_gains("pings_total{outcome=ok}", 8);
     assert_eq!(metrics.values("rtt_seconds_count", "engine"), [KERNEL.label].into());
     assert_eq!(metrics.values("fallback{device=rxe0,kind=device}", "rung"), ["gpu", "gpu-assisted"].into());
-    for text in [a.get("/").1, a.home.log()] {
+    for text in [a.get("/status.txt").1, a.home.log()] {
         assert_mentions(&text, &["gpu, gpu-assisted: rxe0 is not a ConnectX"]);
     }
 }

@@ -241,6 +241,7 @@ impl<'a> Burst<'a> {
 
             let (posted, mut record) = (self.last, Record::default());
             self.send();
+            record.post_ns = (now_ns() - posted) as u32;
             let until = self.limit.min(posted + plan.timeout_ns);
             let reply = self.await_ping(posted, until, &mut record);
             self.end.added += u64::from(plan.batch);
@@ -274,9 +275,11 @@ impl<'a> Burst<'a> {
                 self.summary.meeting_ns = self.last - self.started;
             }
             let arrival = request.map_err(|end| if ping == 0 && end == End::Timeout { End::NoMeeting } else { end })?;
+            let arrived = self.last;
             self.send();
             // An absence here has held up either this reply or the next request.
             self.look(since, &mut absence);
+            record.post_ns = (self.last - arrived) as u32;
             record.jump_ns += absence.jump_ns;
             self.inspect(arrival, since, self.limit.min(self.last + plan.timeout_ns), &mut record);
             self.records.push(record);

@@ -1,5 +1,6 @@
 //! What the emulated wire does to requests.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
@@ -8,6 +9,7 @@ use serde::Deserialize;
 
 use crate::clock::nanos;
 use crate::config::units;
+use crate::fault::lock;
 
 /// The `[emulated]` section of the config. It applies to what this node sends.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -38,6 +40,8 @@ pub struct Conditions {
     pub corrupt: f64,
     /// The NIC has no atomics.
     pub no_atomics: bool,
+    /// What it gives as its firmware.
+    pub firmware: Option<String>,
 }
 
 /// Stands in for a `tail` of zero, where a fault needs a gap to be seen.
@@ -56,6 +60,8 @@ pub(super) struct Live {
     early_completions: AtomicBool,
     swap_completions: AtomicBool,
     no_atomics: AtomicBool,
+    /// No burst reads this.
+    firmware: Mutex<Option<String>>,
 }
 
 /// What will happen to one request.
@@ -85,6 +91,11 @@ impl Live {
         self.early_completions.store(conditions.early_completions, Relaxed);
         self.swap_completions.store(conditions.swap_completions, Relaxed);
         self.no_atomics.store(conditions.no_atomics, Relaxed);
+        lock(&self.firmware).clone_from(&conditions.firmware);
+    }
+
+    pub(super) fn firmware(&self) -> Option<String> {
+        lock(&self.firmware).clone()
     }
 
     pub(super) fn swaps_completions(&self) -> bool {

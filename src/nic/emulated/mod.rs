@@ -9,27 +9,51 @@ mod transfer;
 mod words;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use conditions::Conditions;
 pub use exposed::Locator;
 
+use super::counters::{ACK_TIMEOUTS, FAILED_REQUESTS, LINK_DOWNS, Readings};
 use super::port::{Fabric, PortInfo, PortName};
-use super::{Needs, Nic, Poster, QueuePair};
+use super::{Needs, Nic, NicFacts, Poster, QueuePair};
 use crate::fault::{ErrorKind, Result};
 use crate::memory::Span;
 
 /// Its name in `rdma.devices`.
 pub const DEVICE: &str = "emulated";
+/// How many ports it has, so that a node can have as many rails as a real one.
+pub const PORTS: u8 = 8;
 const MTU: u32 = 4096;
 
-/// The emulated NIC's one port.
+#[derive(Default)]
+struct Counts {
+    retransmits: AtomicU64,
+    failures: AtomicU64,
+}
+
+/// One port of the emulated NIC, by default the first.
 #[derive(Default)]
 pub struct Emulated {
     conditions: Arc<conditions::Live>,
     words: words::Pool,
+    /// From 0.
+    index: u8,
+    counts: Arc<Counts>,
 }
 
 impl Emulated {
+    /// Its port of this number, under the same conditions.
+    pub fn port(&self, number: u8) -> Self {
+        Self {
+            conditions: self.conditions.clone(),
+            words: self.words.clone(),
+            index: number - 1,
+            counts: Arc::default(),
+        }
+    }
+
     /// Changes what happens to requests sent from now on, on every queue pair.
     pub fn set(&self, conditions: &Conditions) {
         self.conditions.set(conditions);
@@ -38,7 +62,7 @@ impl Emulated {
 
 impl Nic for Emulated {
     fn name(&self) -> PortName {
-        PortName { device: DEVICE.into(), port: 1 }
+        PortName { device: DEVICE.into(), port: self.index + 1 }
     }
 
     fn describe(&self) -> Result<PortInfo> {
@@ -53,6 +77,15 @@ impl Nic for Emulated {
         })
     }
 
+    fn facts(&self) -> NicFacts {
+        NicFacts { firmware: self.conditions.firmware(), port_mtu: Some(MTU), ..NicFacts::default() }
+    }
+
+    fn counters(&self) -> Readings {
+        let Counts { retransmits, failures } = &*self.counts;
+        [(ACK_TIMEOUTS, retransmits.load(Relaxed)), (FAILED_REQUESTS, failures.load(Relaxed)), (LINK_DOWNS, 0)].into()
+    }
+
     fn open(&self, needs: &Needs) -> Result<Box<dyn QueuePair>> {
         if needs.atomics && !self.conditions.has_atomics() {
             return Err(ErrorKind::Unsupported.because("the emulated NIC has been told to lack atomics"));
@@ -61,7 +94,7 @@ impl Nic for Emulated {
             return Err(ErrorKind::Unsupported.because("the emulated NIC has no ordering modes; set emulated.reorder"));
         }
         let words = (needs.poster == Poster::Kernel).then(|| self.words.take()).transpose()?;
-        Ok(Box::new(queue_pair::EmulatedQp::new(self.conditions.clone(), *needs, words)?))
+        Ok(Box::new(queue_pair::EmulatedQp::new(self.conditions.clone(), self.counts.clone(), *needs, words)?))
     }
 
     fn allocate(&self, len: usize) -> Result<Span> {

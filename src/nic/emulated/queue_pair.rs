@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::MTU;
 use super::conditions::Live;
 use super::exposed::{Card, Target, offset_within};
 use super::transfer::{Means, Staged, Stepped, Transfer};
 use super::words::Words;
+use super::{Counts, MTU};
 use crate::clock::{nanos, now_ns};
 use crate::fault::{ErrorKind, Result};
 use crate::memory::Span;
@@ -32,6 +33,7 @@ pub(super) struct EmulatedQp {
     qpn: u32,
     needs: Needs,
     conditions: Arc<Live>,
+    counts: Arc<Counts>,
     random: fastrand::Rng,
     card: Card,
     registered: Vec<(u32, Span)>,
@@ -56,11 +58,12 @@ pub(super) struct EmulatedQp {
 }
 
 impl EmulatedQp {
-    pub(super) fn new(conditions: Arc<Live>, needs: Needs, words: Option<Words>) -> Result<Self> {
+    pub(super) fn new(conditions: Arc<Live>, counts: Arc<Counts>, needs: Needs, words: Option<Words>) -> Result<Self> {
         Ok(Self {
             qpn: fastrand::u32(1..1 << 24),
             needs,
             conditions,
+            counts,
             random: fastrand::Rng::new(),
             card: Card::new(&needs)?,
             registered: Vec::new(),
@@ -110,7 +113,10 @@ impl EmulatedQp {
         match if self.failed { Err(ErrorKind::Flushed) } else { transfer.step(means) } {
             Ok(Stepped::Again(pause_ns)) => return transfer.due_ns = now + pause_ns,
             Ok(Stepped::Done) => transfer.due_ns = now + transfer.fate.back_ns,
-            Err(kind) => (transfer.doom, self.failed) = (Some(kind), true),
+            Err(kind) => {
+                (transfer.doom, self.failed) = (Some(kind), true);
+                self.counts.failures.fetch_add(1, Relaxed);
+            }
         }
         (self.delivered, self.free_ns) = (self.delivered + 1, now);
     }
@@ -178,6 +184,9 @@ impl QueuePair for EmulatedQp {
             let neighbour = staged.get(place ^ 1).and_then(Option::as_ref).filter(|it| swap && is_received(it));
             let Some(&request) = neighbour.or(staged[place].as_ref()) else { continue };
             let fate = self.conditions.draw(&mut self.random, connection.tries);
+            if fate.losses > 0 {
+                self.counts.retransmits.fetch_add((fate.losses - u32::from(fate.is_lost)).into(), Relaxed);
+            }
             let is_atomic = matches!(request.verb, Verb::FetchAdd(_));
             let leaves_ns =
                 if is_atomic && fate.stall_atomics { self.now_ns.max(self.acknowledged_ns) } else { self.now_ns };

@@ -9,7 +9,7 @@ const PAGE_BYTES: usize = 4096;
 const SLOT_BYTES: usize = 192;
 
 /// The free slots of one NIC.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Pool(Arc<Mutex<Vec<Span>>>);
 
 /// Three cache lines, returned to the pool when dropped.

@@ -12,12 +12,14 @@ mod staging;
 #[doc(hidden)]
 pub mod sys;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, Weak};
 
 use context::Context;
 
+use super::counters::Readings;
 use super::port::{Fabric, PortInfo, PortName};
-use super::{Needs, Nic, Poster, QueuePair};
+use super::{Needs, Nic, NicFacts, Poster, QueuePair};
 use crate::fault::{ErrorKind, Result, lock};
 use crate::host::Host;
 
@@ -35,12 +37,14 @@ pub struct Verbs {
     /// One for each [`Poster`]. libmlx5 shares doorbell registers under a lock that a
     /// GPU cannot take, so the kernel's queue pairs stay apart from the driver's.
     contexts: Mutex<[Weak<Context>; 2]>,
+    /// Counters that must not be read again.
+    refused: Mutex<BTreeSet<&'static str>>,
 }
 
 impl Verbs {
     /// The port `name`, limited to one GID if `gid_index` is given.
     pub fn new(host: Host, name: PortName, gid_index: Option<u8>) -> Self {
-        Self { host, name, gid_index, contexts: Mutex::default() }
+        Self { host, name, gid_index, contexts: Mutex::default(), refused: Mutex::default() }
     }
 
     fn context(&self, poster: Poster) -> Result<Arc<Context>> {
@@ -52,6 +56,10 @@ impl Verbs {
         *slot = Arc::downgrade(&context);
         Ok(context)
     }
+}
+
+fn mtu_bytes(code: u32) -> u32 {
+    128 << code.min(5)
 }
 
 impl Nic for Verbs {
@@ -81,13 +89,30 @@ impl Nic for Verbs {
         Ok(PortInfo {
             name: self.name.clone(),
             fabric,
-            mtu: 128 << attributes.active_mtu.min(5),
+            mtu: mtu_bytes(attributes.active_mtu),
             lid: attributes.lid,
             needs_grh: attributes.flags & sys::IBV_QPF_GRH_REQUIRED != 0,
             gids,
             // RoCE has the default partition alone, and some drivers do not list it.
             pkeys: if port.pkeys.is_empty() { vec![0xffff] } else { port.pkeys.clone() },
         })
+    }
+
+    fn facts(&self) -> NicFacts {
+        let device = self.host.without_ports(&self.name.device);
+        let attributes = self.context(Poster::Driver).and_then(|context| context.query_port(self.name.port));
+        NicFacts {
+            link_rate_gbps: self.host.link_rate_gbps(&self.name),
+            port_mtu: attributes.ok().map(|attributes| mtu_bytes(attributes.active_mtu)),
+            pcie_link: device.pci.and_then(|pci| self.host.pcie_link(&pci, "current")),
+            nic_model: device.model,
+            firmware: device.firmware,
+            numa_node: device.numa_node,
+        }
+    }
+
+    fn counters(&self) -> Readings {
+        self.host.counters(&self.name, &mut lock(&self.refused))
     }
 
     fn open(&self, needs: &Needs) -> Result<Box<dyn QueuePair>> {

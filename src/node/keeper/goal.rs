@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::config::Config;
+use crate::doctor::libraries;
 use crate::engine::ladder::{StepDown, Wish, climb};
 use crate::engine::rig::{Kernel, Rig};
 use crate::engine::{Engine, Registration};
 use crate::fault::{ErrorKind, Fault, Result};
 use crate::gpu::inventory::{GpuInfo, cuda_release};
 use crate::gpu::lane::Attachment;
+use crate::journal::environment::Environment;
 use crate::nic::Nic;
+use crate::nic::port::Fabric;
 use crate::node::hardware::Hardware;
 use crate::node::pause::Pauses;
 use crate::node::placement::{Unplaced, place};
-use crate::node::snapshot::Environment;
 use crate::schedule::budget::Policy;
 
 /// A port starts over whenever this changes, and only then.
@@ -100,7 +102,7 @@ impl Site {
         let Settings { gpu, wish, policy, record_first, inline, affinity, .. } = settings;
         let Hardware { host, gpus, .. } = &self.hardware;
         let port = self.nic.describe()?;
-        let device = host.rdma_device(&port.name.device);
+        let device = host.without_ports(&port.name.device);
         let near = device.pci.as_ref().or(gpu.iter().flatten().next().map(|gpu| &gpu.pci));
         let cpus = affinity.unwrap_or_else(|| near.map(|pci| host.local_cpus(pci)).unwrap_or_default());
 
@@ -120,11 +122,11 @@ impl Site {
             memory: rig.memory(),
             fabric: port.fabric,
             distance: gpu.zip(device.pci.as_ref()).and_then(|(gpu, nic)| host.distance(nic, &gpu.pci)),
-            nic_model: device.model,
-            firmware: device.firmware,
-            numa_node: device.numa_node,
+            nic: self.nic.facts(),
             gpu: gpu.map(|gpu| gpu.index),
             gpu_model: gpu.map(|gpu| gpu.name.clone()),
+            gpu_pcie_link: gpu.and_then(|gpu| host.pcie_link(&gpu.pci, "max")),
+            rdma_core: (port.fabric != Fabric::Emulated).then(libraries::rdma_core).flatten(),
             driver: inventory.driver,
             cuda: inventory.cuda.map(cuda_release),
             kernel: host.kernel_release(),

@@ -1,5 +1,6 @@
 //! Keeps one port on the best engine that it may use, and lets go when it must.
 
+pub(super) mod counting;
 mod goal;
 
 use std::sync::{Arc, Mutex, Weak};
@@ -13,12 +14,16 @@ use tracing::{info, warn};
 
 use super::pause::Pauses;
 use super::snapshot::{PortSnapshot, Readiness};
+use crate::clock::Moment;
 use crate::config::Config;
 use crate::engine::ladder::by_cause;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, lock};
-use crate::pair::{PortState, blocking};
+use crate::journal::environment::{Environment, Fields};
+use crate::journal::{Journal, Scope};
+use crate::pair::PortState;
 use crate::schedule::backoff::Backoff;
+use crate::worker::{self, blocking};
 
 /// How soon a change of compute mode or port state is noticed.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -31,6 +36,8 @@ pub(super) struct Keeper {
     pub(super) config: watch::Receiver<Arc<Config>>,
     pub(super) pauses: watch::Receiver<Pauses>,
     pub(super) state: watch::Sender<PortState>,
+    pub(super) environment: watch::Sender<Fields>,
+    pub(super) journal: Arc<Mutex<Journal>>,
     pub(super) status: Arc<Mutex<PortSnapshot>>,
     /// Rigs that were given up, and that a stuck worker may still hold.
     pub(super) retired: Mutex<Vec<Weak<Rig>>>,
@@ -49,9 +56,18 @@ impl Keeper {
         // Trying a GPU again makes a context on it, so that is done seldom.
         let mut with_gpu = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
         let mut without = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
-        let (mut pursued, mut due) = (None, None);
+        let (mut pursued, mut due, mut looked) = (None, None, None);
         loop {
             let (config, pauses) = (self.config.borrow_and_update().clone(), self.pauses.borrow_and_update().clone());
+            let is_fresh =
+                |(at, under): &(Instant, _)| at.elapsed() < config.rdma.refresh && Arc::ptr_eq(under, &config);
+            if !looked.as_ref().is_some_and(is_fresh) {
+                looked = Some((Instant::now(), config.clone()));
+                // Paths agree on their MTU when they connect.
+                if self.refresh().await {
+                    pursued = None;
+                }
+            }
             let (site, seen) = (self.site.clone(), (config.clone(), pauses.clone()));
             let goal = blocking(move || Ok(site.goal(&seen.0, &seen.1))).await.unwrap_or_else(Goal::Down);
             if pursued.as_ref() != Some(&goal) {
@@ -120,9 +136,30 @@ impl Keeper {
             warn!(%distance, "the GPU is far from the NIC, which adds latency; see `rdmapulse doctor` and gpu.map");
         }
         info!(environment.engine, %environment.memory, %environment.fabric, environment.gpu, "port is ready");
+        self.announce(&environment);
         self.publish(PortState::Ready(Arc::new(rig))).await;
         let mut status = lock(&self.status);
         (status.environment, status.fallbacks) = (Some(environment), steps);
+    }
+
+    /// Tells the journal and the pairs what the port runs on.
+    fn announce(&self, environment: &Environment) {
+        let fields = environment.fields();
+        lock(&self.journal).observe(&self.site.nic.name(), Scope::Port, &fields, Moment::now().unix_seconds());
+        self.environment.send_replace(fields);
+    }
+
+    /// Brings the environment up to date with the NIC, if the port is ready. Returns whether its MTU is another.
+    async fn refresh(&self) -> bool {
+        let (nic, Some(old)) = (self.site.nic.clone(), lock(&self.status).environment.clone()) else { return false };
+        let Ok(nic) = blocking(move || nic.check().map(|()| nic.facts())).await else { return false };
+        let has_other_mtu = old.nic.port_mtu.zip(nic.port_mtu).is_some_and(|(old, new)| old != new);
+        if nic != old.nic {
+            let environment = Environment { nic, ..old };
+            self.announce(&environment);
+            lock(&self.status).environment = Some(environment);
+        }
+        has_other_mtu
     }
 
     /// Tells the sessions, and returns once they have given up the rig that was in use.
@@ -137,6 +174,7 @@ impl Keeper {
             let mut status = lock(&self.status);
             if let Some(fault) = problem.as_ref().filter(|_| status.problem != problem) {
                 warn!("port cannot be used: {fault}");
+                lock(&self.journal).error(status.name.to_string(), fault.message.clone(), Moment::now().unix_seconds());
             }
             *status = PortSnapshot { state: readiness, problem, ..PortSnapshot::new(status.name.clone()) };
         }
@@ -147,7 +185,7 @@ impl Keeper {
             sleep(Duration::from_millis(5)).await;
         }
         // Releasing a context takes a while.
-        let _ = tokio::task::spawn_blocking(move || drop(old)).await;
+        let _ = worker::spawn(move || drop(old)).await;
     }
 }
 

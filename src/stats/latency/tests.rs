@@ -4,7 +4,7 @@ use super::*;
 use crate::config::Metrics;
 
 fn latency() -> Latency {
-    let Metrics { buckets, window } = Metrics::default();
+    let Metrics { buckets, window, .. } = Metrics::default();
     Latency::new(&buckets, window)
 }
 

@@ -1,0 +1,25 @@
+//! The `[limits]` table: what all peers together may ask of this node.
+
+use serde::Deserialize;
+
+use super::units;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub paths: u32,
+    #[serde(deserialize_with = "units::size")]
+    pub size: u32,
+    #[serde(deserialize_with = "units::memory")]
+    pub memory: u64,
+    /// In pings a second.
+    pub ping_rate: u32,
+    /// In cores.
+    pub polling: f64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { paths: 2048, size: crate::ping::spec::MAX_SIZE, memory: 2 << 30, ping_rate: 500_000, polling: 4.0 }
+    }
+}

@@ -1,0 +1,78 @@
+//! The routes that change something.
+
+use axum::extract::{Query, State};
+use serde::Deserialize;
+
+use super::{Refusal, Service};
+use crate::config::Invalid;
+use crate::config::units::parse_duration;
+use crate::gpu::inventory::Selector;
+use crate::node::injection::Injected;
+use crate::node::pause::{DEFAULT_LENGTH, MAX_LENGTH};
+
+// Each change runs as a task of its own, so that a client who hangs up cannot leave it half done.
+
+pub(super) async fn reload(State(Service { node, .. }): State<Service>) -> Result<&'static str, Refusal> {
+    tokio::spawn(async move { node.reload().await }).await??;
+    Ok("reloaded\n")
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Scope {
+    gpu: Option<String>,
+    #[serde(rename = "for")]
+    length: Option<String>,
+}
+
+impl Scope {
+    fn gpu(&self) -> Result<Option<Selector>, Invalid> {
+        self.gpu.as_deref().map(str::parse).transpose().map_err(Invalid)
+    }
+}
+
+pub(super) async fn pause(
+    State(Service { node, paused, .. }): State<Service>,
+    Query(scope): Query<Scope>,
+) -> Result<String, Refusal> {
+    let (gpu, length) =
+        (scope.gpu()?, scope.length.as_deref().map_or(Ok(DEFAULT_LENGTH), parse_duration).map_err(Invalid)?);
+    if length.is_zero() || length > MAX_LENGTH {
+        return Err(Invalid("a pause must be longer than zero, and lasts 7 days at most".into()).into());
+    }
+    let note = if node.config().state_dir.is_none() { "; set state_dir for a pause to outlast a restart" } else { "" };
+    let whole = gpu.is_none();
+    let change = async move {
+        node.pause(gpu, length).await?;
+        if whole {
+            paused.notify_one();
+        }
+        anyhow::Ok(())
+    };
+    tokio::spawn(change).await??;
+    Ok(format!("paused for {}{note}\n", humantime::format_duration(length)))
+}
+
+pub(super) async fn resume(
+    State(Service { node, .. }): State<Service>,
+    Query(scope): Query<Scope>,
+) -> Result<&'static str, Refusal> {
+    let gpu = scope.gpu()?;
+    tokio::spawn(async move { node.resume(gpu).await }).await??;
+    Ok("resumed\n")
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Injection {
+    fault: Injected,
+}
+
+pub(super) async fn inject(
+    State(service): State<Service>,
+    Query(Injection { fault }): Query<Injection>,
+) -> Result<String, Refusal> {
+    let injector = service.injector.ok_or_else(|| Invalid("only a demo on the emulated NIC takes faults".into()))?;
+    injector.inject(&service.node, fault);
+    Ok(format!("the fault is now {fault}\n"))
+}

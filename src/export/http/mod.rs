@@ -1,0 +1,101 @@
+//! The HTTP side.
+
+mod admin;
+mod guard;
+mod reads;
+mod server;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::Router;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use guard::Need;
+use tokio::net::TcpListener;
+use tokio::sync::{Notify, Semaphore};
+
+use crate::config::Invalid;
+use crate::node::Node;
+use crate::node::injection::Injector;
+use crate::regress;
+
+/// Each takes a core and megabytes, on a host that has other work.
+const RENDERED_AT_ONCE: usize = 2;
+
+/// What the routes act on.
+#[derive(Clone)]
+pub struct Service {
+    node: Arc<Node>,
+    /// Notified when a pause of the whole node has taken effect.
+    pub paused: Arc<Notify>,
+    injector: Option<Injector>,
+    rendering: Arc<Semaphore>,
+    examined: Arc<reads::Examined>,
+}
+
+struct Refusal(anyhow::Error);
+
+impl<E: Into<anyhow::Error>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = if self.0.is::<Invalid>() { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR };
+        (status, format!("{:#}\n", self.0)).into_response()
+    }
+}
+
+/// Opens the HTTP port. `setting` is the key or flag that gave `address`.
+pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListener> {
+    let bound = TcpListener::bind(address).await;
+    bound.with_context(|| format!("cannot listen on {address}; is rdmapulse running already? Else change {setting}"))
+}
+
+impl Service {
+    /// For `node`, which is a demo's if it has an `injector`.
+    pub fn new(node: Arc<Node>, injector: Option<Injector>) -> Self {
+        let (paused, examined) = Default::default();
+        Self { node, paused, injector, rendering: Arc::new(Semaphore::new(RENDERED_AT_ONCE)), examined }
+    }
+
+    fn routes(self) -> Router {
+        let guard = |need| from_fn_with_state((self.node.clone(), need), guard::guard);
+        let changes = Router::new()
+            .route("/-/reload", post(admin::reload))
+            .route("/-/pause", post(admin::pause))
+            .route("/-/resume", post(admin::resume))
+            .with_state(self.clone())
+            .merge(regress::routes::admin(self.node.baselines()))
+            .route_layer(guard(Need::Change));
+        let reads = Router::new()
+            .route("/", get(reads::page))
+            .route("/page/{name}", get(reads::asset))
+            .route("/status.txt", get(reads::text))
+            .route("/metrics", get(reads::scrape))
+            .route("/api/v1/snapshot", get(reads::snapshot))
+            .route("/api/v1/pair", get(reads::pair))
+            .route("/api/v1/doctor", get(reads::doctor))
+            .with_state(self.clone())
+            .merge(regress::routes::reads(self.node.baselines()))
+            .route_layer(guard(Need::Read));
+        Router::new()
+            .route("/-/inject", post(admin::inject).route_layer(guard(Need::Play)))
+            .route("/healthz", get(reads::health))
+            .route("/readyz", get(reads::ready))
+            .with_state(self.clone())
+            .merge(changes)
+            .merge(reads)
+    }
+
+    /// Serves until `stop`, then finishes the requests under way.
+    pub async fn serve(self, listener: TcpListener, stop: tokio_util::sync::CancellationToken) {
+        server::serve(listener, self.node.clone(), self.routes(), stop).await;
+    }
+}

@@ -1,0 +1,146 @@
+//! The routes that change nothing.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Json, Response};
+use serde::{Deserialize, Serialize};
+
+use super::{Refusal, Service};
+use crate::doctor::{self, Check, Live};
+use crate::engine::Engine;
+use crate::export::{metrics, table};
+use crate::node::Node;
+use crate::node::injection::Offered;
+use crate::node::snapshot::{Readiness, Snapshot};
+use crate::worker;
+
+/// The files of `src/export/page`, by name.
+const PAGE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/page.rs"));
+/// Examining the host reads every table of every device.
+const EXAMINED_FOR: Duration = Duration::from_secs(300);
+
+/// What `doctor` last found, and when.
+pub(super) type Examined = tokio::sync::Mutex<Option<(Instant, Vec<Check>)>>;
+
+impl Service {
+    /// Off the thread that books bursts, which a large scrape would hold up.
+    async fn render<T: IntoResponse>(self, how: impl FnOnce(&Node) -> T + Send + 'static) -> Result<Response, Refusal> {
+        let turn = self.rendering.acquire_owned().await?;
+        Ok(worker::spawn(move || (how(&self.node).into_response(), turn).0).await?)
+    }
+}
+
+pub(super) async fn scrape(State(service): State<Service>) -> Result<Response, Refusal> {
+    let respond = |node: &Node| {
+        let parts = metrics::render(&node.snapshot());
+        let length = parts.iter().map(String::len).sum::<usize>().to_string();
+        let headers = [
+            (header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8".into()),
+            (header::CONTENT_LENGTH, length),
+        ];
+        (headers, Body::from_stream(futures_util::stream::iter(parts.into_iter().map(Ok::<_, Infallible>))))
+    };
+    service.render(respond).await
+}
+
+pub(super) async fn snapshot(State(service): State<Service>) -> Result<Response, Refusal> {
+    #[derive(Serialize)]
+    struct Shown {
+        #[serde(flatten)]
+        snapshot: Snapshot,
+        demo: Option<Offered>,
+    }
+    let demo = service.injector.as_ref().map(|injector| injector.offered());
+    service.render(|node| Json(Shown { snapshot: node.snapshot(), demo })).await
+}
+
+#[derive(Deserialize)]
+pub(super) struct Which {
+    id: String,
+}
+
+pub(super) async fn pair(
+    State(service): State<Service>,
+    Query(Which { id }): Query<Which>,
+) -> Result<Response, Refusal> {
+    let gone = (StatusCode::NOT_FOUND, "there is no such pair; /api/v1/snapshot has their ids\n");
+    service.render(move |node| node.curves(&id).map(Json).ok_or(gone)).await
+}
+
+pub(super) async fn doctor(State(Service { node, examined, .. }): State<Service>) -> Result<Response, Refusal> {
+    // A task of its own, so that a client who hangs up cannot start a second examination beside the first.
+    let examine = async move {
+        let mut last = examined.lock().await;
+        if let Some((_, checks)) = last.as_ref().filter(|(at, _)| at.elapsed() < EXAMINED_FOR) {
+            return Ok(checks.clone());
+        }
+        let look = move || {
+            // Asking the drivers would load one that a pause or the config keeps this node off.
+            let keeps_off = node.is_paused() || node.config().gpu.engine.0 == Some(Engine::Cpu);
+            let live = (!keeps_off).then(|| Live::look(node.hardware()));
+            doctor::examine(&node.hardware().host, live.as_ref()).checks
+        };
+        worker::spawn(look).await.map(|checks| last.insert((Instant::now(), checks)).1.clone())
+    };
+    Ok(Json(serde_json::json!({ "checks": tokio::spawn(examine).await?? })).into_response())
+}
+
+pub(super) async fn page() -> Response {
+    asset(Path("index.html".into())).await
+}
+
+pub(super) async fn asset(Path(name): Path<String>) -> Response {
+    let Some(&(_, text)) = PAGE.iter().find(|(own, _)| *own == name) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let kind = match name.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        _ => "text/html; charset=utf-8",
+    };
+    let headers = [
+        (header::CONTENT_TYPE, kind),
+        (header::CACHE_CONTROL, "no-cache"),
+        (header::CONTENT_SECURITY_POLICY, "default-src 'self'; img-src 'self' data:"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    (headers, text).into_response()
+}
+
+pub(super) async fn text(State(service): State<Service>) -> Result<Response, Refusal> {
+    let page = |node: &Node| {
+        let snapshot = node.snapshot();
+        let Snapshot { node, version, .. } = &snapshot;
+        let ports: String = snapshot.ports.iter().map(table::port).collect();
+        let text = format!(
+            "rdmapulse {version} on {node}\n\n{ports}\n{}\nTimes are round trips. More: /metrics, /api/v1/snapshot\n",
+            table::pairs(&snapshot)
+        );
+        ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], text)
+    };
+    service.render(page).await
+}
+
+pub(super) async fn health() -> (StatusCode, String) {
+    match worker::stuck(Instant::now()) {
+        0 => (StatusCode::OK, "ok\n".into()),
+        stuck => {
+            (StatusCode::SERVICE_UNAVAILABLE, format!("{stuck} worker(s) stuck in a driver or on a disk; see dmesg\n"))
+        }
+    }
+}
+
+/// Ready means able to answer, or paused on purpose. It never depends on a peer.
+pub(super) async fn ready(State(Service { node, .. }): State<Service>) -> (StatusCode, String) {
+    let ports = node.ports();
+    if node.is_paused() || ports.iter().any(|port| matches!(port.state, Readiness::Ready | Readiness::Paused)) {
+        return (StatusCode::OK, "ready\n".into());
+    }
+    // This route needs no token, so it tells nothing that one would guard.
+    let ports: String = ports.iter().filter(|_| node.secrets().token.is_none()).map(table::port).collect();
+    (StatusCode::SERVICE_UNAVAILABLE, format!("no port is ready; `rdmapulse doctor` examines the host\n{ports}"))
+}

@@ -1,0 +1,65 @@
+//! Takes HTTP connections, with or without TLS, and bounds what each can hold.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::ConnectInfo;
+use axum::{Extension, Router};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::debug;
+
+use crate::control::handshake::Stream;
+use crate::crowd::Crowd;
+use crate::node::Node;
+
+const MOST_CONNECTIONS: usize = 128;
+const LONGEST_HEAD: usize = 32 << 10;
+/// For the TLS handshake and for the head of each request, the wait for it included.
+const HEAD_WITHIN: Duration = Duration::from_secs(10);
+/// A connection takes requests for this long, and then has as long again to finish the last. A pause takes under that.
+const LIFE: Duration = Duration::from_secs(60);
+
+async fn converse(stream: TcpStream, node: Arc<Node>, routes: Router, stop: CancellationToken) -> anyhow::Result<()> {
+    stream.set_nodelay(true)?;
+    let stream: Box<dyn Stream> = match node.secrets().tls {
+        Some(tls) => Box::new(timeout(HEAD_WITHIN, TlsAcceptor::from(tls).accept(stream)).await??),
+        None => Box::new(stream),
+    };
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(LONGEST_HEAD);
+    let connection = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    tokio::pin!(connection);
+    tokio::select! {
+        result = &mut connection => return Ok(result?),
+        _ = timeout(LIFE, stop.cancelled()) => connection.as_mut().graceful_shutdown(),
+    }
+    Ok(timeout(LIFE, connection).await??)
+}
+
+pub(super) async fn serve(listener: TcpListener, node: Arc<Node>, routes: Router, stop: CancellationToken) {
+    let (mut crowd, connections) = (Crowd::new(MOST_CONNECTIONS), TaskTracker::new());
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        let Ok((stream, from)) = accepted else {
+            // Most likely there is no free descriptor.
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let routes = routes.clone().layer(Extension(ConnectInfo::<SocketAddr>(from)));
+        let conversation = crowd.enter().keep_for(converse(stream, node.clone(), routes, stop.clone()));
+        connections.spawn(async move {
+            if let Some(Err(error)) = conversation.await {
+                debug!(%from, "an HTTP connection ended: {error:#}");
+            }
+        });
+    }
+    connections.close();
+    connections.wait().await;
+}

@@ -1,0 +1,77 @@
+//! A snapshot as Prometheus metrics. `docs/metrics.md` is their manual.
+
+mod families;
+mod names;
+mod pair;
+
+use families::{Families, Labels};
+use names::*;
+use strum::IntoEnumIterator;
+
+use crate::config::Detail;
+use crate::node::snapshot::{PortSnapshot, Readiness, Snapshot};
+
+/// The text of /metrics, in parts.
+pub fn render(snapshot: &Snapshot) -> Vec<String> {
+    let (mut out, labels, detail) = (Families::default(), Labels::of_node(&snapshot.node), snapshot.detail);
+    node(&mut out, &labels, snapshot);
+    snapshot.ports.iter().for_each(|it| port(&mut out, &labels.with_fields(&it.name), it, detail));
+    snapshot.pairs.iter().for_each(|it| pair::pair(&mut out, &labels.with_fields(&it.labels), it, detail));
+    if detail == Detail::Fleet {
+        pair::rollups(&mut out, &labels, &snapshot.zone, &snapshot.rollups);
+    }
+    out.into_texts()
+}
+
+fn node(out: &mut Families, labels: &Labels, node: &Snapshot) {
+    out.gauge(BUILD, &labels.with("version", node.version), 1);
+    out.gauge(RELOAD, labels, node.config_last_reload_successful);
+    out.gauge(STORED, labels, node.state_last_write_successful);
+    out.gauge(PAUSED, labels, node.paused_until.is_some());
+    out.gauge(PAUSED_GPUS, labels, node.paused_gpus as f64);
+    out.gauge(STUCK, labels, node.stuck_workers);
+    out.gauge(MEMBERS, labels, node.members as f64);
+    node.peer_sources.iter().for_each(|it| out.gauge(SOURCE, &labels.with("source", it.source), it.problem.is_none()));
+    out.gauge(ANSWERED, labels, node.connections_answered as f64);
+    out.counters(REFUSED, labels, "reason", node.connections_refused.clone());
+    out.counter(CPU, labels, node.cpu_seconds);
+    node.resident_bytes.inspect(|&bytes| out.gauge(RESIDENT, labels, bytes as f64));
+    out.gauge(BUDGET, labels, node.gpu_budget);
+    for gpu in &node.gpus {
+        out.counter(BUSY, &labels.with("gpu", gpu.gpu), gpu.busy_seconds);
+        out.counter(LAUNCHES, &labels.with("gpu", gpu.gpu), gpu.launches as f64);
+    }
+    if node.gpus.is_empty() {
+        out.counter(BUSY, &labels.with("gpu", "none"), 0.0);
+    }
+}
+
+fn port(out: &mut Families, labels: &Labels, port: &PortSnapshot, detail: Detail) {
+    for state in Readiness::iter().filter(|&state| detail == Detail::Full || state == port.state) {
+        out.gauge(PORT_STATE, &labels.with("state", state), state == port.state);
+    }
+    if let Some(environment) = &port.environment {
+        out.gauge(ENVIRONMENT, &labels.with_fields(environment), 1);
+        environment.distance.inspect(|distance| out.gauge(POOR_PAIRING, labels, distance.is_poor()));
+    }
+    out.counter(CHANGES, labels, port.environment_changes as f64);
+    if let Some(last) = &port.last_change {
+        let fields: Vec<_> = last.fields.keys().map(String::as_str).collect();
+        let told: Vec<_> = last.fields.iter().map(|(field, (old, new))| format!("{field} {old} to {new}")).collect();
+        out.gauge(
+            LAST_CHANGE,
+            &labels.with_all([("fields", fields.join(",")), ("change", told.join("; "))]),
+            last.time,
+        );
+    }
+    let counters = &port.counters;
+    out.counters(NIC_EVENTS, labels, "kind", counters.events.clone());
+    out.gauge(NIC_STUCK_COUNT, labels, counters.saturated.len() as f64);
+    if detail == Detail::Full {
+        out.counters(NIC_COUNTER, labels, "counter", counters.values.clone());
+        counters.saturated.iter().for_each(|counter| out.gauge(NIC_STUCK, &labels.with("counter", counter), 1));
+        for step in &port.fallbacks {
+            out.gauge(FALLBACK, &labels.with("rung", &step.rung).with("kind", <&str>::from(step.cause.kind)), 1);
+        }
+    }
+}

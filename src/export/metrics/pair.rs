@@ -1,0 +1,162 @@
+//! The series of pairs, and of their sums.
+
+use std::collections::BTreeMap;
+
+use super::families::{Families, Labels};
+use super::names::*;
+use crate::config::Detail;
+use crate::nic::ordering::NicOrdering;
+use crate::pair::rollup::{Rollup, Totals};
+use crate::pair::series::State;
+use crate::pair::snapshot::PairSnapshot;
+use crate::ping::spec::Op;
+use crate::regress::{self, Status};
+use crate::stats::anatomy::StageTotals;
+use crate::stats::distribution::WHOLE;
+use crate::stats::latency::{QUANTILES, Reading};
+
+pub(super) fn pair(out: &mut Families, labels: &Labels, pair: &PairSnapshot, detail: Detail) {
+    if pair.state == State::Unsupported {
+        return out.gauge(UNSUPPORTED, labels, 1);
+    }
+    let slo = pair.totals.counts.slo();
+    out.gauge(UP, labels, pair.state == State::Up);
+    out.gauge(PAIR_PAUSED, labels, pair.state == State::Paused);
+    out.counters(SLO, labels, "result", [("met", slo.met), ("missed", slo.missed), ("unjudged", slo.unjudged)]);
+    out.counter(PATH_ERRORS, labels, pair.totals.path_errors() as f64);
+    pair.longest_miss_run.inspect(|&run| out.gauge(MISS_RUN, labels, run as f64));
+    pair.baseline.iter().for_each(|status| baseline(out, labels, status, detail));
+    ordering(out, labels, pair);
+    paths(out, labels, pair);
+    let timed = pair.method.as_ref().map(|method| labels.with_fields(method)).zip(pair.latency.as_ref());
+    match (detail, timed) {
+        (Detail::Fleet, None) => {}
+        (Detail::Fleet, Some((labels, Reading { rtt_seconds: rtt, jitter_seconds, .. }))) => {
+            out.summary(WINDOW, &labels, rtt.total, [(0.5, rtt.median), (0.99, rtt.p99)]);
+            out.gauge(JITTER, &labels.with("kind", "ipdv"), jitter_seconds.ipdv);
+        }
+        (Detail::Full, timed) => {
+            in_full(out, labels, pair);
+            timed.inspect(|(labels, reading)| latency(out, labels, reading, pair.stages));
+        }
+    }
+}
+
+fn in_full(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
+    outcomes(out, labels, &pair.totals);
+    of_probe(out, labels, pair.deadline_seconds, pair.objective, &pair.totals);
+    pair.mtu.inspect(|&mtu| out.gauge(MTU, labels, mtu));
+    out.summary(WAIT, &labels.with("stage", "launch"), pair.launch_wait_seconds, []);
+    out.summary(WAIT, &labels.with("stage", "meeting"), pair.meeting_wait_seconds, []);
+    for (property, claim) in pair.nic_ordering.iter().flat_map(NicOrdering::claims) {
+        let claim = [("property", property), ("state", &claim.state.to_string()), ("method", &claim.method)];
+        out.gauge(NIC_ORDERING, &labels.with_all(claim), 1);
+    }
+    if !pair.environment.is_empty() {
+        let beyond_the_port =
+            |name: &str| name.starts_with("peer_") || crate::journal::environment::PATH_FIELDS.contains(&name);
+        out.gauge(PAIR_ENVIRONMENT, &labels.with_all(pair.environment.iter().filter(|it| beyond_the_port(it.0))), 1);
+    }
+}
+
+/// What stands in for the rest of each pair at the `fleet` level of detail.
+pub(super) fn rollups(out: &mut Families, node: &Labels, zone: &str, rollups: &[Rollup]) {
+    let mut by_probe = BTreeMap::<&str, Totals>::new();
+    for Rollup { port, probe, totals, timed, .. } in rollups {
+        by_probe.entry(&probe.name).or_default().add(totals);
+        let labels = node.with_fields(port).with_all([("probe", &*probe.name), ("zone", zone)]);
+        of_probe(out, &labels, probe.deadline_seconds(), probe.objective, totals);
+        let Some(timed) = timed else { continue };
+        let (labels, latency) = (labels.with_fields(&timed.method), &timed.latency);
+        out.histogram(RTT, &labels, latency.first.plus(latency.later), &latency.buckets());
+        out.summary(FIRST, &labels, latency.first, []);
+        out.summary(LATER, &labels, latency.later, []);
+        stages(out, &labels, timed.stages);
+    }
+    by_probe.iter().for_each(|(probe, totals)| outcomes(out, &node.with("probe", probe), totals));
+}
+
+fn outcomes(out: &mut Families, labels: &Labels, totals: &Totals) {
+    out.counters(PINGS, labels, "outcome", totals.pings());
+    out.counters(UNSENT, labels, "reason", totals.unsent());
+    out.counters(ERRORS, labels, "kind", totals.errors());
+}
+
+fn of_probe(out: &mut Families, labels: &Labels, deadline_seconds: f64, objective: Option<f64>, totals: &Totals) {
+    out.gauge(DEADLINE, labels, deadline_seconds);
+    objective.inspect(|&share| out.gauge(OBJECTIVE, labels, share));
+    out.counter(RECONNECTS, labels, totals.reconnects as f64);
+}
+
+fn baseline(out: &mut Families, labels: &Labels, Status { state, suspects, ratios, .. }: &Status, detail: Detail) {
+    let suspects: Vec<_> = suspects.iter().map(|change| change.field.as_str()).collect();
+    out.gauge(BASELINE, &labels.with("state", state).with("suspects", suspects.join(",")), 1);
+    if matches!(state, regress::State::Healthy | regress::State::Regressed) {
+        out.gauge(REGRESSED, labels, *state == regress::State::Regressed);
+        let all = [
+            ("median", ratios.median),
+            ("p99", ratios.p99),
+            ("first_median", ratios.first_median),
+            ("jitter", ratios.jitter),
+        ];
+        for (statistic, ratio) in all.into_iter().take(if detail == Detail::Full { all.len() } else { 2 }) {
+            out.gauge(RATIO, &labels.with("statistic", statistic), ratio);
+        }
+    }
+}
+
+fn ordering(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
+    let found = pair.findings;
+    let mut split = |name, all: u64, out_of_order: u64| {
+        out.counter(name, &labels.with("order", "in_order"), all.saturating_sub(out_of_order) as f64);
+        out.counter(name, &labels.with("order", "out_of_order"), out_of_order as f64);
+    };
+    if pair.op.is_received() {
+        split(RECEIVES, found.completions, found.misordered);
+    }
+    if pair.op == Op::Write && pair.mtu.is_some_and(|mtu| pair.size_bytes > mtu || pair.batch > 1) {
+        split(PLACEMENTS, found.watched, found.displaced);
+        out.gauge(FARTHEST, labels, found.farthest as f64);
+    }
+    if !matches!(pair.op, Op::Write | Op::FetchAdd) {
+        out.counter(TORN, labels, found.torn as f64);
+    }
+    if let Some((penalty, method)) = pair.atomic_penalty_round_trips.zip(pair.method.as_ref()) {
+        out.gauge(PENALTY, &labels.with_fields(method), penalty);
+    }
+}
+
+fn paths(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
+    let Some(worst) = pair.paths.first() else { return };
+    let up = pair.paths.iter().filter(|path| path.state == State::Up).count();
+    out.gauge(PATHS, &labels.with("state", "up"), up as f64);
+    out.gauge(PATHS, &labels.with("state", "not_up"), (pair.paths.len() - up) as f64);
+    out.gauge(WORST_LABEL, labels, worst.flow_label);
+    out.gauge(WORST_MISSES, labels, worst.miss_ratio);
+    if let Some(method) = &pair.method {
+        out.gauge(WORST_MEDIAN, &labels.with_fields(method), worst.median_seconds);
+    }
+}
+
+fn stages(out: &mut Families, labels: &Labels, stages: StageTotals) {
+    let sum = stages.seconds(1);
+    for (stage, seconds) in [("post", sum.post), ("turnaround", sum.turnaround), ("transit", sum.transit)] {
+        out.counter(STAGES, &labels.with("stage", stage), seconds);
+    }
+    out.counter(STAGED, labels, stages.pings as f64);
+}
+
+fn latency(out: &mut Families, labels: &Labels, reading: &Reading, staged: StageTotals) {
+    stages(out, labels, staged);
+    out.histogram(RTT, labels, reading.rtt_seconds.total, &reading.buckets);
+    let shares = QUANTILES.map(|thousandths| thousandths as f64 / WHOLE as f64);
+    for (name, quantiles) in
+        [(WINDOW, reading.rtt_seconds), (FIRST, reading.first_rtt_seconds), (LATER, reading.later_rtt_seconds)]
+    {
+        out.summary(name, labels, quantiles.total, shares.into_iter().zip(quantiles.values()));
+    }
+    let jitter = reading.jitter_seconds;
+    for (kind, value) in [("stddev", jitter.stddev), ("ipdv", jitter.ipdv), ("spread", jitter.spread)] {
+        out.gauge(JITTER, &labels.with("kind", kind), value);
+    }
+}

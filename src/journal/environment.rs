@@ -1,0 +1,103 @@
+//! What a port runs on, and what a path was set up with.
+#![allow(missing_docs, reason = "docs/metrics.md describes the label that each field feeds")]
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::engine::Registration;
+use crate::host::Distance;
+use crate::nic::NicFacts;
+use crate::nic::ordering::{NicOrdering, Switch};
+use crate::nic::port::{Fabric, Gid, Path, Route};
+
+/// An environment as text, by field. What is unknown is left out.
+pub type Fields = BTreeMap<String, String>;
+
+/// Of a port. What is unknown, or not in use, is `None`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Environment {
+    pub engine: String,
+    pub memory: Registration,
+    pub fabric: Fabric,
+    #[serde(flatten)]
+    pub nic: NicFacts,
+    pub gpu: Option<u32>,
+    pub gpu_model: Option<String>,
+    pub gpu_pcie_link: Option<String>,
+    pub distance: Option<Distance>,
+    pub driver: Option<String>,
+    pub cuda: Option<String>,
+    pub rdma_core: Option<String>,
+    pub kernel: Option<String>,
+}
+
+/// Each field of a flat structure, as text if it is known.
+pub fn texts_of(flat: &impl Serialize) -> impl Iterator<Item = (String, Option<String>)> {
+    let Ok(Value::Object(fields)) = serde_json::to_value(flat) else { return Vec::new().into_iter() };
+    let text = |value| match value {
+        Value::Null => None,
+        Value::String(text) => Some(text),
+        Value::Number(number) => number.as_f64().map(|number| number.to_string()),
+        other => Some(other.to_string()),
+    };
+    fields.into_iter().map(|(name, value)| (name, text(value))).collect::<Vec<_>>().into_iter()
+}
+
+impl Environment {
+    pub fn fields(&self) -> Fields {
+        texts_of(self).filter_map(|(name, text)| Some((name, text?))).collect()
+    }
+}
+
+/// The `ordering` field: whether the NIC allows out-of-order delivery on a queue pair.
+pub fn ordering_mode(ordering: &NicOrdering) -> Option<&'static str> {
+    match (ordering.service_level_out_of_order.state, ordering.queue_pair_out_of_order.state) {
+        (Switch::Unknown, Switch::Unknown) => None,
+        (Switch::On, Switch::On) => Some("out-of-order"),
+        (Switch::On, _) => Some("out-of-order-service-level"),
+        (_, Switch::On) => Some("out-of-order-queue-pair"),
+        _ => Some("in-order"),
+    }
+}
+
+fn gid_type(gid: Gid, fabric: Fabric) -> &'static str {
+    match (fabric, gid.v2, gid.address.to_ipv4_mapped()) {
+        (Fabric::Infiniband, ..) => "infiniband",
+        (_, false, _) => "roce-v1",
+        (_, true, Some(_)) => "roce-v2-ipv4",
+        (_, true, None) => "roce-v2-ipv6",
+    }
+}
+
+/// The fields of a path that do not start with `peer_`.
+pub const PATH_FIELDS: [&str; 6] = ["mtu", "service_level", "traffic_class", "gid_type", "gid_index", "ordering"];
+
+/// The fields of a path. `orderings` are what the NICs of this end and of the peer say.
+pub fn of_path(fabric: Fabric, route: &Route, path: &Path, orderings: [&NicOrdering; 2]) -> Fields {
+    let [ordering, peer_ordering] = orderings.map(|it| ordering_mode(it).map(String::from));
+    let fields = [
+        ("mtu", Some(route.mtu.to_string())),
+        ("service_level", Some(path.service_level.to_string())),
+        ("traffic_class", Some(path.traffic_class.to_string())),
+        ("gid_type", route.gids.map(|(ours, _)| gid_type(ours, fabric).into())),
+        ("gid_index", route.gids.map(|(ours, _)| ours.index.to_string())),
+        ("peer_gid_index", route.gids.map(|(_, theirs)| theirs.index.to_string())),
+        ("ordering", ordering),
+        ("peer_ordering", peer_ordering),
+    ];
+    fields.into_iter().filter_map(|(name, text)| Some((name.into(), text?))).collect()
+}
+
+/// What a peer sent, under the names that it has here. Names become labels, so only plain ones pass.
+pub fn of_peer(theirs: &Fields) -> Fields {
+    const MOST_FIELDS: usize = 48;
+    let is_plain = |name: &str| {
+        (1..=40).contains(&name.len())
+            && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_')
+            && !matches!(name, "device" | "port" | "zone")
+    };
+    let plain = theirs.iter().filter(|(name, _)| is_plain(name)).take(MOST_FIELDS);
+    plain.map(|(name, text)| (format!("peer_{name}"), crate::text::printable(text))).collect()
+}

@@ -1,0 +1,32 @@
+//! Reads a port's counters in the background, so that a slow file holds up nothing else.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::config::Config;
+use crate::fault::lock;
+use crate::nic::counters::Counters;
+use crate::pair::{LocalPort, PortState};
+use crate::worker;
+
+/// Runs for as long as the port does. A paused port's driver is left alone.
+pub(in crate::node) async fn count(
+    mut port: LocalPort,
+    config: watch::Receiver<Arc<Config>>,
+    into: Arc<Mutex<Counters>>,
+) {
+    loop {
+        if matches!(*port.state.borrow_and_update(), PortState::Ready(_) | PortState::Failed(_)) {
+            let nic = port.nic.clone();
+            if let Ok(readings) = worker::spawn(move || nic.counters()).await {
+                lock(&into).update(&readings);
+            }
+        }
+        let refresh = config.borrow().rdma.refresh;
+        if let Ok(Err(_)) = timeout(refresh, port.state.changed()).await {
+            return;
+        }
+    }
+}
