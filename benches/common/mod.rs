@@ -1,6 +1,8 @@
 //! What the benchmarks share.
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
+pub mod daemon;
+
 use std::fmt;
 use std::net::{SocketAddr, TcpListener};
 

@@ -23,6 +23,11 @@ pub fn rdmapulse(arguments: &[&str]) -> Command {
     command
 }
 
+/// The text of a new key file.
+pub fn new_key() -> String {
+    finish(&mut rdmapulse(&["keygen"])).success()
+}
+
 /// A process that does not outlive its test.
 pub(super) struct Process(pub(super) Child);
 

@@ -68,6 +68,12 @@ impl Home {
         self
     }
 
+    /// Gives it a key file with this text.
+    pub fn with_key(self, keys: &str) -> Self {
+        fs::write(self.path("key"), keys).unwrap();
+        self.with("control.key_file = 'key'")
+    }
+
     /// Lists its peers.
     pub fn probing(self, peers: &[impl ToString]) -> Self {
         self.with(&format!("peers.static = {:?}", peers.iter().map(ToString::to_string).collect::<Vec<_>>()))
@@ -130,6 +136,15 @@ impl Home {
             self.events("listening").first()?["http"].as_str()?.parse().ok()
         });
         (process, http)
+    }
+
+    /// Fails if Prometheus's own linter finds anything in `scrape`.
+    #[track_caller]
+    pub fn assert_promtool_accepts(&self, scrape: &str) {
+        fs::write(self.path("scrape"), scrape).unwrap();
+        let checked =
+            finish(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(self.path("scrape")).unwrap()));
+        assert_eq!((checked.code, &*checked.stderr), (Some(0), ""));
     }
 
     /// What its latest process has logged.
@@ -238,10 +253,7 @@ impl Daemon {
     /// Fails if Prometheus's own linter finds anything in a scrape.
     #[track_caller]
     pub fn assert_promtool_accepts(&self) {
-        let scrape = self.home.path("scrape");
-        fs::write(&scrape, self.get("/metrics").1).unwrap();
-        let checked = finish(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(scrape).unwrap()));
-        assert_eq!((checked.code, &*checked.stderr), (Some(0), ""));
+        self.home.assert_promtool_accepts(&self.get("/metrics").1);
     }
 
     /// The first scrape of which `holds` is true.

@@ -30,7 +30,7 @@ impl Sample {
 pub struct Metrics(Vec<Sample>);
 
 impl Metrics {
-    pub(super) fn parse(text: &str) -> Self {
+    pub fn parse(text: &str) -> Self {
         let lines = text.lines().filter(|line| !line.starts_with('#'));
         Self(lines.map(|line| Sample::parse(line).unwrap_or_else(|| panic!("cannot read {line:?}"))).collect())
     }

@@ -8,7 +8,8 @@ mod metrics;
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-pub use command::{finish, rdmapulse};
+#[allow(unused_imports, reason = "each test crate uses a part")]
+pub use command::{finish, new_key, rdmapulse};
 pub use daemon::{Daemon, Home};
 pub use metrics::Metrics;
 use rustix::fs::{FlockOperation, flock};

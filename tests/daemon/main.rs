@@ -6,13 +6,17 @@ mod common;
 mod accounting;
 mod bad_input;
 mod commands;
+mod environment;
 mod lifecycle;
+mod mesh;
 mod operations;
 mod paths;
 mod pause;
 mod peers;
+mod reference;
 mod reload;
 mod routes;
+mod security;
 
 use common::{Daemon, Home};
 

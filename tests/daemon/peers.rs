@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use rustix::process::Signal;
 
-use crate::common::{Daemon, Home, alone, assert_mentions, eventually, finish, rdmapulse};
+use crate::common::{Daemon, Home, alone, assert_mentions, eventually, new_key};
 use crate::{OK, pair};
 
 /// Has `a` probe a healthy `b` and also `bad`, which must fail as `kind`.
@@ -25,15 +25,6 @@ fn assert_fails_alone(bad: SocketAddr, kind: &str, advice: &str) -> (Daemon, Dae
     (a, b)
 }
 
-fn with_key(home: Home, key: &str) -> Home {
-    fs::write(home.path("key"), key).unwrap();
-    home.with("control.key_file = 'key'")
-}
-
-fn new_key() -> String {
-    finish(&mut rdmapulse(&["keygen"])).success()
-}
-
 #[test]
 fn a_peer_that_is_down_fails_alone_until_it_comes() {
     let _alone = alone();
@@ -47,7 +38,7 @@ fn a_peer_that_is_down_fails_alone_until_it_comes() {
 #[test]
 fn a_peer_with_another_key_fails_alone_and_counts_the_refusals() {
     let _alone = alone();
-    let stranger = with_key(Home::new("stranger"), &new_key()).start();
+    let stranger = Home::new("stranger").with_key(&new_key()).start();
     let _nodes = assert_fails_alone(stranger.address(), "handshake", "the same control.key_file");
     assert!(stranger.metrics().sum("control_refused_total") >= 2.0);
 }
@@ -56,8 +47,8 @@ fn a_peer_with_another_key_fails_alone_and_counts_the_refusals() {
 fn a_key_is_changed_by_reloads_and_never_logged() {
     let _alone = alone();
     let (old, new) = (new_key(), new_key());
-    let b = with_key(Home::new("b"), &new).start();
-    let a = with_key(Home::new("a"), &old).probing(&[b.address()]).start_under(&["env", "RUST_LOG=trace"]);
+    let b = Home::new("b").with_key(&new).start();
+    let a = Home::new("a").with_key(&old).probing(&[b.address()]).start_under(&["env", "RUST_LOG=trace"]);
     a.until_says("the keys differ");
     fs::write(a.home.path("key"), &new).unwrap();
     a.order("/-/reload");
@@ -77,7 +68,8 @@ fn an_http_port_listed_as_a_peer_fails_alone() {
 fn a_node_in_its_own_list_skips_itself() {
     let _alone = alone();
     let (home, b) = (Home::new("a"), Home::new("b").start());
-    let peers = [home.address(), b.address()];
+    // The first it knows for its own, and the second only once it has dialled it.
+    let peers = [home.address().to_string(), format!("127.1:{}", home.address().port()), b.address().to_string()];
     let a = home.probing(&peers).start();
     eventually("the log to say so", || {
         a.home.events("pair is not probed").into_iter().find(|it| it["state"] == "myself")

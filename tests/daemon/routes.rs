@@ -1,6 +1,6 @@
 //! What a node serves.
 
-use crate::common::{Home, alone, assert_mentions, eventually};
+use crate::common::{Home, alone, assert_mentions};
 use crate::{OK, pair};
 
 const PAIR: &str = "node=a,device=emulated,port=1,peer=b,peer_device=emulated,peer_port=1,probe=write";
@@ -72,38 +72,6 @@ fn promtool_accepts_the_metrics_whatever_the_names_and_states() {
     a.assert_promtool_accepts();
     b.assert_promtool_accepts();
     a.order("/-/pause");
-    a.assert_promtool_accepts();
-}
-
-/// The first word of each `Name` in the source, so that a new family cannot be left out.
-fn families() -> Vec<&'static str> {
-    let declarations = include_str!("../../src/export/metrics.rs").split(": Name =").skip(1);
-    declarations.map(|rest| rest.split('"').nth(1).unwrap()).collect()
-}
-
-#[test]
-fn promtool_accepts_every_family() {
-    let _alone = alone();
-    let b = Home::new("b").with("dedicated = true").start();
-    let config = "
-        dedicated = true
-        gpu = { engine = 'auto', kernel_on_cpu = true, launch_limit = '1s', budget = '100%' }
-        probes = [
-            { name = 'writes', batch = 2, objective = 0.99, flow_labels = 2 },
-            { name = 'atomic', op = 'fetch-add' },
-            { name = 'both', op = 'write-fetch-add' },
-            { name = 'send', op = 'send' },
-            { name = 'loop', continuous = true, pace = '20ms', interval = '50ms' },
-            { name = 'unsupported', out_of_order = true },
-        ]";
-    let a = Home::new("a").with(config).probing(&[b.address()]).start();
-    // These need a real GPU, and a device that some engine cannot use.
-    let elsewhere = ["poor_pairing", "fallback"];
-    let wanted: Vec<_> = families().into_iter().filter(|name| !elsewhere.contains(name)).collect();
-    assert!(wanted.contains(&"atomic_penalty_round_trips"));
-    for name in wanted {
-        eventually(name, || a.get("/metrics").1.contains(&format!("# TYPE rdmapulse_{name} ")).then_some(()));
-    }
     a.assert_promtool_accepts();
 }
 

@@ -1,6 +1,7 @@
 //! Reads and examines hosts that exist only as trees of files.
 
 mod checks;
+mod counters;
 mod devices;
 mod fixtures;
 mod output;

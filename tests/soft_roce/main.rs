@@ -9,4 +9,5 @@ mod commands;
 mod devices;
 mod engines;
 mod guest;
+mod mesh;
 mod paths;

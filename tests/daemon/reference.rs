@@ -1,0 +1,165 @@
+//! The metrics against their manual, and their number at each level of detail.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rdmapulse::config::{Detail, Source};
+use rdmapulse::export::metrics::render;
+use rdmapulse::host::Distance;
+use rdmapulse::journal::LastChange;
+use rdmapulse::nic::counters::COUNTERS;
+use rdmapulse::node::Node;
+use rdmapulse::node::hardware::Hardware;
+use rdmapulse::node::snapshot::{GpuSnapshot, Snapshot};
+use rdmapulse::regress;
+
+use crate::common::{Home, Metrics, alone, eventually};
+
+/// The type and the labels of each family.
+type Families = BTreeMap<String, (String, BTreeSet<String>)>;
+
+const RAILS: &str = "rdma.devices = ['emulated:1', 'emulated:2', 'emulated:3', 'emulated:4', 'emulated:5', 'emulated:6', \
+                     'emulated:7', 'emulated:8']";
+
+fn quoted(text: &str) -> impl Iterator<Item = &str> {
+    text.split('`').skip(1).step_by(2)
+}
+
+/// What the manual's tables give: the names in a row's first cell, its type, and its labels at one level of detail.
+fn documented(detail: Detail) -> Families {
+    let rows =
+        include_str!("../../docs/metrics.md").lines().map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
+    let rows: Vec<_> = rows.filter(|cells| cells.len() > 3).collect();
+    let labels = |cell: &str| -> BTreeSet<_> {
+        let groups = rows.iter().filter(|row| row.len() == 4 && cell.split([' ', ',']).any(|word| word == row[1]));
+        let all = groups.flat_map(|row| quoted(row[2])).chain(quoted(cell)).chain(["node"]);
+        all.map(String::from).collect()
+    };
+    let mut families = Families::new();
+    for row in
+        rows.iter().filter(|row| row.len() == 7 && ["gauge", "counter", "summary", "histogram"].contains(&row[2]))
+    {
+        let cell = if detail == Detail::Full || row[4] == "same" { row[3] } else { row[4] };
+        families.extend(
+            quoted(row[1]).filter(|_| cell != "absent").map(|name| (name.into(), (row[2].into(), labels(cell)))),
+        );
+    }
+    families
+}
+
+fn scraped(text: &str) -> Families {
+    let metrics = Metrics::parse(text);
+    let family = |line: &str| {
+        let (name, kind) = line.strip_prefix("# TYPE rdmapulse_")?.split_once(' ')?;
+        let samples = metrics.select(&if matches!(kind, "summary" | "histogram") {
+            format!("{name}_count")
+        } else {
+            name.into()
+        });
+        Some((name.into(), (kind.into(), samples.iter().flat_map(|it| it.labels.keys().cloned()).collect())))
+    };
+    text.lines().filter_map(family).collect()
+}
+
+/// Runs a node in this process until its snapshot `holds`, and adds what only real hardware gives.
+fn snapshot_of(home: &Home, holds: impl Fn(&Snapshot) -> bool) -> Snapshot {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let config = Source::default().parse(&home.text()).unwrap();
+    let hardware = Hardware::live(&config);
+    let node = runtime.block_on(Node::start(Source::default(), config, hardware, Default::default())).unwrap();
+    let mut snapshot = eventually("every series", || {
+        runtime.block_on(async { tokio::time::sleep(std::time::Duration::from_secs(1)).await });
+        Some(node.snapshot()).filter(&holds)
+    });
+    runtime.block_on(node.shut_down());
+    snapshot.gpus = (0..8).map(|gpu| GpuSnapshot { gpu, busy_seconds: 1.0, launches: 1 }).collect();
+    for port in &mut snapshot.ports {
+        port.environment.as_mut().unwrap().distance = Some(Distance::Pix);
+        port.counters.update(&COUNTERS.iter().map(|counter| (counter.path, 255)).collect());
+        port.last_change =
+            Some(LastChange { time: 1.0, fields: [("firmware".into(), ("1".into(), "2".into()))].into() });
+    }
+    snapshot.pairs.iter_mut().flat_map(|pair| &mut pair.baseline).for_each(|it| it.state = regress::State::Healthy);
+    snapshot
+}
+
+fn text_at(snapshot: &Snapshot, detail: Detail) -> String {
+    render(&Snapshot { detail, ..snapshot.clone() }).concat()
+}
+
+#[test]
+fn the_manual_has_every_family_with_its_type_and_labels_and_promtool_accepts_them() {
+    let _alone = alone();
+    let b = Home::new("b").with("dedicated = true").start();
+    let config = "
+        dedicated = true
+        peers.file = '/dev/null'
+        gpu = { engine = 'auto', kernel_on_cpu = true, launch_limit = '1s', budget = '100%' }
+        probes = [
+            { name = 'writes', batch = 2, objective = 0.99, flow_labels = 2 },
+            { name = 'atomic', op = 'fetch-add' },
+            { name = 'both', op = 'write-fetch-add' },
+            { name = 'send', op = 'send' },
+            { name = 'loop', continuous = true, pace = '20ms', interval = '50ms' },
+            { name = 'unsupported', out_of_order = true },
+        ]";
+    let a = Home::new("a").with(config).probing(&[b.address()]);
+    let snapshot = snapshot_of(&a, |it| {
+        it.pairs.iter().filter(|pair| pair.method.is_some()).count() == 5
+            && it.pairs.iter().any(|pair| pair.last_error.is_some())
+    });
+
+    for detail in [Detail::Full, Detail::Fleet] {
+        let (text, mut documented) = (text_at(&snapshot, detail), documented(detail));
+        a.assert_promtool_accepts(&text);
+        for (name, mut found) in scraped(&text) {
+            let expected =
+                documented.remove(&name).unwrap_or_else(|| panic!("{name} is not in the manual for {detail:?}"));
+            if name == "pair_environment_info" {
+                // Which fields are known depends on the hardware.
+                found.1.retain(|label| expected.1.contains(label));
+            }
+            assert_eq!(found, expected, "{name} at {detail:?}");
+        }
+        assert_eq!(documented, Families::new(), "in the manual, and not exported at {detail:?}");
+    }
+    let declared = include_str!("../../src/export/metrics/names.rs").matches(": Name =").count();
+    assert_eq!(documented(Detail::Full).len(), declared, "this test leaves out no family");
+}
+
+#[test]
+fn eight_rails_at_the_fleet_level_stay_within_a_thousand_series() {
+    let _alone = alone();
+    let peers = ["b", "c", "d", "e"].map(|name| Home::new(name).with(RAILS).start());
+    let a =
+        Home::new("a").with(RAILS).with("peers.file = '/dev/null'").with_probes("interval = '1s'\nobjective = 0.999");
+    let a = a.probing(&peers.each_ref().map(|peer| peer.address()));
+    let snapshot = snapshot_of(&a, |it| it.pairs.iter().filter(|pair| pair.baseline.is_some()).count() == 32);
+    let [full, fleet] = [Detail::Full, Detail::Fleet].map(|detail| text_at(&snapshot, detail));
+    let series = |text: &str| text.lines().filter(|line| !line.starts_with('#')).count();
+    println!("{} series in full, and {} at the fleet level", series(&full), series(&fleet));
+    assert!(series(&fleet) <= 1000, "{}", series(&fleet));
+    assert!(Metrics::parse(&fleet).values("rtt_seconds_bucket", "peer").is_empty());
+}
+
+#[test]
+fn the_sums_of_a_rail_equal_its_pairs_and_outlast_a_peer() {
+    let _alone = alone();
+    let (b, c) = (Home::new("b").start(), Home::new("c").start());
+    let mut a = Home::new("a").probing(&[b.address(), c.address()]).start();
+    a.until_gains("pings_total{peer=b,outcome=ok}", 16);
+    a.until_gains("pings_total{peer=c,outcome=ok}", 16);
+    a.order("/-/pause");
+    let full = a.until_is("pair_paused", 2);
+    a.reconfigure(&format!("metrics.detail = 'fleet'\npeers.static = ['{}']", b.address()));
+    let fleet = a.metrics();
+    assert!(!fleet.mentions("peer", "c"));
+    for name in [
+        "pings_total",
+        "rtt_seconds_count",
+        "rtt_seconds_bucket",
+        "stage_pings_total",
+        "rtt_first_window_seconds_count",
+    ] {
+        assert_eq!(fleet.sum(name), full.sum(name), "{name}");
+    }
+}
