@@ -18,10 +18,8 @@ const SCRAPES: u32 = 7;
 const SCRAPE_EVERY: Duration = Duration::from_secs(15);
 
 fn peer_choice() {
-    let shapes: [(&str, fn(usize) -> usize); 3] =
-        [("no zones", |_| 0), ("racks of 32", |n| n / 32), ("one node apart from all", |n| n.min(1))];
-    for (shape, zone) in shapes {
-        let member = |n| Member::listed(format!("gpu-{n:05}").parse().unwrap(), zone(n).to_string());
+    for (shape, rack) in [("no zones", NODES), ("racks of 32", 32), ("one node apart from all", NODES - 1)] {
+        let member = |n| Member::listed(format!("gpu-{n:05}").parse().unwrap(), (n / rack).to_string());
         let members: Vec<_> = (0..NODES).map(member).collect();
         let began = Instant::now();
         let targets = choice::assign(&members, FANOUT);
@@ -46,7 +44,9 @@ fn many_pairs(peers: usize) -> anyhow::Result<()> {
         let rails: Vec<_> = (1..=RAILS).map(|port| format!("emulated:{port}")).collect();
         let own = if index == 0 { ("HTTP__LISTEN", http.to_string()) } else { ("PEERS__STATIC", String::new()) };
         let more = [("RDMA__DEVICES", rails.join(",")), ("PEERS__FANOUT", "all".into()), own];
-        Daemon::start(star(&addresses, index).into_iter().chain(more.map(|(key, value)| (format!("RDMAPULSE_{key}"), value))))
+        Daemon::start(
+            star(&addresses, index).into_iter().chain(more.map(|(key, value)| (format!("RDMAPULSE_{key}"), value))),
+        )
     };
     let daemons = (0..=peers).map(start).collect::<Result<Vec<_>, _>>()?;
     std::thread::sleep(WARM_UP);
@@ -67,12 +67,20 @@ fn many_pairs(peers: usize) -> anyhow::Result<()> {
     anyhow::ensure!(sum(&last, "rdmapulse_pair_up", "") == pairs as f64, "not all pairs are up");
     times.sort_by(f64::total_cmp);
 
-    let (sent, series) = (gain("rdmapulse_pings_total", ""), last.lines().filter(|line| !line.starts_with('#')).count());
+    let (sent, series) =
+        (gain("rdmapulse_pings_total", ""), last.lines().filter(|line| !line.starts_with('#')).count());
     println!("{pairs} pairs: {:.1}% of pings sent", 100.0 * sent / (sent + gain("rdmapulse_pings_unsent_total", "")));
     println!("  peak RSS: {memory:.1} MiB; target 100 {}", verdict(memory < 100.0));
-    println!("  CPU: {total:.1}% of a core, and {:.2}% beside polling; target 3 {}", total - polling, verdict(total - polling < 3.0));
+    println!(
+        "  CPU: {total:.1}% of a core, and {:.2}% beside polling; target 3 {}",
+        total - polling,
+        verdict(total - polling < 3.0)
+    );
     let (median, longest) = (times[times.len() / 2], times[times.len() - 1]);
-    println!("  a scrape of {series} series: median {median:.1} ms, longest {longest:.1}; target 50 {}", verdict(median < 50.0));
+    println!(
+        "  a scrape of {series} series: median {median:.1} ms, longest {longest:.1}; target 50 {}",
+        verdict(median < 50.0)
+    );
     Ok(())
 }
 

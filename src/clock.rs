@@ -1,6 +1,8 @@
 //! The clocks, and the set-up of a thread that keeps time.
 
 use std::num::NonZeroU64;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity, set_current_timer_slack};
@@ -16,6 +18,21 @@ pub fn now_ns() -> u64 {
 /// The CPU time that this process has taken.
 pub fn cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
+static POLLED_NS: AtomicU64 = AtomicU64::new(0);
+
+/// Runs a ping loop or a launch, and counts the CPU time that this thread spends on it.
+pub(crate) fn polling<T>(work: impl FnOnce() -> T) -> T {
+    let spent = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let (before, result) = (spent(), work());
+    POLLED_NS.fetch_add(nanos(spent().saturating_sub(before)), Relaxed);
+    result
+}
+
+/// The part of [`cpu_time`] that was spent within bursts.
+pub fn polling_time() -> Duration {
+    Duration::from_nanos(POLLED_NS.load(Relaxed))
 }
 
 /// A duration in nanoseconds, saturating after five centuries.

@@ -60,3 +60,5 @@ pub mod stats;
 pub mod text;
 #[doc(hidden)]
 pub mod worker;
+#[doc(hidden)]
+pub mod world;

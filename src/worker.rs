@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use tokio::task::JoinHandle;
+use tokio::sync::oneshot;
 
 use crate::fault::{ErrorKind, Result, lock};
 use crate::ping::spec::MAX_RUN;
+use crate::world;
 
 /// Longer than any burst and its drain.
 const PATIENCE: Duration = MAX_RUN.saturating_mul(4);
@@ -34,13 +35,15 @@ impl Drop for Shift {
     }
 }
 
-/// Starts `work` on a thread that may block.
-pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    let span = tracing::Span::current();
-    tokio::task::spawn_blocking(move || {
+/// Starts `work` on a thread that may block. Its result is an error if it panics.
+pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> oneshot::Receiver<T> {
+    let (span, (sender, receiver)) = (tracing::Span::current(), oneshot::channel());
+    world::current().work(Box::new(move || {
         let _shift = Shift::begin();
-        span.in_scope(work)
-    })
+        // If nobody waits any more, the result is dropped here, where that may block too.
+        drop(sender.send(span.in_scope(work)));
+    }));
+    receiver
 }
 
 /// Runs `work` on a thread that may block. If a driver never returns, that thread keeps what
@@ -48,7 +51,7 @@ pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Jo
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     match tokio::time::timeout(PATIENCE, spawn(work)).await {
         Ok(Ok(result)) => result,
-        Ok(Err(panic)) => Err(ErrorKind::Other.because(format!("a worker died: {panic}"))),
+        Ok(Err(_)) => Err(ErrorKind::Other.because("a worker has died; see the log")),
         Err(_) => Err(ErrorKind::Stalled.because(format!("a driver has not returned in {PATIENCE:?}; see dmesg"))),
     }
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::handshake::{self, Proven, Reason, Refusal, Stream};
+use super::handshake::{self, Proven, Reason, Refusal};
 use super::key::{Key, Keyring};
 use super::message::Message;
 use crate::config::PeerAddress;
 use crate::fault::{ErrorKind, Fault, Result};
+use crate::world::{self, Stream};
 
 const TAG_BYTES: usize = 16;
 const FULL_FRAME: usize = u16::MAX as usize - TAG_BYTES;
@@ -30,15 +30,13 @@ fn broken(why: impl std::fmt::Display) -> Fault {
     ErrorKind::Control.because(format!("the control connection failed: {why}"))
 }
 
-async fn connect(PeerAddress { host, port }: &PeerAddress) -> Result<TcpStream> {
-    let connected = timeout(PATIENCE, TcpStream::connect((host.as_str(), *port))).await;
-    let stream = connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
+async fn connect(peer @ PeerAddress { host, port }: &PeerAddress) -> Result<Box<dyn Stream>> {
+    let connected = timeout(PATIENCE, world::current().connect(peer.clone())).await;
+    connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
         ErrorKind::Connect.because(format!(
             "cannot reach {host} on port {port}: {error}; check that rdmapulse runs there, and its control.listen"
         ))
-    })?;
-    stream.set_nodelay(true).map_err(broken)?;
-    Ok(stream)
+    })
 }
 
 impl Channel {
@@ -52,13 +50,13 @@ impl Channel {
     }
 
     /// Proves `key` to whoever is at the other end of `stream`.
-    pub async fn open(stream: impl Stream + 'static, key: Key) -> std::result::Result<Self, Refusal> {
-        Self::secure(handshake::initiate(Box::new(stream), key)).await
+    async fn open(stream: Box<dyn Stream>, key: Key) -> std::result::Result<Self, Refusal> {
+        Self::secure(handshake::initiate(stream, key)).await
     }
 
     /// Answers a connection.
-    pub async fn accept(stream: impl Stream + 'static, keys: Keyring) -> std::result::Result<Self, Refusal> {
-        Self::secure(handshake::respond(Box::new(stream), keys)).await
+    pub async fn accept(stream: Box<dyn Stream>, keys: Keyring) -> std::result::Result<Self, Refusal> {
+        Self::secure(handshake::respond(stream, keys)).await
     }
 
     async fn secure(
@@ -138,7 +136,7 @@ mod tests {
         let (listener, address) = listener().await;
         let answer = async {
             for _ in ours.keys() {
-                match Channel::accept(listener.accept().await.unwrap().0, theirs).await {
+                match Channel::accept(Box::new(listener.accept().await.unwrap().0), theirs).await {
                     Ok(channel) => return Some(channel),
                     Err(refusal) => assert_eq!(refusal.reason, Reason::Key),
                 }

@@ -7,11 +7,12 @@
 
 use futures_util::{SinkExt, StreamExt};
 use snow::{HandshakeState, TransportState};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
 use super::key::{Key, Keyring};
 use crate::fault::{ErrorKind, Fault};
+use crate::world::Stream;
 
 const MAGIC: &[u8; 9] = b"rdmapulse";
 /// The oldest and the newest.
@@ -19,11 +20,6 @@ const VERSIONS: [u8; 2] = [1, 1];
 const PATTERN: &str = "Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s";
 /// All that a stranger can make this end hold.
 const LONGEST_UNPROVEN: usize = 128;
-
-/// What carries a connection.
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(super) type Frames = Framed<Box<dyn Stream>, LengthDelimitedCodec>;
 

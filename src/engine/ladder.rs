@@ -47,6 +47,7 @@ pub fn climb(
     wish: Wish,
     path: Path,
 ) -> Result<(Rig, Vec<StepDown>)> {
+    let prove = |rig: &Rig| if rig.nic.needs_self_test() { self_test(rig, path).map(drop) } else { Ok(()) };
     let mut steps = Vec::new();
     let mut held: Option<Result<Kernel>> = None;
     let mut attempt = |engine: Engine, memory: Registration| {
@@ -61,9 +62,9 @@ pub fn climb(
         (kernel.attachment.engine, kernel.attachment.memory) = (engine, memory);
         let rig = Rig { kernel: Some(kernel), ..base.clone() };
         let was_sound = !rig.is_broken();
-        let tested = self_test(&rig, path);
+        let tested = prove(&rig);
         lock(barred).extend((was_sound && rig.is_broken()).then_some(rung));
-        tested.map(|_| rig)
+        tested.map(|()| rig)
     };
     for engine in Engine::iter().filter(|&engine| engine != Engine::Cpu && wish.engine.is_none_or(|it| it == engine)) {
         // Host memory first, so that a failure is pinned on the engine or the memory, not on both.
@@ -85,5 +86,5 @@ pub fn climb(
         steps.retain(|step| Engine::iter().any(|engine| engine.to_string() == step.rung));
     }
     drop(held);
-    self_test(base, path).map(|_| (base.clone(), steps))
+    prove(base).map(|()| (base.clone(), steps))
 }

@@ -9,7 +9,7 @@ use super::cpu::CpuEnd;
 use super::rig::{Rig, Turn, thread_jump};
 use super::settle::settle;
 use super::{Shape, Wire};
-use crate::clock::Pinned;
+use crate::clock::{Pinned, polling};
 use crate::fault::{ErrorKind, Result};
 use crate::gpu::lane::Lane;
 use crate::nic::ordering::NicOrdering;
@@ -141,7 +141,7 @@ impl Link {
             (Poster::Cpu(mut end), Turn::Thread(start)) => {
                 let pinned = Pinned::from(start, &self.rig.cpus);
                 let launch_wait = Instant::now().saturating_duration_since(start);
-                let trace = end.run(&plan);
+                let trace = polling(|| end.run(&plan));
                 let trace = Trace { launch_wait, host_elapsed: start.elapsed(), ..trace };
                 (Poster::Cpu(end), trace, Some(pinned))
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::job::MAX_LANES;
 use super::lane::{self, Lane};
-use crate::clock::Pinned;
+use crate::clock::{Pinned, polling};
 use crate::fault::{ErrorKind, Result, lock};
 use crate::schedule::budget::{Budget, Policy, Usage};
 
@@ -97,7 +97,7 @@ impl Launch {
     fn fly(&self, cpus: &[usize]) {
         let _pinned = Pinned::from(self.booking.start, cpus);
         let (mut lanes, owners): (Vec<_>, Vec<_>) = lock(&self.cabin).take().into_iter().flatten().unzip();
-        let result = lane::launch(&mut lanes, self.booking.limit);
+        let result = polling(|| lane::launch(&mut lanes, self.booking.limit));
         let longest = lanes.iter().map(Lane::elapsed).max().filter(|_| result.is_ok());
         lock(&self.budget).charge(longest.unwrap_or(self.booking.limit), self.booking.interval.is_some());
         for (lane, owner) in lanes.into_iter().zip(owners) {

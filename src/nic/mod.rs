@@ -61,6 +61,11 @@ pub trait Nic: Send + Sync {
         counters::Readings::new()
     }
 
+    /// Whether an engine must pass an exchange on it before it is used.
+    fn needs_self_test(&self) -> bool {
+        true
+    }
+
     /// A queue pair with a protection domain and completion queues of its own. What the NIC
     /// lacks is a fault of the kind `Unsupported`.
     fn open(&self, needs: &Needs) -> Result<Box<dyn QueuePair>>;

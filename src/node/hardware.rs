@@ -25,12 +25,14 @@ pub struct Hardware {
     pub gpus: Arc<Gpus>,
     /// Its emulated NIC, used only if the config names it.
     pub emulated: Arc<Emulated>,
+    /// A NIC that takes its place.
+    pub stand_in: Option<Arc<dyn Nic>>,
 }
 
 impl Hardware {
     /// This host with the GPUs of `driver`.
     pub fn with(driver: Arc<dyn Driver>) -> Self {
-        Self { host: Host::live(), gpus: Arc::new(Gpus::new(driver)), emulated: Arc::default() }
+        Self { host: Host::live(), gpus: Arc::new(Gpus::new(driver)), emulated: Arc::default(), stand_in: None }
     }
 
     /// This host, as `config` wants it used.
@@ -41,7 +43,7 @@ impl Hardware {
     /// The port `name`.
     pub fn nic(&self, name: &PortName, gid_index: Option<u8>) -> Arc<dyn Nic> {
         match name.device.as_str() {
-            emulated::DEVICE => Arc::new(self.emulated.port(name.port)),
+            emulated::DEVICE => self.stand_in.clone().unwrap_or_else(|| Arc::new(self.emulated.port(name.port))),
             _ => Arc::new(Verbs::new(self.host.clone(), name.clone(), gid_index)),
         }
     }

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
+use futures_util::StreamExt;
 use strum::EnumCount;
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tracing::{Instrument, error_span, warn};
 
@@ -19,6 +19,7 @@ use crate::crowd::{Crowd, Place};
 use crate::fault::lock;
 use crate::pair::allowance::Ledger;
 use crate::pair::answer::Answerer;
+use crate::world::{self, Incoming, Stream};
 
 /// Connections that have yet to prove a key.
 const MOST_STRANGERS: usize = 1024;
@@ -50,13 +51,15 @@ impl Callers {
     }
 }
 
-pub(super) async fn listen(node: Arc<Node>, listener: TcpListener) {
+pub(super) async fn listen(node: Arc<Node>, mut incoming: Incoming) {
     let mut strangers = Crowd::new(MOST_STRANGERS);
-    loop {
-        match listener.accept().await {
+    while let Some(accepted) = incoming.next().await {
+        match accepted {
             Ok((stream, from)) => {
                 let span = error_span!(parent: None, "answer", %from, peer = tracing::field::Empty);
-                node.answers.spawn(answer(node.clone(), stream, strangers.enter()).instrument(span));
+                world::spawn(
+                    node.answers.track_future(answer(node.clone(), stream, strangers.enter()).instrument(span)),
+                );
             }
             Err(error) => {
                 node.callers.refuse(Reason::Overload.because(format!("{error}; raise the limit on open files")));
@@ -81,9 +84,8 @@ fn about(node: &Node) -> About {
     }
 }
 
-async fn prove(node: &Node, stream: TcpStream, place: Place) -> Result<Channel, Refusal> {
+async fn prove(node: &Node, stream: Box<dyn Stream>, place: Place) -> Result<Channel, Refusal> {
     let keys = *node.identity.keys.borrow();
-    stream.set_nodelay(true).map_err(|error| Reason::Silent.because(error))?;
     let accepted = place.keep_for(Channel::accept(stream, keys)).await;
     let channel = accepted.ok_or_else(|| Reason::Overload.because("newer ones are waiting to prove a key"))??;
     if node.callers.answering.load(Relaxed) >= u64::from(node.config().limits.paths) + MOST_VISITORS {
@@ -92,7 +94,7 @@ async fn prove(node: &Node, stream: TcpStream, place: Place) -> Result<Channel, 
     Ok(channel)
 }
 
-async fn answer(node: Arc<Node>, stream: TcpStream, place: Place) {
+async fn answer(node: Arc<Node>, stream: Box<dyn Stream>, place: Place) {
     let channel = match node.stop.run_until_cancelled(prove(&node, stream, place)).await {
         Some(Ok(channel)) => channel,
         Some(Err(refusal)) => return node.callers.refuse(refusal),

@@ -23,7 +23,6 @@ use discovery::{Sources, View};
 use hardware::Hardware;
 use pause::Pauses;
 use roster::Roster;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -38,6 +37,7 @@ use crate::pair::Identity;
 use crate::regress::Registry;
 use crate::secrets::Secrets;
 use crate::worker::{self, blocking};
+use crate::world;
 
 /// How long peers are given to hear of a shutdown.
 const GOODBYE: Duration = Duration::from_millis(800);
@@ -79,7 +79,7 @@ impl Node {
     ) -> anyhow::Result<Arc<Self>> {
         let secrets = Secrets::load(&config)?;
         let wanted = config.control.address();
-        let listener = TcpListener::bind(wanted).await.with_context(|| {
+        let (address, incoming) = world::current().listen(wanted).await.with_context(|| {
             format!("cannot listen on {wanted}; is rdmapulse running already? Else change control.listen")
         })?;
         // Only now, since a second daemon must not set aside the files of the first.
@@ -89,7 +89,7 @@ impl Node {
             hardware,
             source,
             identity: Arc::new(Identity::new(config.node.clone(), secrets.keys)),
-            address: listener.local_addr()?,
+            address,
             config: watch::Sender::new(Arc::new(config)),
             secrets: watch::Sender::new(secrets),
             pauses: watch::Sender::new(pauses),
@@ -106,11 +106,17 @@ impl Node {
         });
         node.choose_peers(true).await;
         node.find_ports().await;
-        tokio::spawn(node.stop.clone().run_until_cancelled_owned(listener::listen(node.clone(), listener)));
-        tokio::spawn(node.stop.clone().run_until_cancelled_owned(node.clone().rescan()));
-        tokio::spawn(node.stop.clone().run_until_cancelled_owned(node.clone().discover()));
-        tokio::spawn(node.stop.clone().run_until_cancelled_owned(node.archive.clone().keep()));
+        node.keep_up(listener::listen(node.clone(), incoming));
+        node.keep_up(node.clone().rescan());
+        node.keep_up(node.clone().discover());
+        node.keep_up(node.archive.clone().keep());
         Ok(node)
+    }
+
+    /// Runs a task until the shutdown.
+    fn keep_up(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let task = self.stop.clone().run_until_cancelled_owned(task);
+        world::spawn(async { task.await.unwrap_or_default() });
     }
 
     /// Where its control channel listens.

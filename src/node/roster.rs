@@ -21,6 +21,7 @@ use crate::pair::rollup::Rollup;
 use crate::pair::series::{Labels, Series};
 use crate::pair::{LocalPort, Peer, PortState};
 use crate::schedule::timetable::stable_hash;
+use crate::world;
 
 type Task = AbortOnDropHandle<()>;
 
@@ -82,7 +83,7 @@ impl Port {
         let (local, counters) = (LocalPort { nic, state, environment, last_seen: Arc::default() }, Arc::default());
         let (status, heeded) = (keeper.status.clone(), keeper.heeded.subscribe());
         let counting = counting::count(local.clone(), node.config.subscribe(), Arc::clone(&counters));
-        let _tasks = [tokio::spawn(keeper.run().instrument(span)), tokio::spawn(counting)].map(Task::new);
+        let _tasks = [world::spawn(keeper.run().instrument(span)), world::spawn(counting)].map(Task::new);
         Self { local, status, counters, heeded, _tasks }
     }
 }
@@ -122,7 +123,7 @@ impl Rail {
                 series: series.clone(),
             };
             let span = error_span!(parent: None, "pair", port = %name, peer = member.name, probe = probe.name, path.flow_label);
-            Task::new(tokio::spawn(pair.run().instrument(span)))
+            Task::new(world::spawn(pair.run().instrument(span)))
         };
         let _tasks = (0..).zip(&paths).map(start).collect();
         Running { peer, series, _tasks }

@@ -10,7 +10,7 @@ use strum::IntoEnumIterator;
 
 use super::Node;
 use super::discovery::{PeerSource, View};
-use crate::clock::{Moment, cpu_time};
+use crate::clock::{Moment, cpu_time, polling_time};
 use crate::config::Detail;
 use crate::control::handshake::Reason;
 use crate::engine::ladder::StepDown;
@@ -43,6 +43,7 @@ pub struct Snapshot {
     pub connections_answered: u64,
     pub connections_refused: BTreeMap<&'static str, u64>,
     pub cpu_seconds: f64,
+    pub polling_seconds: f64,
     pub resident_bytes: Option<u64>,
     pub gpu_budget: f64,
     pub gpus: Vec<GpuSnapshot>,
@@ -171,6 +172,7 @@ impl Node {
             connections_answered: self.callers.answering.load(Relaxed),
             connections_refused: Reason::iter().map(refused).collect(),
             cpu_seconds: cpu_time().as_secs_f64(),
+            polling_seconds: polling_time().as_secs_f64(),
             resident_bytes: self.hardware.host.resident_bytes(),
             gpu_budget: config.gpu.budget,
             gpus: gpus

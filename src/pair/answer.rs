@@ -76,6 +76,7 @@ impl Answerer {
     /// Serves one peer until either end is done, and says goodbye.
     pub async fn answer(self, mut channel: Channel) {
         let farewell = tokio::select! {
+            biased;
             Err(farewell) = self.serve(&mut channel) => farewell,
             () = async { self.stop.cancelled().await; tokio::time::sleep(LAST_BURST).await } => Farewell::Restarting,
         };

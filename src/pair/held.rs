@@ -76,7 +76,7 @@ impl Drop for Held {
     fn drop(&mut self) {
         if let (Some(link), Ok(_)) = (self.link.take(), tokio::runtime::Handle::try_current()) {
             let origin = self.origin.take();
-            worker::spawn(move || drop((link, origin)));
+            drop(worker::spawn(move || drop((link, origin))));
         }
     }
 }

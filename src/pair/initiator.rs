@@ -75,6 +75,7 @@ impl Ticks {
         tokio::pin!(work);
         loop {
             let done = tokio::select! {
+                biased;
                 value = &mut work => Some(value),
                 () = sleep_until(self.timetable.next().instant.into()) => None,
             };
@@ -224,6 +225,7 @@ impl Initiator {
         environment.mark_unchanged();
         let connected = self.ticks.during(async {
             tokio::select! {
+                biased;
                 session = self.pair.connect(rig) => Some(session),
                 _ = port.changed() => None,
             }

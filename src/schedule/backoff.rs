@@ -7,19 +7,20 @@ pub struct Backoff {
     first: Duration,
     cap: Duration,
     next: Duration,
+    random: fastrand::Rng,
 }
 
 impl Backoff {
     /// From `first` to `cap`.
     pub fn new(first: Duration, cap: Duration) -> Self {
-        Self { first, cap, next: first }
+        Self { first, cap, next: first, random: fastrand::Rng::new() }
     }
 
     /// The wait after one more failure.
     pub fn failed(&mut self) -> Duration {
         let wait = self.next;
         self.next = (wait * 2).min(self.cap);
-        wait.mul_f64(1.0 - fastrand::f64() / 4.0)
+        wait.mul_f64(1.0 - self.random.f64() / 4.0)
     }
 
     /// Starts over.

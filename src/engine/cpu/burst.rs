@@ -194,7 +194,7 @@ impl<'a> Burst<'a> {
                 _ if signal == Signal::Armed.word(self.plan) => return Ok(()),
                 _ if signal == Signal::Left.word(self.plan) => return Err(End::PeerLeft),
                 _ if overdue => return Err(End::NoMeeting),
-                _ => std::hint::spin_loop(),
+                _ => self.idle(),
             }
         }
     }

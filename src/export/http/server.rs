@@ -16,9 +16,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::debug;
 
-use crate::control::handshake::Stream;
 use crate::crowd::Crowd;
 use crate::node::Node;
+use crate::world::Stream;
 
 const MOST_CONNECTIONS: usize = 128;
 const LONGEST_HEAD: usize = 32 << 10;

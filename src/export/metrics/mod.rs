@@ -35,6 +35,7 @@ fn node(out: &mut Families, labels: &Labels, node: &Snapshot) {
     out.gauge(ANSWERED, labels, node.connections_answered as f64);
     out.counters(REFUSED, labels, "reason", node.connections_refused.clone());
     out.counter(CPU, labels, node.cpu_seconds);
+    out.counter(POLLING, labels, node.polling_seconds);
     node.resident_bytes.inspect(|&bytes| out.gauge(RESIDENT, labels, bytes as f64));
     out.gauge(BUDGET, labels, node.gpu_budget);
     for gpu in &node.gpus {

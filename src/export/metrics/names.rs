@@ -94,3 +94,4 @@ pub(super) const STORED: Name =
 pub(super) const STUCK: Name = ("stuck_workers", "Threads that a driver or a disk has not given back.");
 pub(super) const CPU: Name = ("process_cpu_seconds_total", "CPU time of the process.");
 pub(super) const RESIDENT: Name = ("process_resident_bytes", "Its resident memory.");
+pub(super) const POLLING: Name = ("polling_seconds_total", "The part of its CPU time that was spent within bursts.");

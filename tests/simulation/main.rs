@@ -1,0 +1,74 @@
+//! Whole nodes, with their real handshake, scheduler, ping loops, recovery and statistics, on a simulated clock and
+//! network. `RDMAPULSE_SEEDS=FIRST..END` picks the seeds, and one of them replays a failure.
+
+mod clock;
+mod member;
+mod scenario;
+mod tcp;
+mod wire;
+mod world;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use scenario::Run;
+
+const QUICK_SET: Range<u64> = 0..200;
+const DAY: Duration = Duration::from_secs(86_400);
+
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("RDMAPULSE_SEEDS") else { return usual };
+    let number = |text: &str| text.parse().expect("RDMAPULSE_SEEDS is a seed, or FIRST..END");
+    text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(first, end)| number(first)..number(end))
+}
+
+/// On a thread of its own, since all of a world is its thread's.
+fn simulate<F: Future<Output = Vec<String>>>(
+    seed: u64,
+    scenario: impl FnOnce() -> F + Send + 'static,
+) -> Option<Vec<String>> {
+    std::thread::spawn(move || world::run(seed, scenario())).join().ok()
+}
+
+fn episodes(seed: u64) -> Option<Vec<String>> {
+    simulate(seed, async move || {
+        println!("seed {seed}");
+        let mut run = Run::begin(seed, None).await;
+        for _ in 0..3 {
+            run.episode().await;
+        }
+        run.end().await
+    })
+}
+
+#[test]
+fn every_promise_holds_under_any_faults() {
+    let failed: Vec<_> = seeds(QUICK_SET).filter(|&seed| episodes(seed).is_none()).take(10).collect();
+    assert!(
+        failed.is_empty(),
+        "seeds {failed:?} fail; replay one with RDMAPULSE_SEEDS=N cargo test --test simulation every"
+    );
+}
+
+#[test]
+fn a_seed_replays() {
+    for seed in 0..10 {
+        assert_eq!(episodes(seed).unwrap(), episodes(seed).unwrap(), "seed {seed}");
+    }
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_year_with_faults_every_day() {
+    for seed in seeds(1..2) {
+        let year = async move || {
+            let mut run = Run::begin(seed, Some(Duration::from_secs(60))).await;
+            while clock::now() < 365 * DAY {
+                run.episode().await;
+                run.wait(DAY, true).await;
+            }
+            run.end().await
+        };
+        assert!(simulate(seed, year).is_some(), "seed {seed} fails");
+    }
+}

@@ -1,0 +1,263 @@
+//! The fabric, and a NIC on it that carries WRITEs. It knows what has really landed, and so catches a ping
+//! loop that takes anything else for its answer.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdmapulse::fault::{ErrorKind, Result};
+use rdmapulse::memory::Span;
+use rdmapulse::mlx5::Queues;
+use rdmapulse::nic::ordering::NicOrdering;
+use rdmapulse::nic::port::{Fabric, Gid, Path, PortInfo, PortName, Route};
+use rdmapulse::nic::request::{Payload, Received, Request, Segment};
+use rdmapulse::nic::status::{Completion, Failure};
+use rdmapulse::nic::{Access, Address, Keys, Memory, Needs, Nic, QueuePair};
+
+use crate::clock;
+use crate::world::{self, Host};
+
+/// Each way. A poll takes a millisecond, so everything is a thousand times slower than on a real fabric.
+pub const LEAST_DELAY: Duration = Duration::from_millis(2);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Conditions {
+    pub loss: f64,
+    /// The share of requests that take up to `tail` longer.
+    pub late: f64,
+    pub tail: Duration,
+    /// The share of messages that land once more, up to `tail` later.
+    pub duplicates: f64,
+}
+
+struct Packet {
+    qpn: u32,
+    offset: usize,
+    bytes: Vec<u8>,
+    is_duplicate: bool,
+}
+
+/// What the fabric knows of a queue pair.
+struct End {
+    host: Arc<Host>,
+    landing: Option<Span>,
+    /// The last message that has landed for the first time.
+    last_landed: Vec<u8>,
+}
+
+thread_local! {
+    pub static CONDITIONS: Cell<Conditions> = Cell::default();
+    /// The host whose port is down.
+    pub static DOWN: Cell<Option<usize>> = const { Cell::new(None) };
+    /// Replies that have landed.
+    pub static REPLIES: Cell<u64> = const { Cell::new(0) };
+    static ENDS: RefCell<BTreeMap<u32, End>> = RefCell::default();
+    static IN_FLIGHT: RefCell<BTreeMap<(Duration, u64), Packet>> = RefCell::default();
+    static NUMBERS: Cell<u64> = const { Cell::new(1) };
+}
+
+pub fn queue_pairs() -> usize {
+    ENDS.with_borrow(BTreeMap::len)
+}
+
+fn number() -> u64 {
+    NUMBERS.replace(NUMBERS.get() + 1)
+}
+
+pub fn land_what_is_due() {
+    IN_FLIGHT.with_borrow_mut(|packets| {
+        while let Some(packet) = packets.first_entry().filter(|entry| entry.key().0 <= clock::now()) {
+            let Packet { qpn, offset, bytes, is_duplicate } = packet.remove();
+            ENDS.with_borrow_mut(|ends| {
+                let Some(end) = ends.get_mut(&qpn) else { return };
+                end.landing.as_ref().unwrap().place(offset, &bytes);
+                if offset > 0 && !is_duplicate {
+                    end.last_landed = bytes;
+                }
+            });
+        }
+    });
+}
+
+pub struct Port(pub usize);
+
+impl Nic for Port {
+    fn name(&self) -> PortName {
+        PortName { device: "emulated".into(), port: 1 }
+    }
+
+    fn check(&self) -> Result<()> {
+        if DOWN.get() == Some(self.0) { Err(ErrorKind::Device.because("the port is down")) } else { Ok(()) }
+    }
+
+    /// As Soft-RoCE, whose polls may be as far apart as these.
+    fn describe(&self) -> Result<PortInfo> {
+        let gids = vec![Gid { index: 0, address: "2001:db8::1".parse().unwrap(), v2: true }];
+        let (name, pkeys) = (self.name(), vec![0xffff]);
+        self.check().map(|()| PortInfo {
+            name,
+            fabric: Fabric::SoftRoce,
+            mtu: 1024,
+            lid: 0,
+            needs_grh: false,
+            gids,
+            pkeys,
+        })
+    }
+
+    fn needs_self_test(&self) -> bool {
+        false
+    }
+
+    fn open(&self, _: &Needs) -> Result<Box<dyn QueuePair>> {
+        let qpn = (number() % (1 << 24)) as u32;
+        let end = End { host: world::host(), landing: None, last_landed: Vec::new() };
+        ENDS.with_borrow_mut(|ends| ends.insert(qpn, end));
+        let mut qp = Box::<Qp>::default();
+        qp.qpn = qpn;
+        Ok(qp)
+    }
+}
+
+#[derive(Default)]
+struct Qp {
+    qpn: u32,
+    source: Option<Span>,
+    peer: Option<(u32, Path)>,
+    staged: Option<(usize, Vec<u8>)>,
+    /// When the last request lands. RC keeps their order.
+    free_at: Duration,
+    completions: VecDeque<(Duration, Completion)>,
+    failed: bool,
+    /// An initiator's first WRITE is a word of zeros.
+    initiates: Option<bool>,
+    /// The last message, and the job that sent it: one job runs one burst.
+    last_sent: Option<(u64, Vec<u8>)>,
+}
+
+impl Qp {
+    /// A reply is a copy of its request, and a ping follows only the reply to the one before.
+    fn assert_in_turn(&mut self, message: &[u8]) {
+        let landed = ENDS.with_borrow(|ends| ends[&self.qpn].last_landed.clone());
+        let before = self.last_sent.replace((world::job(), message.into())).filter(|(job, _)| *job == world::job());
+        match (self.initiates, before) {
+            (Some(true), Some((_, before))) => assert_eq!(landed, before, "a ping was credited with another's reply"),
+            (Some(true), None) => {}
+            _ => assert_eq!(landed, message, "a request was answered that had not come"),
+        }
+    }
+
+    /// When a request lands, or else when it fails.
+    fn fate(&self, peer: u32, path: Path) -> std::result::Result<Duration, Duration> {
+        let Conditions { loss, late, tail, .. } = CONDITIONS.get();
+        let is_up = |qpn| {
+            let works = |end: &End| !end.host.killed.is_cancelled() && DOWN.get() != Some(end.host.number);
+            ENDS.with_borrow(|ends| ends.get(&qpn).is_some_and(works))
+        };
+        let tries = u32::from(path.retry_count) + 1;
+        let losses =
+            (0..tries).take_while(|_| !is_up(peer) || !is_up(self.qpn) || fastrand::f64() < loss).count() as u32;
+        let delay = LEAST_DELAY + if fastrand::f64() < late { tail.mul_f64(fastrand::f64()) } else { Duration::ZERO };
+        let at = self.free_at.max(clock::now() + path.retry_after() * losses + delay);
+        if losses < tries { Ok(at) } else { Err(at) }
+    }
+}
+
+impl QueuePair for Qp {
+    fn register(&mut self, memory: Memory, access: Access) -> Result<Keys> {
+        let Memory::Host(span) = memory else { unreachable!("there is no GPU memory") };
+        match access {
+            Access::Source => self.source = Some(span),
+            Access::Landing => ENDS.with_borrow_mut(|ends| ends.get_mut(&self.qpn).unwrap().landing = Some(span)),
+        }
+        Ok(Keys::default())
+    }
+
+    fn address(&self) -> Address {
+        Address { qpn: self.qpn, ..Address::default() }
+    }
+
+    fn connect(&mut self, peer: &Address, _: &Route, path: &Path) -> Result<()> {
+        self.peer = Some((peer.qpn, *path));
+        Ok(())
+    }
+
+    fn stage(&mut self, _: usize, request: &Request<'_>) -> Result<()> {
+        let bytes = match request.payload {
+            Payload::Inline(bytes) => bytes.into(),
+            Payload::Registered(Segment { iova, len, .. }) => {
+                let mut bytes = vec![0; len as usize];
+                self.source.as_ref().unwrap().read_bytes(iova as usize, &mut bytes);
+                bytes
+            }
+        };
+        self.staged = Some((request.remote as usize, bytes));
+        Ok(())
+    }
+
+    fn ring(&mut self, _: usize) -> Result<()> {
+        let ((offset, bytes), (qpn, path)) = (self.staged.take().unwrap(), self.peer.unwrap());
+        let initiates = *self.initiates.get_or_insert(bytes == [0; 8]);
+        if offset > 0 {
+            self.assert_in_turn(&bytes);
+        }
+        let completion = match self.fate(qpn, path) {
+            _ if self.failed => (self.free_at, Err(ErrorKind::Flushed.into())),
+            Err(at) => {
+                (self.free_at, self.failed) = (at, true);
+                (at, Err(ErrorKind::RetryExceeded.into()))
+            }
+            Ok(at) => {
+                let Conditions { duplicates, tail, .. } = CONDITIONS.get();
+                // No real NIC lands a message again after later ones, and a tag of a byte could not tell it from them.
+                let again = (offset > 0 && fastrand::f64() < duplicates)
+                    .then(|| at + if bytes.len() < 8 { Duration::ZERO } else { tail.mul_f64(fastrand::f64()) });
+                for (at, is_duplicate) in [(at, false)].into_iter().chain(again.map(|at| (at, true))) {
+                    let packet = Packet { qpn, offset, bytes: bytes.clone(), is_duplicate };
+                    IN_FLIGHT.with_borrow_mut(|packets| packets.insert((at, number()), packet));
+                }
+                REPLIES.set(REPLIES.get() + u64::from(offset > 0 && !initiates));
+                self.free_at = at;
+                (at + LEAST_DELAY, Ok(()))
+            }
+        };
+        self.completions.push_back(completion);
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Option<Completion> {
+        self.completions.front().filter(|(at, _)| *at <= clock::now())?;
+        self.completions.pop_front().map(|(_, completion)| completion)
+    }
+
+    fn post_receive(&mut self, _: u32, _: Segment) -> Result<()> {
+        unreachable!("only WRITEs are simulated")
+    }
+
+    fn poll_receive(&mut self) -> Option<std::result::Result<Received, Failure>> {
+        None
+    }
+
+    fn ordering(&self) -> NicOrdering {
+        NicOrdering::default()
+    }
+
+    fn queues(&mut self) -> Result<Queues> {
+        unreachable!("a kernel goes through the proxy")
+    }
+
+    fn needs_steps(&self) -> bool {
+        true
+    }
+
+    fn step(&mut self, _: u64) {
+        world::rest(Duration::from_millis(1));
+    }
+}
+
+impl Drop for Qp {
+    fn drop(&mut self) {
+        ENDS.with_borrow_mut(|ends| ends.remove(&self.qpn));
+    }
+}
