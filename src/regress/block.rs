@@ -107,10 +107,10 @@ pub(super) fn thin(blocks: &mut Vec<Block>, most: usize, cost: impl Fn(f64, f64)
     }
 }
 
-/// Joins neighbours until there are at most [`SAVED_BLOCKS`], of about equal weight.
-pub fn even_out(blocks: &mut Vec<Block>) {
+/// Joins neighbours until there are `most` at most, of about equal weight.
+pub fn even_out(blocks: &mut Vec<Block>, most: usize) {
     // In one pass first, since a file from elsewhere may hold any number.
-    let run = blocks.len() / (4 * SAVED_BLOCKS);
+    let run = blocks.len() / (4 * most);
     if run > 1 {
         let joined = |run: &[Block]| {
             let mut block = run[0].clone();
@@ -119,5 +119,6 @@ pub fn even_out(blocks: &mut Vec<Block>) {
         };
         *blocks = blocks.chunks(run).map(joined).collect();
     }
-    thin(blocks, SAVED_BLOCKS, |weight, _| weight);
+    thin(blocks, most, |weight, _| weight);
+    blocks.shrink_to_fit();
 }

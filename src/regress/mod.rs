@@ -1,10 +1,12 @@
 //! Finds out whether a pair has become slower, and what changed. `docs/regressions.md` is the manual.
 //!
 //! Bursts are summed up in [`block::Block`]s, which [`estimate`] turns into figures with intervals and
-//! [`judge`] into findings. The daemon does so all the time through a [`Registry`], and `compare` does so
+//! [`judge`] into findings. The daemon does so all the time through a [`Registry`], and [`compare`] does so
 //! once, for two [`document::Document`]s.
 
+mod baseline;
 pub mod block;
+pub mod compare;
 pub mod document;
 pub mod estimate;
 mod histogram;

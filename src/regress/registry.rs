@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tracing::{info, warn};
 
-use super::block::{Block, even_out, unix_ms};
+use super::block::{Block, SAVED_BLOCKS, even_out, unix_ms};
 use super::document::{Document, Series};
 use super::identity::{Fields, PairId, Setup, listed};
 use super::settings::Settings;
@@ -90,7 +90,7 @@ fn read_pinned(node: &str, settings: &Settings) -> Result<BTreeMap<PairId, Serie
     if pairs.is_empty() {
         warn!("baseline.file {} has no pair of this node with enough bursts; all pairs learn", path.display());
     }
-    pairs.iter_mut().for_each(|series| even_out(&mut series.blocks));
+    pairs.iter_mut().for_each(|series| even_out(&mut series.blocks, SAVED_BLOCKS));
     Ok(pairs.into_iter().map(|series| (series.id.clone(), series)).collect())
 }
 
@@ -148,7 +148,7 @@ impl Registry {
         let probed: Vec<_> = lock(&self.watches).values().filter(|watch| is_probed(watch)).cloned().collect();
         let mut document = Document::new(probed.iter().map(|watch| lock(watch).series(unix_ms(now))).collect(), now);
         since.into_iter().for_each(|since| document.keep(since));
-        document.pairs.iter_mut().for_each(|series| even_out(&mut series.blocks));
+        document.pairs.iter_mut().for_each(|series| even_out(&mut series.blocks, SAVED_BLOCKS));
         document
     }
 

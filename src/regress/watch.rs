@@ -1,42 +1,23 @@
 //! Learns the baseline of one pair, and judges its latest bursts against it. Plain logic that is handed the time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use strum::IntoEnumIterator;
 
-use super::block::{Block, bursts, even_out};
+use super::baseline::Baseline;
+use super::block::{Block, SAVED_BLOCKS, bursts, even_out};
 use super::document::{LEAST_BURSTS, Series};
 use super::estimate::{Sample, Statistic};
-use super::history::{History, split_newest, thirds};
-use super::identity::{DEADLINE, Fields, PairId, Setup, changes, listed};
-use super::judge::Contrast;
-use super::settings::{Settings, Thresholds};
+use super::history::{History, split_newest};
+use super::identity::{Fields, PairId, Setup, changes, listed};
+use super::settings::Settings;
 use super::status::{Ratios, State, Status};
 use crate::ping::spec::Spec;
 
 /// How much probing `baseline save` can reach back over.
 const KEPT: Duration = Duration::from_secs(3600);
 const LOOKS_PER_WINDOW: u64 = 12;
-/// The chance that a bound is wrong, at each look.
-const RISK: f64 = 1e-3;
-/// In thresholds: what each third of a window must show, so that a brief spike raises nothing.
-const SUSTAINED: f64 = 0.5;
-/// In thresholds: what a statistic must come back under.
-const RECOVERED: f64 = 0.8;
-
-/// What a pair was like under one method, and how it last compared.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Baseline {
-    method: Fields,
-    environment: Fields,
-    /// None while it is being learnt.
-    blocks: Vec<Block>,
-    /// What is worse. `None` before the first verdict.
-    regressed: Option<BTreeSet<Statistic>>,
-    ratios: BTreeMap<Statistic, f64>,
-}
 
 /// All that is known of a pair. What is serialised outlasts a restart.
 #[derive(Default, Serialize, Deserialize)]
@@ -60,38 +41,6 @@ pub struct Watch {
     fresh: u64,
 }
 
-impl Baseline {
-    /// Judges `window`. `earlier` are the bursts that came just before it.
-    fn judge(&mut self, earlier: &[Block], window: &[Block], same_deadline: bool, thresholds: &Thresholds) {
-        let (before, after) = (Sample::while_up(&self.blocks), Sample::while_up(window));
-        let contrast = Contrast { before: &before, after: &after, thresholds };
-        let is_sustained = |statistic| {
-            let excess = |third| contrast.excess_of(statistic, Sample::while_up(third).rough_value(statistic));
-            thirds(window).into_iter().all(|third| excess(third) > SUSTAINED)
-        };
-        // Drift since the baseline can hide a part of a step, which then still shows against the time before it.
-        let is_a_step = |statistic| {
-            bursts(earlier) >= bursts(window)
-                && Contrast { before: &Sample::while_up(earlier), ..contrast }.finding(statistic, RISK).regressed
-        };
-        let regressed = self.regressed.get_or_insert_default();
-        for statistic in Statistic::iter().filter(|&it| same_deadline || it != Statistic::MissRate) {
-            let excess = contrast.excess(statistic);
-            if excess < RECOVERED {
-                regressed.remove(&statistic);
-            } else if excess > 1.0
-                && !regressed.contains(&statistic)
-                && is_sustained(statistic)
-                && (contrast.finding(statistic, RISK).regressed || is_a_step(statistic))
-            {
-                regressed.insert(statistic);
-            }
-        }
-        let ratios = Statistic::iter().map(|statistic| (statistic, after.value(statistic) / before.value(statistic)));
-        self.ratios = ratios.filter(|(_, ratio)| ratio.is_finite()).collect();
-    }
-}
-
 impl Watch {
     /// Of a pair that has never been seen.
     pub fn new(id: PairId) -> Self {
@@ -106,6 +55,7 @@ impl Watch {
     fn install(&mut self, baseline: Baseline) {
         self.baselines.retain(|other| other.method != baseline.method && !other.blocks.is_empty());
         self.baselines.truncate(1);
+        self.baselines.iter_mut().for_each(|other| other.lately = Vec::new());
         self.baselines.insert(0, baseline);
     }
 
@@ -134,9 +84,9 @@ impl Watch {
         if is_news {
             let Series { method, environment, blocks, .. } = series.clone();
             let old = self.baselines.iter().find(|baseline| baseline.method == method);
-            let regressed = old.and_then(|old| old.regressed.clone()).filter(|worse| !worse.is_empty());
+            let regressed = old.filter(|old| old.is_regressed()).and_then(|old| old.regressed.clone());
             self.baselines.clear();
-            self.install(Baseline { method, environment, blocks, regressed, ratios: BTreeMap::new() });
+            self.install(Baseline { method, environment, blocks, regressed, ..Baseline::default() });
         }
         is_news
     }
@@ -160,7 +110,8 @@ impl Watch {
         if block.weight() > 0.0 {
             self.history.push(block, keep as f64 * f64::from(self.spec.scheduled()));
         }
-        if !is_a_burst || !self.fresh.is_multiple_of(window.min(learn) / LOOKS_PER_WINDOW) {
+        let stride = window.min(learn) / LOOKS_PER_WINDOW;
+        if !is_a_burst || !self.fresh.is_multiple_of(stride) {
             return false;
         }
         let Some(baseline) = self.baselines.iter_mut().find(|baseline| baseline.method == self.method) else {
@@ -174,16 +125,17 @@ impl Watch {
         } else if let Some((earlier, latest)) = split_newest(self.history.blocks(), window)
             && self.fresh >= window
         {
-            let same_deadline = baseline.environment.get(DEADLINE) == self.environment.get(DEADLINE);
-            baseline.regressed.iter_mut().for_each(|it| it.retain(|&it| same_deadline || it != Statistic::MissRate));
-            baseline.judge(earlier, latest, same_deadline, &settings.thresholds);
+            baseline.judge(latest, &self.environment, &settings.thresholds);
+            if (self.fresh / stride).is_multiple_of(LOOKS_PER_WINDOW) && bursts(earlier) >= learn {
+                baseline.remember(earlier);
+            }
         }
         baseline.regressed != was
     }
 
     /// Whether it is worse than any of its baselines.
     pub fn holds_a_regression(&self) -> bool {
-        self.baselines.iter().flat_map(|baseline| &baseline.regressed).any(|worse| !worse.is_empty())
+        self.baselines.iter().any(Baseline::is_regressed)
     }
 
     /// How it stands.
@@ -228,8 +180,7 @@ fn learnt(history: &[Block], fresh: u64, wanted: u64) -> Option<Vec<Block>> {
     // The oldest block may reach back to before an `accept`.
     let mut blocks = newest[usize::from(bursts(newest) > fresh)..].to_vec();
     blocks.retain(|block| block.bursts > 0);
-    even_out(&mut blocks);
-    blocks.shrink_to_fit();
+    even_out(&mut blocks, SAVED_BLOCKS);
     let is_known = Sample::while_up(&blocks).value(Statistic::Median).is_finite();
     is_known.then_some(blocks)
 }
