@@ -70,7 +70,7 @@ impl End {
         ];
         let known: String =
             facts.iter().filter_map(|(key, label)| Some(format!(", {label}{}", self.fact(key)?))).collect();
-        format!("{} {}{known}, rdmapulse {}", self.node, self.name, self.version)
+        crate::text::escaped(&format!("{} {}{known}, rdmapulse {}", self.node, self.name, self.version))
     }
 }
 

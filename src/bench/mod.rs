@@ -11,6 +11,7 @@ pub mod pinger;
 pub mod plan;
 pub mod report;
 pub mod samples;
+pub mod saved;
 pub mod server;
 pub mod shape;
 pub mod sweep;

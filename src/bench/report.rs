@@ -1,4 +1,4 @@
-//! What a benchmark found. Every output is made from this, and `--json` is this.
+//! What a benchmark found. Every output is made from this, and `--json` holds this.
 #![allow(missing_docs, reason = "docs/bench.md describes each field")]
 
 use serde::Serialize;
@@ -14,6 +14,7 @@ use crate::nic::port::Path;
 use crate::ping::outcome::Outcome;
 use crate::ping::spec::{Op, Posting, Spec};
 use crate::ping::trace::Findings;
+use crate::regress::block::Block;
 use crate::stats::distribution::WHOLE;
 use crate::stats::latency::Jitter;
 
@@ -60,6 +61,10 @@ pub struct Row {
     pub histogram: Vec<Bin>,
     #[serde(skip)]
     pub percentiles: Vec<(f64, f64)>,
+    #[serde(skip)]
+    pub spec: Spec,
+    #[serde(skip)]
+    pub blocks: Vec<Block>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -119,6 +124,8 @@ impl Row {
             verdict: objective.map(|objective| objective.judge(rtt.count(), late + timeouts + errors)),
             histogram: shape::histogram(rtt),
             percentiles: shape::percentiles(rtt),
+            spec: *spec,
+            blocks: samples.blocks.clone(),
         }
     }
 

@@ -1,15 +1,19 @@
 //! Adds up the bursts of one case, in memory that does not grow with their number.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use strum::EnumCount;
 
 use crate::ping::outcome::{Burst, Outcome};
 use crate::ping::trace::Findings;
+use crate::regress::block::{Block, SAVED_BLOCKS, even_out};
 use crate::stats::distribution::{Distribution, seconds};
+use crate::stats::latency::differences;
 
 /// The host's time for a launch includes the wait for it, so shorter ones say nothing of the clocks.
 const LONG_LAUNCH: Duration = Duration::from_millis(20);
+/// A long burst counts as several of this length, that of the default probe, when runs are compared.
+const PINGS_PER_BURST: usize = 32;
 
 /// All that is kept of one case.
 #[derive(Clone)]
@@ -22,6 +26,8 @@ pub struct Samples {
     pub kernel_time: Duration,
     /// Host time over GPU time, in the long launch where the two were closest.
     pub clock_ratio: Option<f64>,
+    /// The pings in the order sent, for `compare`.
+    pub blocks: Vec<Block>,
     outcomes: [u64; Outcome::COUNT],
     steps: u64,
     steps_ns: u128,
@@ -29,8 +35,9 @@ pub struct Samples {
 
 impl Default for Samples {
     fn default() -> Self {
-        let (findings, kernel_time, clock_ratio, outcomes) = Default::default();
-        Self { rtt: Distribution::with_digits(3), findings, kernel_time, clock_ratio, outcomes, steps: 0, steps_ns: 0 }
+        let (findings, kernel_time, clock_ratio, blocks, outcomes) = Default::default();
+        let rtt = Distribution::with_digits(3);
+        Self { rtt, findings, kernel_time, clock_ratio, blocks, outcomes, steps: 0, steps_ns: 0 }
     }
 }
 
@@ -44,10 +51,15 @@ impl Samples {
                 self.rtt.record(ping.rtt_ns);
             }
         }
-        for pair in burst.pings.windows(2) {
-            if pair.iter().all(|ping| matches!(ping.outcome, Outcome::Ok | Outcome::Late)) {
-                self.steps += 1;
-                self.steps_ns += u128::from(pair[0].rtt_ns.abs_diff(pair[1].rtt_ns));
+        for ns in differences(&burst.pings) {
+            self.steps += 1;
+            self.steps_ns += u128::from(ns);
+        }
+        let now = SystemTime::now();
+        for pings in burst.pings.chunks(PINGS_PER_BURST) {
+            self.blocks.extend(Some(Block::of_pings(pings, false, now)).filter(|block| block.bursts > 0));
+            if self.blocks.len() >= 2 * SAVED_BLOCKS {
+                even_out(&mut self.blocks, SAVED_BLOCKS);
             }
         }
     }

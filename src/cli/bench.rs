@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
 use strum::IntoEnumIterator;
@@ -16,6 +16,7 @@ use crate::bench::output::html;
 use crate::bench::output::raw::Raw;
 use crate::bench::output::text::Text;
 use crate::bench::plan::Plan;
+use crate::bench::saved::Saved;
 use crate::bench::sweep;
 use crate::bench::verdict::Objective;
 use crate::config::units::parse_duration;
@@ -55,7 +56,7 @@ pub(super) struct Options {
     #[arg(long, value_name = "SHARE", default_value = "0.99", value_parser = parse_share, requires = "deadline")]
     objective: f64,
 
-    /// Print the report as JSON.
+    /// Print the report as JSON, which `compare` takes.
     #[arg(long, help_heading = "Output")]
     json: bool,
     /// Print a histogram of each row.
@@ -89,7 +90,7 @@ fn parse_posting(text: &str) -> Result<Posting, String> {
     serde_json::from_value(text.into()).map_err(|_| "give staged or built".into())
 }
 
-fn parse_share(text: &str) -> Result<f64, String> {
+pub(super) fn parse_share(text: &str) -> Result<f64, String> {
     let share = text.strip_suffix('%').map_or(text.into(), |percent| format!("{percent}e-2")).parse().ok();
     share
         .filter(|&share| share > 0.0 && share < 1.0)
@@ -145,7 +146,7 @@ pub(super) async fn bench(options: Options) -> anyhow::Result<ExitCode> {
     let report = sweep::run(&client, &plan, &progress(plan.pings()), raw.as_mut()).await;
     drop(client);
     if options.json {
-        print(serde_json::to_string_pretty(&report)? + "\n")?;
+        print(serde_json::to_string_pretty(&Saved::new(&report, SystemTime::now()))? + "\n")?;
     } else {
         print(Text { report: &report, histograms: options.histogram })?;
     }

@@ -1,13 +1,19 @@
 //! The command line.
 
+mod baseline;
 mod bench;
 mod bench_ends;
 mod check;
+mod compare;
 mod demo;
 mod doctor;
+mod fleet;
 mod keygen;
 mod logging;
+mod manual;
 mod ordering;
+mod orders;
+mod pause;
 mod restart;
 mod run;
 
@@ -16,7 +22,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{Invalid, Source};
@@ -51,6 +57,22 @@ enum Command {
     Bench(bench::Options),
     /// Measure what the fabric does to the order of atomics, WRITEs and completions.
     Ordering(ordering::Options),
+    /// Save the latency of running daemons, or accept it as the new normal.
+    #[command(subcommand)]
+    Baseline(baseline::Command),
+    /// Tell whether latency has regressed, and what changed.
+    Compare(compare::Options),
+    /// Have running daemons let go of their GPUs and NICs for a while.
+    Pause(pause::Options),
+    /// End a pause.
+    Resume(pause::Scope),
+    /// Print the manual page, in roff.
+    Man,
+    /// Print a script of completions for a shell.
+    Completions {
+        /// The shell.
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -72,6 +94,12 @@ pub fn main() -> ExitCode {
         Command::Doctor(options) => doctor::doctor(options),
         Command::Bench(options) => on_runtime(bench::bench(options)),
         Command::Ordering(options) => on_runtime(ordering::ordering(options)),
+        Command::Baseline(command) => baseline::baseline(command),
+        Command::Compare(options) => compare::compare(options),
+        Command::Pause(options) => pause::pause(options),
+        Command::Resume(scope) => pause::resume(scope),
+        Command::Man => manual::man(Cli::command()),
+        Command::Completions { shell } => manual::completions(Cli::command(), shell),
     };
     result.unwrap_or_else(|error| {
         logging::fatal(cli.log_format, &error);

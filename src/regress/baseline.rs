@@ -15,7 +15,7 @@ use super::settings::Thresholds;
 /// The chance that a bound is wrong, at each look. A median must also outrun its threshold, which is many times
 /// its error. A tail can sit on the edge of a cluster of slow pings, where only the bound keeps it quiet.
 const MEDIAN_RISK: f64 = 1e-3;
-const TAIL_RISK: f64 = 1e-5;
+const TAIL_RISK: f64 = 1e-4;
 /// In thresholds: what each third of a window must show, so that a brief spike raises nothing.
 const SUSTAINED: f64 = 0.5;
 /// In thresholds: what a statistic must come back under.
@@ -57,12 +57,12 @@ impl Baseline {
             let excess = |third| contrast.excess_of(statistic, Sample::while_up(third).rough_value(statistic));
             thirds(window).into_iter().all(|third| excess(third) > SUSTAINED)
         };
-        let is_certain = |statistic| match statistic {
-            // Drift since the baseline can hide a part of a step, which then still shows against the time before.
-            Statistic::Median | Statistic::FirstMedian => [&before, &Sample::while_up(&self.lately)]
-                .iter()
-                .any(|before| Contrast { before, ..contrast }.finding(statistic, MEDIAN_RISK).regressed),
-            _ => contrast.finding(statistic, TAIL_RISK).regressed,
+        // Drift since the baseline can hide a part of a step, which then still shows against the time before it.
+        let is_certain = |statistic| {
+            let is_median = matches!(statistic, Statistic::Median | Statistic::FirstMedian);
+            let risk = if is_median { MEDIAN_RISK } else { TAIL_RISK };
+            let references = [&before, &Sample::while_up(&self.lately)];
+            references.iter().any(|before| Contrast { before, ..contrast }.finding(statistic, risk).regressed)
         };
         let same_deadline = self.environment.get(DEADLINE) == environment.get(DEADLINE);
         let regressed = self.regressed.get_or_insert_default();

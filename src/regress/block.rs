@@ -63,7 +63,9 @@ impl Block {
         match (burst.rest.0, u64::from(burst.rest.1)) {
             (Unsent::Down, down) => Self { down, ..block },
             (reason, lost @ 1..) if reason.is_miss() => {
-                Self { bursts: 1, judged: block.judged + lost, missed: block.missed + lost, ..block }
+                // A tick that a slow burst overran is a part of that burst.
+                let bursts = block.bursts.max((reason != Unsent::Overrun).into());
+                Self { bursts, judged: block.judged + lost, missed: block.missed + lost, ..block }
             }
             _ => block,
         }

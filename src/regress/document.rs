@@ -14,7 +14,7 @@ use crate::files::read_text;
 
 /// The format that this release writes, and the newest that it reads.
 pub const FORMAT: u64 = 1;
-/// The largest file that is read: some 50,000 pairs.
+/// The largest file that is read: some 30,000 pairs.
 pub const MAX_BYTES: u64 = 1 << 30;
 /// The fewest bursts that anything is concluded from.
 pub const LEAST_BURSTS: u64 = 24;

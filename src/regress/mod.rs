@@ -14,6 +14,7 @@ mod history;
 mod identity;
 pub mod judge;
 mod registry;
+pub mod report;
 pub mod routes;
 mod settings;
 pub mod since;

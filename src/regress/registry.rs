@@ -148,7 +148,7 @@ impl Registry {
         let probed: Vec<_> = lock(&self.watches).values().filter(|watch| is_probed(watch)).cloned().collect();
         let mut document = Document::new(probed.iter().map(|watch| lock(watch).series(unix_ms(now))).collect(), now);
         since.into_iter().for_each(|since| document.keep(since));
-        document.pairs.iter_mut().for_each(|series| even_out(&mut series.blocks, SAVED_BLOCKS));
+
         document
     }
 

@@ -1,5 +1,6 @@
 //! `bench` and `ordering`, as the real binary on the emulated NIC over loopback.
 
+mod compare;
 mod daemon;
 mod failures;
 mod flags;

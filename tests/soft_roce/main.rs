@@ -11,3 +11,4 @@ mod engines;
 mod guest;
 mod mesh;
 mod paths;
+mod regression;

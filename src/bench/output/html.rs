@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::plot::{COLOURS, Line, Plot};
+use super::plot::{COLOURS, Line, Plot, percentile_ticks};
 use super::table;
 use crate::bench::report::{Report, Row};
 
@@ -11,17 +11,12 @@ type Figure = (&'static str, fn(&Row) -> f64);
 fn percentile_plots(report: &Report) -> impl Iterator<Item = Plot> {
     report.results.chunks(COLOURS).map(|rows| {
         let most = rows.iter().map(|row| row.iterations).max().unwrap_or(0) as f64;
-        let nines = (1..).map(|nines| {
-            let (one_in, decimals) = (10_f64.powi(nines), (nines as usize).saturating_sub(2));
-            (one_in, format!("p{:.decimals$}", 100.0 - 100.0 / one_in))
-        });
-        let ticks = [(1.0, "min".into()), (2.0, "p50".into())].into_iter().chain(nines);
         let line =
             |(colour, row)| Line { name: report.name_of(row), colour, dashed: false, points: row.percentiles.clone() };
         Plot {
             title: "Round trip by percentile",
             x_label: "percentile; each line ends at its maximum",
-            x_ticks: ticks.take_while(|(one_in, _)| *one_in <= most).collect(),
+            x_ticks: percentile_ticks(most).collect(),
             dots: false,
             deadline: report.deadline_seconds,
             lines: rows.iter().enumerate().map(line).collect(),
@@ -110,6 +105,31 @@ fn results(report: &Report) -> Markup {
 pub fn page(report: &Report) -> String {
     let between = report.ends.as_ref().map(|ends| format!(": {} to {}", ends.client.node, ends.server.node));
     let title = format!("RDMA {} latency{}", report.op, between.unwrap_or_default());
+    let body = html! {
+        dl {
+            @if let Some(ends) = &report.ends {
+                dt { "Client" } dd { (ends.client.description()) }
+                dt { "Server" } dd { (ends.server.description()) }
+                dt { "Fabric" } dd { (ends.fabric) ", MTU " (ends.mtu_bytes) }
+            }
+            dt { "Run" } dd { (table::settings(report)) }
+        }
+        @if let Some(notice) = report.ends.as_ref().and_then(|ends| ends.notice) { p.banner { (notice) } }
+        @if let Some(error) = &report.error { p.banner.fail { "The run broke off: " (error) } }
+        @if let Some((verdict, sentence)) = report.verdict.zip(table::verdict(report)) {
+            p.banner.(verdict) { (sentence) }
+        }
+        @if !report.results.is_empty() { (results(report)) }
+        @if !report.skipped.is_empty() || !report.warnings.is_empty() {
+            h2 { "Warnings" }
+            ul { @for note in table::absences(report).chain(report.warnings.iter().cloned()) { li { (note) } } }
+        }
+    };
+    frame(&title, body)
+}
+
+/// A whole page around `body`, with the style of all reports.
+pub fn frame(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -119,27 +139,7 @@ pub fn page(report: &Report) -> String {
                 title { (title) }
                 style { (PreEscaped(include_str!("report.css"))) }
             }
-            body {
-                h1 { (title) }
-                dl {
-                    @if let Some(ends) = &report.ends {
-                        dt { "Client" } dd { (ends.client.description()) }
-                        dt { "Server" } dd { (ends.server.description()) }
-                        dt { "Fabric" } dd { (ends.fabric) ", MTU " (ends.mtu_bytes) }
-                    }
-                    dt { "Run" } dd { (table::settings(report)) }
-                }
-                @if let Some(notice) = report.ends.as_ref().and_then(|ends| ends.notice) { p.banner { (notice) } }
-                @if let Some(error) = &report.error { p.banner.fail { "The run broke off: " (error) } }
-                @if let Some((verdict, sentence)) = report.verdict.zip(table::verdict(report)) {
-                    p.banner.(verdict) { (sentence) }
-                }
-                @if !report.results.is_empty() { (results(report)) }
-                @if !report.skipped.is_empty() || !report.warnings.is_empty() {
-                    h2 { "Warnings" }
-                    ul { @for note in table::absences(report).chain(report.warnings.iter().cloned()) { li { (note) } } }
-                }
-            }
+            body { h1 { (title) } (body) }
         }
     };
     page.into_string() + "\n"

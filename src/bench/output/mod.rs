@@ -1,7 +1,7 @@
 //! The forms that a report takes, JSON apart.
 
 pub mod html;
-mod plot;
+pub(crate) mod plot;
 pub mod raw;
 mod table;
 pub mod text;

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use crate::config::units::Seconds;
 
 /// As many as `report.css` has colours for.
-pub(super) const COLOURS: usize = 8;
+pub const COLOURS: usize = 8;
 /// The plotting area within the view box. SVG's y runs downwards.
 const ACROSS: Range<f64> = 66.0..610.0;
 const UP: Range<f64> = 296.0..24.0;
@@ -15,23 +15,23 @@ const VIEW_BOX: &str = "0 0 640 344";
 const MOST_TICKS: usize = 8;
 
 /// One line. Its y values are seconds.
-pub(super) struct Line {
-    pub(super) name: String,
-    pub(super) colour: usize,
-    pub(super) dashed: bool,
-    pub(super) points: Vec<(f64, f64)>,
+pub struct Line {
+    pub name: String,
+    pub colour: usize,
+    pub dashed: bool,
+    pub points: Vec<(f64, f64)>,
 }
 
 /// One chart.
-pub(super) struct Plot {
-    pub(super) title: &'static str,
-    pub(super) x_label: &'static str,
+pub struct Plot {
+    pub title: &'static str,
+    pub x_label: &'static str,
     /// In ascending order. They span the axis, with the points.
-    pub(super) x_ticks: Vec<(f64, String)>,
+    pub x_ticks: Vec<(f64, String)>,
     /// Whether each point is a measurement of its own, and gets a dot.
-    pub(super) dots: bool,
-    pub(super) deadline: Option<f64>,
-    pub(super) lines: Vec<Line>,
+    pub dots: bool,
+    pub deadline: Option<f64>,
+    pub lines: Vec<Line>,
 }
 
 fn extent(values: impl Iterator<Item = f64>) -> (f64, f64) {
@@ -58,9 +58,18 @@ fn time_ticks((least, most): (f64, f64)) -> Vec<f64> {
     steps.into_iter().map(enclosing).find(|ticks| ticks.len() <= MOST_TICKS).unwrap_or_else(|| enclosing(&[1.0]))
 }
 
+/// Ticks for an axis of `1 / (1 - quantile)`, from the minimum up to `most`.
+pub fn percentile_ticks(most: f64) -> impl Iterator<Item = (f64, String)> {
+    let nines = (1..).map(|nines| {
+        let (one_in, decimals) = (10_f64.powi(nines), (nines as usize).saturating_sub(2));
+        (one_in, format!("p{:.decimals$}", 100.0 - 100.0 / one_in))
+    });
+    [(1.0, "min".into()), (2.0, "p50".into())].into_iter().chain(nines).take_while(move |(one_in, _)| *one_in <= most)
+}
+
 impl Plot {
     /// Draws it, with `mark` in a corner so that a copy of the picture still says what it is of.
-    pub(super) fn render(mut self, mark: &str) -> Markup {
+    pub fn render(mut self, mark: &str) -> Markup {
         self.lines.iter_mut().for_each(|line| line.points.retain(|&(_, seconds)| seconds > 0.0));
         self.lines.retain(|line| !line.points.is_empty());
         let points = || self.lines.iter().flat_map(|line| &line.points);

@@ -7,6 +7,7 @@ use crate::bench::pinger::Method;
 use crate::fault::{ErrorKind, Result};
 use crate::ping::outcome::Burst;
 use crate::ping::spec::Spec;
+use crate::text::escaped;
 
 const HEADER: [&str; 9] =
     ["fabric", "engine", "server_engine", "op", "size_bytes", "batch", "burst", "outcome", "rtt_ns"];
@@ -16,6 +17,12 @@ pub struct Raw {
     writer: csv::Writer<File>,
     path: PathBuf,
     bursts: u64,
+}
+
+/// Text from the far end, such that no spreadsheet takes it for a formula.
+fn inert(text: &str) -> String {
+    let text = escaped(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
 impl Raw {
@@ -28,7 +35,8 @@ impl Raw {
 
     /// Appends the pings of `burst`, preempted ones included.
     pub fn add(&mut self, method: &Method, spec: &Spec, burst: &Burst) -> Result<()> {
-        let case = (method.fabric, &method.engine, &method.server_engine, spec.op, spec.size, spec.batch, self.bursts);
+        let server_engine = inert(&method.server_engine);
+        let case = (method.fabric, &method.engine, &server_engine, spec.op, spec.size, spec.batch, self.bursts);
         self.bursts += u64::from(!burst.pings.is_empty());
         self.write(|writer| {
             burst.pings.iter().try_for_each(|ping| writer.serialize((case, <&str>::from(ping.outcome), ping.rtt_ns)))
@@ -39,5 +47,15 @@ impl Raw {
         let written = lines(&mut self.writer).and_then(|()| Ok(self.writer.flush()?));
         written
             .map_err(|error| ErrorKind::Other.because(format!("cannot write --csv {}: {error}", self.path.display())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_from_the_server_is_never_a_formula_or_a_line() {
+        assert_eq!(["cpu", "=1+1", " @a", "a\nb"].map(inert), ["cpu", "'=1+1", "' @a", "a\\nb"]);
     }
 }

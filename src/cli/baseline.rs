@@ -1,0 +1,120 @@
+//! `rdmapulse baseline`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use anyhow::{Context, bail};
+
+use super::fleet::{Access, Fleet, THIS_HOST};
+use super::orders::{failures, report};
+use super::print;
+use crate::files::replace;
+use crate::regress::block::unix_ms;
+use crate::regress::document::{Document, LEAST_BURSTS, Unreachable};
+use crate::regress::routes::{ACCEPT, NO_MATCH, SAMPLES};
+use crate::regress::since::Since;
+use crate::text::escaped;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Store the latest hour of running daemons in one file, for `compare` or to pin.
+    Save(Save),
+    /// Take the latency as it is now for the new normal: the pairs learn their baselines anew.
+    Accept(Accept),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Save {
+    /// Hosts or URLs, with ranges such as gpu-[001-128].
+    #[arg(long, value_name = "HOSTS", default_value = THIS_HOST, num_args = 1..)]
+    from: Vec<String>,
+    /// The file to write, or - for stdout.
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Only the samples since then: a duration such as 30m, or a time such as 2026-03-01T22:00:00Z.
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Since>,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Accept {
+    /// Hosts or URLs, with ranges such as gpu-[001-128].
+    #[arg(default_value = THIS_HOST)]
+    hosts: Vec<String>,
+    /// Only the pairs with this peer.
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    peer: Option<String>,
+    /// Only this probe.
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    probe: Option<String>,
+    #[command(flatten)]
+    access: Access,
+}
+
+/// The samples of every host that answers, and a list of the others.
+pub(super) fn gather(fleet: &Fleet, since: Option<Since>) -> Document {
+    let mut all = Document::new(Vec::new(), SystemTime::now());
+    let ask = |host: &str| {
+        let age = since.map(|since| format!("{}ms", since.age_at(unix_ms(SystemTime::now())).as_millis()));
+        Document::from_json(&fleet.get(host, SAMPLES, &[("since", age)])?).map_err(|why| escaped(&why.to_string()))
+    };
+    for (host, answer) in fleet.each(ask) {
+        match answer {
+            Ok(document) => all.pairs.extend(document.pairs),
+            Err(cause) => all.unreachable.push(Unreachable { host: host.into(), cause }),
+        }
+    }
+    all
+}
+
+/// Writes a result to a file, whole or not at all; or to stdout for `-`.
+pub(super) fn write(path: &Path, text: &str) -> anyhow::Result<()> {
+    let written = match path.symlink_metadata() {
+        _ if path == Path::new("-") => print(text),
+        // A link, a pipe or a device must stay what it is.
+        Ok(found) if !found.is_file() => std::fs::write(path, text),
+        _ => replace(path, text.as_bytes()),
+    };
+    written.with_context(|| format!("cannot write --output {}", path.display()))
+}
+
+fn save(Save { from, output, since, access }: Save) -> anyhow::Result<ExitCode> {
+    let document = gather(&access.fleet(&from)?, since);
+    let (pairs, thin) = (document.pairs.len(), document.pairs.iter().filter(|series| !series.is_enough()).count());
+    let mut notes = vec!["No host has a pair that has connected, so nothing was saved.".to_owned()];
+    if pairs > 0 {
+        write(&output, &(serde_json::to_string(&document)? + "\n"))?;
+        notes = vec![format!("Pairs saved to {}: {pairs}.", output.display())];
+    }
+    if thin > 0 {
+        notes.push(format!("Pairs with under {LEAST_BURSTS} bursts, too few to compare: {thin}. Let them run longer."));
+    }
+    // With stderr closed there is nobody to tell.
+    let _ = writeln!(std::io::stderr(), "{}", notes.join("\n"));
+    if !document.unreachable.is_empty() {
+        let failed = document.unreachable.iter().map(|it| (&*it.host, &it.cause));
+        bail!("these hosts were unreachable or refused:{}", failures(failed));
+    }
+    Ok(ExitCode::from(if pairs == 0 { 3 } else { 0 }))
+}
+
+fn accept(Accept { hosts, peer, probe, access }: Accept) -> anyhow::Result<ExitCode> {
+    let (fleet, query) = (access.fleet(&hosts)?, [("peer", peer), ("probe", probe)]);
+    let answers = fleet.each(|host| fleet.post(host, ACCEPT, &query));
+    let status = report(&answers)?;
+    if answers.iter().all(|(_, answer)| answer.as_ref().is_ok_and(|text| text.trim() == NO_MATCH)) {
+        bail!("nothing was accepted; check --peer and --probe against the labels in /metrics");
+    }
+    Ok(status)
+}
+
+pub(super) fn baseline(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Save(options) => save(options),
+        Command::Accept(options) => accept(options),
+    }
+}

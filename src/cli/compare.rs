@@ -1,0 +1,103 @@
+//! `rdmapulse compare`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::baseline::{gather, write};
+use super::bench::parse_share;
+use super::fleet::Access;
+use crate::config::Invalid;
+use crate::regress::compare::Rules;
+use crate::regress::document::Document;
+use crate::regress::since::Since;
+use crate::regress::{self, Thresholds, report};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// For a terminal.
+    #[value(alias = "text")]
+    Table,
+    /// For a script.
+    Json,
+    /// For a ticket.
+    #[value(alias = "md")]
+    Markdown,
+    /// One self-contained page, with percentile curves.
+    Html,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// A file of `baseline save` or `bench --json`; or hosts or URLs, with ranges such as gpu-[001-128].
+    before: String,
+    /// Likewise.
+    after: String,
+    /// Only AFTER's samples since then: a duration such as 30m, or a time such as 2026-03-01T22:00:00Z.
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Since>,
+    /// Let the pairs that are there pass, though others are missing or hosts are unreachable.
+    #[arg(long)]
+    allow_missing: bool,
+    /// The form of the report. [default: by the ending of --output, else table]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// The same as --format json.
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Write the report to this file, and the table to stdout.
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// The chance that all the intervals of the report hold together.
+    #[arg(long, value_name = "SHARE", default_value_t = Rules::default().confidence, value_parser = parse_share)]
+    #[arg(help_heading = "Thresholds")]
+    confidence: f64,
+    #[command(flatten, next_help_heading = "Thresholds")]
+    thresholds: Thresholds,
+    #[command(flatten)]
+    access: Access,
+}
+
+/// Whether it names a file, even one that is not there, rather than hosts.
+fn is_file(source: &str) -> bool {
+    let path = Path::new(source);
+    let looks_so = source.contains('/') || path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+    !source.contains("://") && (looks_so || path.is_file())
+}
+
+impl Options {
+    fn load(&self, source: &str, since: Option<Since>) -> Result<Document, Invalid> {
+        if !is_file(source) {
+            return Ok(gather(&self.access.fleet(&[source.into()])?, since));
+        }
+        let mut document = Document::read(Path::new(source))?;
+        since.into_iter().for_each(|since| document.keep(since));
+        Ok(document)
+    }
+
+    fn format(&self) -> Format {
+        let by_ending = || clap::ValueEnum::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
+        self.json.then_some(Format::Json).or(self.format).or_else(by_ending).unwrap_or(Format::Table)
+    }
+}
+
+pub(super) fn compare(options: Options) -> anyhow::Result<ExitCode> {
+    let Options { thresholds, confidence, allow_missing, .. } = options;
+    let (before, after) = (options.load(&options.before, None)?, options.load(&options.after, options.since)?);
+    let comparison = regress::compare::compare(&before, &after, Rules { thresholds, confidence, allow_missing });
+    let text = match options.format() {
+        Format::Table => report::text(&comparison),
+        Format::Json => serde_json::to_string_pretty(&comparison)? + "\n",
+        Format::Markdown => report::markdown(&comparison),
+        Format::Html => report::html(&comparison),
+    };
+    match options.output.as_deref().filter(|&path| path != Path::new("-")) {
+        None => super::print(text)?,
+        Some(path) => {
+            super::print(report::text(&comparison))?;
+            // Status 1 would read as a regression.
+            write(path, &text).map_err(|error| Invalid(format!("{error:#}")))?;
+        }
+    }
+    Ok(comparison.verdict.status().into())
+}

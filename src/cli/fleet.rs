@@ -1,0 +1,203 @@
+//! Asks many daemons the same thing over HTTP.
+
+use std::collections::BTreeSet;
+use std::net::Ipv6Addr;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use ureq::http::Uri;
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::{Agent, RequestBuilder};
+
+use crate::config::units::parse_duration;
+use crate::config::{HTTP_PORT, Invalid};
+use crate::fault::lock;
+use crate::files::read_text;
+use crate::mesh::ranges::expand;
+use crate::text::escaped;
+
+/// Where a daemon on this host listens unless told otherwise.
+pub(super) const THIS_HOST: &str = "http://127.0.0.1:9785";
+const AT_ONCE: usize = 64;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_SECRET_BYTES: u64 = 1 << 20;
+const MAX_ANSWER_BYTES: u64 = 256 << 20;
+/// How much of a refusal is shown.
+const MAX_REFUSAL: usize = 300;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reaching the daemons")]
+pub(super) struct Access {
+    /// A file with the daemons' token: that of http.token_file to read, of http.admin_token_file to change things.
+    #[arg(long, env = "RDMAPULSE_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// The PEM certificates to trust, in place of the public ones. Hosts with no scheme are then asked over HTTPS.
+    #[arg(long, env = "RDMAPULSE_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// How long to wait for each host.
+    #[arg(long, value_name = "D", default_value = "60s", value_parser = parse_timeout)]
+    timeout: Duration,
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = parse_duration(text)?;
+    (!timeout.is_zero() && timeout.as_secs() <= 3600)
+        .then_some(timeout)
+        .ok_or("give more than zero, and 1h at most".into())
+}
+
+/// Some daemons, and the way to them.
+pub(super) struct Fleet {
+    /// The URL of each, with no slash at its end.
+    hosts: Vec<String>,
+    agent: Agent,
+    authorization: Option<String>,
+}
+
+/// What a host answered, or why it did not.
+pub(super) type Answer<T> = Result<T, String>;
+
+fn read_secret(flag: &str, path: &Path) -> Result<String, Invalid> {
+    read_text(path, MAX_SECRET_BYTES)
+        .map_err(|error| Invalid(format!("cannot read {flag} {}: {error}", path.display())))
+}
+
+fn authorization(path: &Path) -> Result<String, Invalid> {
+    let text = read_secret("--token-file", path)?;
+    let token = Some(text.trim()).filter(|token| !token.is_empty() && token.bytes().all(|it| it.is_ascii_graphic()));
+    let refused = || Invalid(format!("--token-file {} must hold the daemons' token, and nothing else", path.display()));
+    token.map(|token| format!("Bearer {token}")).ok_or_else(refused)
+}
+
+fn roots(path: &Path) -> Result<RootCerts, Invalid> {
+    let text = read_secret("--ca-file", path)?;
+    let items = parse_pem(text.as_bytes()).map_while(Result::ok);
+    let found: Vec<_> =
+        items.filter_map(|item| if let PemItem::Certificate(it) = item { Some(it) } else { None }).collect();
+    if found.is_empty() {
+        return Err(Invalid(format!("--ca-file {} holds no certificate; give a PEM file", path.display())));
+    }
+    Ok(found.into())
+}
+
+/// A bare host gets `scheme` and the daemon's port. A URL is taken as it is.
+fn url_of(host: &str, scheme: &str) -> Result<String, String> {
+    let url = match host {
+        _ if host.contains("://") => host.trim_end_matches('/').into(),
+        _ if host.parse::<Ipv6Addr>().is_ok() => format!("{scheme}://[{host}]:{HTTP_PORT}"),
+        _ if host.contains(':') && !host.ends_with(']') => format!("{scheme}://{host}"),
+        _ => format!("{scheme}://{host}:{HTTP_PORT}"),
+    };
+    let is_plain = |uri: Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.host().is_some_and(|name| !name.is_empty())
+            && (uri.port().is_some() || uri.host() == uri.authority().map(|it| it.as_str()))
+            && (uri.path() == "/" || host.contains("://"))
+    };
+    match () {
+        () if host.contains('@') => Err("a host must not hold a user or a password; give --token-file".into()),
+        () if !host.contains(['?', '#']) && url.parse().is_ok_and(is_plain) => Ok(url),
+        () => Err(format!("{host:?} is no host; write it like gpu-[001-128], gpu-001:9785 or https://gpu-001:9785")),
+    }
+}
+
+impl Access {
+    /// The daemons of `lists`, each once.
+    pub(super) fn fleet(&self, lists: &[String]) -> Result<Fleet, Invalid> {
+        let scheme = if self.ca_file.is_some() { "https" } else { "http" };
+        let names = expand(&lists.join(",")).map_err(Invalid)?;
+        let mut hosts =
+            names.iter().map(|host| url_of(host, scheme)).collect::<Result<Vec<_>, _>>().map_err(Invalid)?;
+        let mut seen = BTreeSet::new();
+        hosts.retain(|host| seen.insert(host.clone()));
+        if hosts.is_empty() {
+            return Err(Invalid("the list of hosts is empty; write it like gpu-[001-128]".into()));
+        }
+        let tls = TlsConfig::builder().root_certs(self.ca_file.as_deref().map_or(Ok(RootCerts::WebPki), roots)?);
+        // A proxy or a redirect would take the token elsewhere.
+        let config = Agent::config_builder().proxy(None).max_redirects(0).tls_config(tls.build());
+        let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_global(Some(self.timeout));
+        let agent = config.http_status_as_error(false).max_idle_connections(0).build().into();
+        Ok(Fleet { hosts, agent, authorization: self.token_file.as_deref().map(authorization).transpose()? })
+    }
+}
+
+fn body_of(response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Answer<String> {
+    let mut response = response.map_err(|error| match error {
+        ureq::Error::Io(error) => error.to_string(),
+        ureq::Error::Timeout(_) => "no answer in time".into(),
+        other => other.to_string(),
+    })?;
+    let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string();
+    let hint = match response.status().as_u16() {
+        200..300 => return body.map_err(|error| format!("its answer cannot be read: {error}")),
+        401 => "; check --token-file",
+        404 => "; is it rdmapulse, and of this release?",
+        _ => "",
+    };
+    Err(format!("{}: {}{hint}", response.status(), gist(&body.unwrap_or_default())))
+}
+
+/// The start of an answer, fit for one line of a terminal.
+pub(super) fn gist(answer: &str) -> String {
+    escaped(&answer.trim().chars().take(MAX_REFUSAL).collect::<String>())
+}
+
+impl Fleet {
+    fn prepared<B>(&self, request: RequestBuilder<B>, query: &[(&str, Option<String>)]) -> RequestBuilder<B> {
+        let request = request.query_pairs(query.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));
+        self.authorization.iter().fold(request, |request, value| request.header("Authorization", value))
+    }
+
+    /// Reads `path` of one host. A key of `query` with no value is left out.
+    pub(super) fn get(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
+        body_of(self.prepared(self.agent.get(format!("{host}{path}")), query).call())
+    }
+
+    /// Likewise, to change something.
+    pub(super) fn post(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
+        body_of(self.prepared(self.agent.post(format!("{host}{path}")), query).send_empty())
+    }
+
+    /// Runs `ask` for every host, many at a time. The results are in the order of the hosts.
+    pub(super) fn each<T: Send>(&self, ask: impl Fn(&str) -> T + Sync) -> Vec<(&str, T)> {
+        let (waiting, done) = (Mutex::new(self.hosts.iter().enumerate()), Mutex::new(Vec::new()));
+        let work = || {
+            for (index, host) in std::iter::from_fn(|| lock(&waiting).next()) {
+                let answer = ask(host);
+                lock(&done).push((index, (host.as_str(), answer)));
+            }
+        };
+        std::thread::scope(|scope| {
+            // Where threads are scarce, fewer do the work.
+            (1..self.hosts.len().min(AT_ONCE))
+                .for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
+            work();
+        });
+        let mut done = std::mem::take(&mut *lock(&done));
+        done.sort_by_key(|(index, _)| *index);
+        done.into_iter().map(|(_, answer)| answer).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_host_gets_the_daemons_port_and_a_url_is_left_alone() {
+        for (host, url) in [
+            ("gpu-001", "http://gpu-001:9785"),
+            ("gpu-001:80", "http://gpu-001:80"),
+            ("::1", "http://[::1]:9785"),
+            ("[::1]", "http://[::1]:9785"),
+            ("https://gateway/gpu-001/", "https://gateway/gpu-001"),
+        ] {
+            assert_eq!(url_of(host, "http").as_deref(), Ok(url));
+        }
+        for host in ["ftp://a", "a:port", "a:99999", "a/b", "http://", "http://a?b", "user:secret@a"] {
+            assert!(!url_of(host, "http").unwrap_err().contains("secret"), "{host}");
+        }
+    }
+}

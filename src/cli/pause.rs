@@ -1,0 +1,61 @@
+//! `rdmapulse pause` and `rdmapulse resume`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::fleet::{Access, Answer, THIS_HOST};
+use super::orders::report;
+use crate::config::units::parse_duration;
+use crate::gpu::inventory::Selector;
+use crate::node::pause::MAX_LENGTH;
+
+#[derive(clap::Args)]
+pub(super) struct Scope {
+    /// Hosts or URLs, with ranges such as gpu-[001-128].
+    #[arg(default_value = THIS_HOST)]
+    hosts: Vec<String>,
+    /// Only these GPUs, by index, UUID or PCI address. [default: the whole node]
+    #[arg(long, value_name = "GPU", value_delimiter = ',')]
+    gpu: Vec<Selector>,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// How long, up to 7 days. The pause then ends by itself.
+    #[arg(long = "for", value_name = "D", default_value = "1h", value_parser = parse_length)]
+    length: Duration,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+fn parse_length(text: &str) -> Result<Duration, String> {
+    let length = parse_duration(text)?;
+    (!length.is_zero() && length <= MAX_LENGTH)
+        .then_some(length)
+        .ok_or("give more than zero, and 7 days at most".into())
+}
+
+impl Scope {
+    /// Posts to `path` of every host, once for each GPU. One that is refused does not hold up the others.
+    fn order(&self, path: &str, length: Option<String>) -> anyhow::Result<ExitCode> {
+        let fleet = self.access.fleet(&self.hosts)?;
+        let post = |host: &str, gpu: Option<String>| fleet.post(host, path, &[("for", length.clone()), ("gpu", gpu)]);
+        let each_gpu = |host: &str| -> Answer<String> {
+            let answers: Vec<_> = self.gpu.iter().map(|gpu| (gpu, post(host, Some(gpu.to_string())))).collect();
+            let say = |(gpu, Ok(text) | Err(text)): &(_, Answer<String>)| format!("GPU {gpu}: {}", text.trim());
+            let text = answers.iter().map(say).collect::<Vec<_>>().join("; ");
+            if answers.iter().all(|(_, answer)| answer.is_ok()) { Ok(text) } else { Err(text) }
+        };
+        report(&fleet.each(|host| if self.gpu.is_empty() { post(host, None) } else { each_gpu(host) }))
+    }
+}
+
+pub(super) fn pause(Options { length, scope }: Options) -> anyhow::Result<ExitCode> {
+    scope.order("/-/pause", Some(humantime::format_duration(length).to_string()))
+}
+
+pub(super) fn resume(scope: Scope) -> anyhow::Result<ExitCode> {
+    scope.order("/-/resume", None)
+}

@@ -1,0 +1,45 @@
+//! A maintenance window in which the wire becomes slower.
+
+use rustix::process::Signal;
+
+use crate::common::{Daemon, assert_mentions, eventually, finish, rdmapulse};
+use crate::guest::{CPU, Guest};
+
+/// Only medians are judged, and by so much that no busy guest blurs it.
+const WATCHING: &str = "state_dir = 'state'
+    baseline = { learn = '1s', window = '1s' }
+    baseline.thresholds = { median = '300%', p99 = '1e6%', jitter = '1e8%', miss_rate = '100%' }";
+
+#[test]
+#[ignore = "needs Soft-RoCE"]
+fn added_delay_is_a_regression_until_it_goes() {
+    let guest = Guest::take();
+    let delay = |delay: &str| guest.run(&format!("tc qdisc replace dev veth0 root netem delay {delay}"));
+    let run = |a: &Daemon, line: String| {
+        finish(rdmapulse(&line.split_whitespace().collect::<Vec<_>>()).current_dir(a.home.path("")))
+    };
+    delay("5ms");
+    let b = guest.node("b", CPU).start();
+    let a = WATCHING.lines().fold(guest.node("a", CPU), |home, line| home.with(line));
+    // No ping meets the deadline, so none is set aside as preempted. The ACK timeout is longer than the delay.
+    let a = a.with("rdma.ack_timeout = 17").with_probes("burst = 2\ninterval = '250ms'\ndeadline = '1us'");
+    let mut a = a.probing(&[b.address()]).start();
+    a.until_is("regressed", 0);
+    run(&a, format!("baseline save --from {} --output before.json", a.http)).success();
+
+    delay("100ms");
+    a.until_is("regressed{peer=b}", 1);
+    let compare = format!("compare before.json {} --median 300% --jitter 1e8% --miss-rate 100%", a.http);
+    let found = eventually("compare to be sure", || Some(run(&a, compare.clone())).filter(|it| it.code != Some(3)));
+    assert_eq!(found.code, Some(1), "{found:?}");
+    assert_mentions(&found.stdout, &["a rxe0:1 > b rxe1:1 write  regressed", "The NIC is Soft-RoCE"]);
+
+    assert!(a.stop(Signal::TERM).success());
+    a.start_again();
+    a.until_is("pair_up", 1);
+    // By then a whole window has been judged anew.
+    assert_eq!(a.until_gains("pings_total", 56).sum("regressed"), 1.0);
+
+    delay("5ms");
+    a.until_is("regressed", 0);
+}
