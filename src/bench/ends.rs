@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::nic::port::{Fabric, PortName};
+use crate::text::escaped;
 
 /// One end.
 #[derive(Clone, Debug, Serialize)]
@@ -70,7 +71,7 @@ impl End {
         ];
         let known: String =
             facts.iter().filter_map(|(key, label)| Some(format!(", {label}{}", self.fact(key)?))).collect();
-        crate::text::escaped(&format!("{} {}{known}, rdmapulse {}", self.node, self.name, self.version))
+        escaped(&format!("{} {}{known}, rdmapulse {}", self.node, self.name, self.version))
     }
 }
 

@@ -15,7 +15,6 @@ use crate::regress::block::unix_ms;
 use crate::regress::document::{Document, LEAST_BURSTS, Unreachable};
 use crate::regress::routes::{ACCEPT, NO_MATCH, SAMPLES};
 use crate::regress::since::Since;
-use crate::text::escaped;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -60,7 +59,7 @@ pub(super) fn gather(fleet: &Fleet, since: Option<Since>) -> Document {
     let mut all = Document::new(Vec::new(), SystemTime::now());
     let ask = |host: &str| {
         let age = since.map(|since| format!("{}ms", since.age_at(unix_ms(SystemTime::now())).as_millis()));
-        Document::from_json(&fleet.get(host, SAMPLES, &[("since", age)])?).map_err(|why| escaped(&why.to_string()))
+        Document::from_json(&fleet.get(host, SAMPLES, &[("since", age)])?).map_err(|why| why.to_string())
     };
     for (host, answer) in fleet.each(ask) {
         match answer {

@@ -1,9 +1,9 @@
 //! The file that `baseline save` and `bench --json` write, and that `compare` and the daemon read.
 
+use std::num::NonZeroU64;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::block::{Block, bursts, unix_ms};
@@ -11,11 +11,12 @@ use super::identity::{Fields, PairId};
 use super::since::Since;
 use crate::config::Invalid;
 use crate::files::read_text;
+use crate::text::printable;
 
 /// The format that this release writes, and the newest that it reads.
-pub const FORMAT: u64 = 1;
+const FORMAT: u64 = 1;
 /// The largest file that is read: some 30,000 pairs.
-pub const MAX_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 /// The fewest bursts that anything is concluded from.
 pub const LEAST_BURSTS: u64 = 24;
 
@@ -53,7 +54,7 @@ pub struct Document {
     pub unreachable: Vec<Unreachable>,
 }
 
-/// Why a versioned file cannot be read.
+/// Why a document cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
     /// A later release wrote it.
@@ -64,17 +65,10 @@ pub enum Unreadable {
     Damaged(String),
 }
 
-/// Reads JSON that has a `format`. That is looked at first, since a newer one may have any shape.
-pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
-    #[derive(Deserialize)]
-    struct Header {
-        format: std::num::NonZeroU64,
-    }
-    let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string().chars().take(300).collect());
-    match serde_json::from_str::<Header>(text).map_err(damaged)?.format.get() {
-        FORMAT => serde_json::from_str(text).map_err(damaged),
-        newer => Err(Unreadable::Newer(newer)),
-    }
+/// Read first, since a newer format may have any shape.
+#[derive(Deserialize)]
+struct Header {
+    format: NonZeroU64,
 }
 
 impl Series {
@@ -98,7 +92,11 @@ impl Document {
 
     /// From its JSON.
     pub fn from_json(text: &str) -> Result<Self, Unreadable> {
-        parse(text)
+        let damaged = |error: serde_json::Error| Unreadable::Damaged(printable(&error.to_string()));
+        match serde_json::from_str::<Header>(text).map_err(damaged)?.format.get() {
+            FORMAT => serde_json::from_str(text).map_err(damaged),
+            newer => Err(Unreadable::Newer(newer)),
+        }
     }
 
     /// From a file.

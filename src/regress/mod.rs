@@ -19,7 +19,7 @@ pub mod routes;
 mod settings;
 pub mod since;
 mod status;
-mod stored;
+
 mod watch;
 
 pub use identity::{Change, Fields, PairId, Setup, changes};

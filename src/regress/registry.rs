@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
+use serde::Deserialize;
 use tracing::{info, warn};
 
 use super::block::{Block, SAVED_BLOCKS, even_out, unix_ms};
@@ -15,12 +16,15 @@ use super::identity::{Fields, PairId, Setup, listed};
 use super::settings::Settings;
 use super::since::Since;
 use super::status::{State, Status};
-use super::stored;
+
 use super::watch::Watch;
 use crate::config::Invalid;
 use crate::fault::lock;
 use crate::ping::outcome::Burst;
+use crate::state;
 
+const FILE: &str = "baselines.json";
+const FORMAT: u64 = 1;
 /// How often the state is written if no verdict has changed, and if the last attempt failed.
 const STORE_EVERY: Duration = Duration::from_secs(3600);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
@@ -30,6 +34,12 @@ const SAMPLES_EXPIRE_MS: u64 = 3_600_000;
 const BASELINES_EXPIRE_MS: u64 = 30 * 86_400_000;
 
 type Watches = BTreeMap<PairId, Arc<Mutex<Watch>>>;
+
+/// What the state file holds.
+#[derive(Deserialize)]
+struct Stored {
+    pairs: Vec<Watch>,
+}
 
 /// What a tracker needs of its registry.
 struct Shared {
@@ -42,7 +52,7 @@ struct Shared {
 /// The baselines of a node.
 pub struct Registry {
     node: String,
-    state_dir: Option<PathBuf>,
+    state_file: Option<PathBuf>,
     shared: Arc<Shared>,
     watches: Mutex<Watches>,
     pinned: Mutex<BTreeMap<PairId, Series>>,
@@ -97,11 +107,13 @@ fn read_pinned(node: &str, settings: &Settings) -> Result<BTreeMap<PairId, Serie
 impl Registry {
     /// Reads the state in `state_dir` and the pinned file. It blocks.
     pub fn open(node: &str, state_dir: Option<&Path>, settings: &Settings) -> Result<Arc<Self>, Invalid> {
-        let stored = state_dir.map(stored::load).transpose()?.unwrap_or_default();
+        let state_file = state_dir.map(|directory| directory.join(FILE));
+        let stored = state_file.as_deref().map(|path| state::load(path, FORMAT)).transpose()?.flatten();
+        let stored = stored.map_or(Vec::new(), |Stored { pairs }| pairs);
         let (has_news, is_stale) = Default::default();
         let registry = Self {
             node: node.into(),
-            state_dir: state_dir.map(Into::into),
+            state_file,
             shared: Arc::new(Shared { settings: Mutex::default(), has_news, is_stale }),
             watches: Mutex::new(stored.into_iter().map(|it| (it.id.clone(), Arc::new(Mutex::new(it)))).collect()),
             pinned: Mutex::default(),
@@ -173,11 +185,12 @@ impl Registry {
         *lock(&self.next_store) = Instant::now() + STORE_EVERY;
         let has_changed = self.shared.has_news.swap(false, Relaxed) | self.shared.is_stale.swap(false, Relaxed);
         prune(&mut lock(&self.watches));
-        let Some(directory) = self.state_dir.as_ref().filter(|_| has_changed) else { return Ok(()) };
+        let Some(path) = self.state_file.as_ref().filter(|_| has_changed) else { return Ok(()) };
         // One at a time and by weak references, so that no task waits long and no absent pair looks probed.
         let watches: Vec<_> = lock(&self.watches).values().map(Arc::downgrade).collect();
         let pairs = watches.iter().filter_map(|watch| Some(serde_json::to_string(&*lock(&*watch.upgrade()?))));
-        stored::store(directory, &pairs.collect::<Result<Vec<_>, _>>()?).inspect_err(|_| {
+        let pairs = pairs.collect::<Result<Vec<_>, _>>()?.join(",\n");
+        state::store(path, &format!("{{\"format\":{FORMAT},\"pairs\":[\n{pairs}\n]}}\n")).inspect_err(|_| {
             self.shared.is_stale.store(true, Relaxed);
             *lock(&self.next_store) = Instant::now() + RETRY_AFTER;
         })

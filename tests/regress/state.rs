@@ -82,7 +82,7 @@ fn a_newer_format_is_refused_by_name_and_left_alone() {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join(FILE), r#"{"format":2,"pairs":7}"#).unwrap();
     let refusal = Registry::open("a", Some(directory.path()), &Settings::default()).err().unwrap();
-    assert_mentions(&refusal.0, &[FILE, "format 2", "newer rdmapulse"]);
+    assert_mentions(&refusal.0, &[FILE, "format 2", "upgrade rdmapulse"]);
     assert!(directory.path().join(FILE).exists());
 }
 
