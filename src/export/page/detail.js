@@ -75,7 +75,7 @@ function stages({ stage_seconds: means }) {
         duration(means[stage]),
       ]),
     ),
-    note("Means over the window."),
+    note("Means of the pings that were answered."),
   );
 }
 

@@ -176,7 +176,11 @@ const actions = {
   /** @param {{chart: string, x: number} | null} cursor */
   point(cursor) {
     state.cursor = cursor;
-    requestAnimationFrame(render);
+    // This card alone, so that the cursor keeps up at 256 pairs; and later, as a blur can come in the midst of a patch.
+    requestAnimationFrame(() => {
+      const card = document.getElementById("pair");
+      if (card && state.snapshot) patch(card, detail(state.snapshot, state, actions).children);
+    });
   },
   freeze() {
     state.frozen = !state.frozen;

@@ -1,0 +1,106 @@
+// The page of `rdmapulse run`, with real peers.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+
+import { assertFits, launch, nudge, says, withPage } from "./browser.js";
+import { eventually, freeAddress, node, temporaryFile } from "./daemon.js";
+
+const browser = await launch();
+after(() => browser.close());
+
+/** A node for the length of a test. @type {(t: import("node:test").TestContext, ...args: Parameters<typeof node>) => ReturnType<typeof node>} */
+async function running(t, ...args) {
+  const daemon = await node(...args);
+  t.after(() => daemon.stop());
+  return daemon;
+}
+
+test("names stay text, and a dead peer is named", async (t) => {
+  const names = ["<script>alert(1)</script>", String.raw`a"b\n`];
+  const [addresses, peers] = /** @type {[string[], import("./daemon.js").Daemon[]]} */ ([[], []]);
+  for (const name of names) {
+    addresses.push(await freeAddress());
+    peers.push(await running(t, name, { CONTROL__LISTEN: addresses[peers.length] }));
+  }
+  const own = "<img src=x onerror=alert(2)>";
+  const daemon = await running(t, own, { PEERS__STATIC: addresses.join(",") });
+  await withPage(browser, daemon.url, { viewport: { width: 360, height: 740 } }, async (page) => {
+    await says(page, "h1", own);
+    for (const name of names) {
+      await page.locator("#pairs").getByRole("link", { name, exact: true }).click();
+      await says(page, "#pair-title", `emulated:1 → ${name}`);
+      await page.locator("#percentiles .trace[d*=L]").waitFor({ state: "attached" });
+    }
+    await page.reload();
+    await says(page, "#pair-title", names[1]);
+    assert.equal(await page.locator("#demo").count(), 0);
+
+    await peers[0].stop();
+    await says(page, "#verdict", "1 of 2 pairs is down");
+    for (const section of ["#where", "#events", "#pairs tbody tr:first-child"]) await says(page, section, names[0]);
+    await page.locator("#where a").click();
+    await says(page, "#pair-title:focus", names[0]);
+    assert.equal(await page.locator("body script, body img").count(), 0);
+    await assertFits(page);
+  });
+});
+
+test("a peer that has never answered has dashes, not zeros", async (t) => {
+  const daemon = await running(t, "alone", { PEERS__STATIC: await freeAddress() });
+  await withPage(browser, daemon.url, {}, async (page) => {
+    await says(page, "#verdict", "The pair is down");
+    await says(page, "#pair .notice", "Connect:");
+    assert.deepEqual(await page.locator("#pairs td:is(.median, .p99, .minor)").allTextContents(), Array(4).fill("–"));
+    assert.doesNotMatch(await page.content(), /NaN|undefined|null|Infinity/);
+  });
+});
+
+test("a node with no peers, a paused one and a silent one each say so", async (t) => {
+  const settings = { HTTP__LISTEN: await freeAddress() };
+  const daemon = await running(t, "alone", settings);
+  await withPage(browser, daemon.url, { expected: /net::ERR_/ }, async (page) => {
+    await says(page, "#verdict", "This node has no peers");
+    await daemon.order("-/pause?for=1h");
+    await says(page, "#verdict", "This node is paused");
+
+    await daemon.stop();
+    await says(page, "#verdict", "The daemon is not answering");
+    await says(page, "#answer", "The figures below are from");
+    await running(t, "alone", settings);
+    await says(page, "#verdict", "This node has no peers");
+  });
+});
+
+test("it works behind a token", async (t) => {
+  const password = "0123456789abcdef0123456789abcdef";
+  const daemon = await running(t, "guarded", { HTTP__TOKEN_FILE: temporaryFile(password) });
+  assert.equal((await fetch(daemon.url)).status, 401);
+  await withPage(browser, daemon.url, { httpCredentials: { username: "any", password } }, (page) =>
+    says(page, "h1", "guarded"),
+  );
+});
+
+test("a hidden page polls once a minute, and a frozen one never", async (t) => {
+  const daemon = await running(t, "alone");
+  // The page's timers are held, so that the test can read how long each would wait.
+  const prepare = (/** @type {import("playwright-core").Page} */ page) =>
+    page.addInitScript(`waits = []; polls = 0; setTimeout = (_, wait) => waits.push(wait);
+      fetch = ((real) => (url, options) => (polls += url.href.endsWith("snapshot"), real(url, options)))(fetch);`);
+  await withPage(browser, daemon.url, { prepare }, async (page) => {
+    await says(page, "#verdict", "no peers");
+    await page.evaluate(`Object.defineProperty(document, "hidden", { value: true, configurable: true })`);
+    await nudge(page);
+    assert.equal(await page.evaluate("polls"), 1);
+
+    await page.getByRole("button", { name: "Freeze" }).click();
+    await page.getByRole("button", { name: "Go live" }).click();
+    await eventually("the next timer", () => page.evaluate("waits.length === 2"));
+    assert.deepEqual(await page.evaluate("waits"), [1000, 60_000]);
+
+    await page.getByRole("button", { name: "Freeze" }).click();
+    await page.evaluate("delete document.hidden");
+    await nudge(page);
+    assert.equal(await page.evaluate("polls"), 2);
+  });
+});
