@@ -69,13 +69,6 @@ test("it works behind a path prefix", async () => {
 
 test("the buttons inject faults, and the page finds them", () =>
   withPage(browser, daemon.url, {}, async (page) => {
-    await inject(page, "Tail spike");
-    assert.equal((await daemon.snapshot()).demo?.fault, "tail-spike");
-
-    await inject(page, "Adaptive routing");
-    await select(page, "write-64k");
-    await says(page, "#ordering", /Placed out of order[1-9]/);
-
     await inject(page, "Dead link");
     await says(page, "#verdict", /down/);
     await says(page, "#where", "emulated:1 → demo-b");
@@ -93,6 +86,14 @@ test("the buttons inject faults, and the page finds them", () =>
 
     await inject(page, "No fault");
     await eventually("every pair to be up", async () => /^(\d+)\s+of \1$/m.test(await page.innerText("#up")));
+
+    await inject(page, "Adaptive routing");
+    await says(page, "#events", /firmware.*adaptive.routing/);
+    await select(page, "write-64k");
+    await says(page, "#ordering", /Placed out of order[1-9]/);
+
+    await inject(page, "Tail spike");
+    assert.equal((await daemon.snapshot()).demo?.fault, "tail-spike");
   }));
 
 test("a fault that is refused is reported", () =>

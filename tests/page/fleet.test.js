@@ -55,7 +55,7 @@ test("the worst come first, and what they share is named", () =>
   withFleet(async (page, change) => {
     await says(page, "#verdict", "Meeting deadlines");
     await change(({ peer, id }) => (peer === "gpu-20" ? missing(50_000) : id === "mlx5_3 gpu-9" && missing(1)));
-    await says(page, "#verdict", "Missing deadlines on 8 of 256 pairs");
+    await says(page, "#answer", /^Missing deadlines8 of 256 pairs are under the objective/);
     await says(page, "#where", "8 pairs, all to gpu-20");
     await says(page, "#pair-title", "gpu-20");
     assert.deepEqual((await column(page, ".peer a")).slice(0, 10), [...Array(8).fill("gpu-20"), "gpu-9", "gpu-1"]);

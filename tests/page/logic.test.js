@@ -5,7 +5,7 @@ import { test } from "node:test";
 
 import { DASH, duration, percent } from "../../src/export/page/format.js";
 import { Recent, episode, healthOf, recovered } from "../../src/export/page/health.js";
-import { logTicks, timeTicks } from "../../src/export/page/scale.js";
+import { logAxis, timeTicks } from "../../src/export/page/scale.js";
 import { changed, common, since, verdict } from "../../src/export/page/verdict.js";
 
 /** @import { Pair, Snapshot } from "../../src/export/page/api.js" */
@@ -41,9 +41,10 @@ test("a time has three digits and a unit", () => {
   assert.deepEqual(texts, ["5.60 µs", "1.00 ms", "43 ns", "0 ns", "2.00 s", "1230 s", DASH]);
 });
 
-test("axes enclose their values, on round marks", () => {
-  assert.deepEqual(logTicks([6e-6, 50e-6]), [5e-6, 1e-5, 2e-5, 5e-5, 1e-4]);
-  assert.deepEqual(logTicks([6e-6, 1e-2]), [1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1]);
+test("axes have round marks", () => {
+  assert.deepEqual(logAxis([6e-6, 50e-6]).ticks, [5e-6, 1e-5, 2e-5, 5e-5]);
+  assert.deepEqual(logAxis([6e-6, 1e-2]).ticks, [1e-5, 1e-4, 1e-3, 1e-2]);
+  assert.deepEqual(logAxis([50e-6]).ticks, [1e-5, 2e-5, 5e-5]);
   assert.deepEqual(timeTicks(50, 350, 4), [120, 240]);
 });
 
@@ -52,7 +53,8 @@ test("a pair is held to its objective, and is never good on too few pings", () =
   const cases = [
     [tally(999, 1), "ok"],
     [tally(998, 2), "missing"],
-    [{ ...tally(999, 1), objective: null }, "misses"],
+    [{ ...tally(999, 1), objective: null }, "ok"],
+    [{ ...tally(998, 2), objective: null }, "misses"],
     [tally(10, 0, 990), "uncovered"],
     [tally(0, 0, 1000), "uncovered"],
     [tally(0, 0), "starting"],
@@ -101,11 +103,17 @@ test("what the affected pairs share is named, unless every pair shares it", () =
   assert.match(common(all, all), /suspect this node/);
 });
 
-test("suspects come before the last change", () => {
-  const now = snapshot({ events: [{ time: 990, kind: "change", subject: "config", message: "reloaded" }] });
+test("what changed is a suspect, or else the first of the last changes that bear on the pair", () => {
+  const events = [
+    { time: 995, subject: "mlx5_0:1 > gpu-2", message: "another peer" },
+    { time: 991, subject: "mlx5_0:1 > gpu-1 write", message: "an effect" },
+    { time: 990, subject: "config", message: "the cause" },
+    { time: 900, subject: "mlx5_0:1", message: "long before" },
+  ].map((event) => ({ ...event, kind: "change" }));
+  const now = snapshot({ events, ports: [{ device: "mlx5_0", port: 1 }] });
   const baseline = { suspects: [{ field: "peer_firmware", old: "28.39", new: "28.41" }] };
   assert.equal(changed([pair({ baseline })], now)[0], "peer firmware: 28.39 → 28.41");
-  assert.equal(changed([pair()], now)[0], "reloaded");
+  assert.match(changed([pair({ baseline, state: "down" })], now).join(" "), /^the cause .* with 1 other change\.$/);
 });
 
 test("the verdict is that of the worst pair that is measured", () => {
@@ -114,7 +122,7 @@ test("the verdict is that of the worst pair that is measured", () => {
     return verdict(now, new Recent().rank(now)).title;
   };
   assert.equal(title([{}, tally(9, 1), { state: "down" }]), "1 of 3 pairs is down");
-  assert.equal(title([{}, tally(9, 1)]), "Missing deadlines on 1 of 2 pairs");
+  assert.equal(title([{}, tally(9, 1)]), "Missing deadlines");
   assert.equal(title([{}, { state: "paused" }]), "Meeting deadlines");
   assert.equal(title([{ state: "paused" }]), "Every pair is paused");
   assert.equal(title([{ state: "paused" }, { state: "unsupported" }]), "No pair is being measured");

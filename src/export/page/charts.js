@@ -2,7 +2,8 @@
 
 import { h } from "./dom.js";
 import { clock, count, duration, exactPercent, known } from "./format.js";
-import { linear, logTicks, nines, period, timeTicks } from "./scale.js";
+import { linear, logAxis, nines, period, timeTicks } from "./scale.js";
+import { changesOf } from "./verdict.js";
 
 /**
  * @import { Curves, Figure, Pair, Point, Snapshot } from "./api.js"
@@ -37,16 +38,19 @@ const trace = (classes, points) =>
     d: points.map((at, index) => (at ? (points[index - 1] ? `L${at}` : `M${at}h0`) : "")).join(""),
   });
 
-/** @type {(points: Point[], snapshot: Snapshot, frame: Frame) => Plot} */
-function overTime(points, { time: now, events }, { left, right, y }) {
+/** @type {(points: Point[], pair: Pair, snapshot: Snapshot, frame: Frame) => Plot} */
+function overTime(points, pair, snapshot, { left, right, y }) {
+  const now = snapshot.time;
   const from = Math.min(points[0]?.time ?? now, now - 30);
   const x = linear([from, Math.max(now, points.at(-1)?.time ?? now)], [left, right]);
   const step = points.length > 1 ? period(points) : 1;
+  // A point stands for the stretch that starts at its time.
+  const middle = (/** @type {number} */ time) => Math.min(x(time + step / 2), right);
   const line = (/** @type {"median" | "max"} */ name) =>
     trace(
       name,
       points.flatMap((point, index) => {
-        const at = drawable(point[name]) ? [x(point.time), y(point[name])] : null;
+        const at = drawable(point[name]) ? [middle(point.time), y(point[name])] : null;
         return index > 0 && point.time - points[index - 1].time > 3 * step ? [null, at] : [at];
       }),
     );
@@ -56,7 +60,7 @@ function overTime(points, { time: now, events }, { left, right, y }) {
     const width = Math.max(1.5, Math.min(x(time + step), right) - x(time) - 1);
     return h("rect.missed", { x: x(time), y: STRIP.top + STRIP.height - height, width, height });
   };
-  const changes = events.filter(({ kind, time }) => kind === "change" && time >= from && time <= now);
+  const changes = changesOf([pair], snapshot).filter(({ time }) => time >= from && time <= now);
   return {
     title: "Round trip over time",
     legend: [
@@ -74,7 +78,7 @@ function overTime(points, { time: now, events }, { left, right, y }) {
       line("median"),
     ],
     stops: points.map(({ time, median, max, met, missed }) => ({
-      x: x(time),
+      x: middle(time),
       ys: [median, max].filter(drawable).map(y),
       text: `${clock(time)} · median ${duration(median)} · slowest ${duration(max)} · ${count(missed)} of ${count(met + missed)} missed`,
     })),
@@ -128,8 +132,8 @@ function cursorControls(id, { stops }, at, { point }) {
 export function charts(pair, curves, snapshot, { cursor, widths }, actions) {
   const { timeline, percentiles } = curves ?? { timeline: [], percentiles: [] };
   const times = [...timeline.flatMap(({ median, max }) => [median, max]), ...percentiles.map(([, seconds]) => seconds)];
-  const ticks = logTicks([pair.deadline_seconds, ...times].filter(drawable));
-  const up = linear([Math.log(ticks[0]), Math.log(ticks[ticks.length - 1])], [BOTTOM, TOP]);
+  const { low, high, ticks } = logAxis([pair.deadline_seconds, ...times].filter(drawable));
+  const up = linear([Math.log(low), Math.log(high)], [BOTTOM, TOP]);
   const y = (/** @type {number} */ seconds) => up(Math.log(seconds));
   const deadline = y(pair.deadline_seconds);
 
@@ -194,7 +198,7 @@ export function charts(pair, curves, snapshot, { cursor, widths }, actions) {
   return h(
     "div.charts",
     { key: "charts" },
-    chart("timeline", (frame) => overTime(timeline, snapshot, frame)),
+    chart("timeline", (frame) => overTime(timeline, pair, snapshot, frame)),
     chart("percentiles", (frame) => byPercentile(percentiles, pair, frame)),
   );
 }

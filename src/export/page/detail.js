@@ -16,9 +16,9 @@ import { badge, card, empty, facts, fields, figures, fold, icon, note, prose, sc
  */
 
 const STAGES = /** @type {const} */ ([
-  ["post", "ringing the doorbell here"],
-  ["transit", "both NICs and the fabric"],
-  ["turnaround", "the peer's reply"],
+  ["post", "to the doorbell"],
+  ["transit", "NICs and fabric"],
+  ["turnaround", "at the peer"],
 ]);
 
 /** @type {Record<string, [Tone, string]>} */
@@ -90,7 +90,7 @@ function baseline({ baseline }) {
     ["Against the baseline", badge(tone, capital(words(state)))],
     Object.values(ratios ?? {}).some(known) &&
       h("div.ratios", {}, facts(Object.entries(names).map(([key, name]) => [name, ratio(ratios[key])]))),
-    (reason || meaning) && note(prose(capital(reason || meaning))),
+    (reason || meaning) && note(prose(capital(reason?.replaceAll("_", " ") ?? meaning))),
     suspects.length > 0 && [
       h("h4", {}, "Suspects"),
       h(

@@ -7,6 +7,9 @@
 /** Below this share of judged pings, attainment says too little to be called good. */
 const LOW_COVERAGE = 0.5;
 
+/** What a probe with no objective is held to, for a warning only: that of the default probe. */
+const USUAL_OBJECTIVE = 0.999;
+
 /** The steps of history kept for each pair. */
 const HISTORY = 300;
 
@@ -59,11 +62,11 @@ export function recovered(steps, objective) {
 /** @type {(pair: Pair, steps: Tally[]) => Health} */
 export function healthOf({ state, window, objective, baseline }, steps) {
   if (state !== "up") return state === "connecting" ? "starting" : state;
-  const short = objective !== null && attainment(window) < objective;
-  if (short && !recovered(steps, objective)) return "missing";
+  const short = attainment(window) < (objective ?? USUAL_OBJECTIVE);
+  const still = short && !recovered(steps, objective ?? USUAL_OBJECTIVE);
+  if (still && objective !== null) return "missing";
   if (baseline?.state === "regressed") return "regressed";
-  if (short) return "recovering";
-  if (objective === null && window.missed > 0) return "misses";
+  if (short) return still ? "misses" : "recovering";
   if (Number.isNaN(coverage(window))) return "starting";
   return coverage(window) < LOW_COVERAGE ? "uncovered" : "ok";
 }

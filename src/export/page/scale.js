@@ -7,20 +7,18 @@ export const linear =
     Math.round(10 * (start + ((value - a) / (b - a)) * (end - start))) / 10;
 
 /**
- * Round marks for a logarithmic axis of times. The first and the last enclose `values` with some room.
+ * A logarithmic axis of times that holds `values` with some room, and its round marks.
  * @param {number[]} values Above zero, and at least one.
  */
-export function logTicks(values) {
-  const [low, high] = [Math.min(...values) / 1.1, Math.max(...values) * 1.25];
-  const steps = high / low > 300 ? [1] : high / low > 30 ? [1, 3] : [1, 2, 5];
-  const all = [];
-  for (let power = Math.floor(Math.log10(low)); power <= Math.ceil(Math.log10(high)); power++) {
-    all.push(...steps.map((step) => Number(`${step}e${power}`)));
+export function logAxis(values) {
+  const high = Math.max(...values) * 1.8;
+  const low = Math.min(Math.min(...values) / 1.5, high / 10);
+  const steps = high / low > 500 ? [1] : high / low > 50 ? [1, 3] : [1, 2, 5];
+  const ticks = [];
+  for (let power = Math.floor(Math.log10(low)); power <= Math.log10(high); power++) {
+    ticks.push(...steps.map((step) => Number(`${step}e${power}`)));
   }
-  return all.slice(
-    all.findLastIndex((tick) => tick <= low),
-    all.findIndex((tick) => tick >= high) + 1,
-  );
+  return { low, high, ticks: ticks.filter((tick) => tick >= low && tick <= high) };
 }
 
 /** Round times from `from` to `to`, no more than `most`. @type {(from: number, to: number, most: number) => number[]} */

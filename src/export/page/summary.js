@@ -1,7 +1,20 @@
 // The top of the page: whose it is, the notices, the answer, and the demo's faults.
 
 import { h } from "./dom.js";
-import { DASH, capital, clock, count, duration, known, pairName, percent, portName, span, words } from "./format.js";
+import {
+  DASH,
+  capital,
+  clock,
+  count,
+  duration,
+  known,
+  pairName,
+  percent,
+  plural,
+  portName,
+  span,
+  words,
+} from "./format.js";
 import { HEALTH, attainment, coverage, nearest, spotlight, total, troubled } from "./health.js";
 import { changed, common, lastMiss, lately, since } from "./verdict.js";
 import { icon, linkToPair, note, prose } from "./widgets.js";
@@ -118,11 +131,17 @@ function leads(snapshot, { rows, curves }, { show }) {
       entry("changed", "What changed", ...changed(snapshot.pairs, snapshot)),
     );
   }
+  const others = rows.filter(troubled).length - 1;
   const affected = rows.filter((it) => HEALTH[it.health].tone === HEALTH[row.health].tone).map((it) => it.pair);
   return list(
     affected.length > 1
       ? entry("where", "Where", common(affected, snapshot.pairs), ["The worst is ", link, "."])
-      : entry("where", "Where", link, rows.length > 1 ? "No other pair is as bad." : "This node's only pair."),
+      : entry(
+          "where",
+          "Where",
+          link,
+          others > 0 ? `Also a warning on ${plural(others, "other pair")}.` : "No other pair is in trouble.",
+        ),
     entry("since", "Since when", ...since(timeline, snapshot)),
     entry("changed", "What changed", ...changed(affected, snapshot)),
   );

@@ -1,13 +1,16 @@
 // The answer at the top of the page, in words. Plain logic: no document, no clock.
 
-import { DASH, clock, count, pairName, plural, portName, span, words } from "./format.js";
+import { DASH, capital, clock, count, pairName, plural, portName, span, words } from "./format.js";
 import { HEALTH, coverage, episode, total } from "./health.js";
 
 /**
- * @import { Pair, Point, Snapshot, Suspect } from "./api.js"
+ * @import { NodeEvent, Pair, Point, Snapshot, Suspect } from "./api.js"
  * @import { Health, Row, Tone } from "./health.js"
  * @typedef {{tone: Tone, title: string, text: string}} Verdict
  */
+
+/** Changes within this many seconds are told as one. */
+const TOGETHER = 3;
 
 /** @param {Snapshot} snapshot */
 export const lately = (snapshot) => `last ${span(snapshot.window_seconds)}`;
@@ -38,7 +41,7 @@ export function verdict(snapshot, rows) {
   const having = (/** @type {Health} */ health) => rows.filter((row) => row.health === health).length;
   // A pair that is not measured takes nothing from those that are on time.
   const worst = HEALTH[rows[0].health].tone === "idle" && having("ok") > 0 ? "ok" : rows[0].health;
-  const some = rows.length === 1 ? "the one pair" : `${count(having(worst))} of ${plural(rows.length, "pair")}`;
+  const some = rows.length === 1 ? "the pair" : `${count(having(worst))} of ${plural(rows.length, "pair")}`;
   const sum = total(rows.map((row) => row.pair.window));
   const judged = plural(sum.met + sum.missed, "judged ping");
   const tally = sum.missed
@@ -46,20 +49,20 @@ export function verdict(snapshot, rows) {
     : `No miss in ${judged} in the ${lately(snapshot)}.`;
   const unjudged = "Pings go unjudged while a CPU or GPU is busy, or a node is paused.";
   const on = rows.length === 1 ? "" : ` on ${some}`;
-  const isDown = rows.length === 1 ? "The pair is down" : `${some} ${having("down") === 1 ? "is" : "are"} down`;
+  const are = having(worst) === 1 ? "is" : "are";
   const error = rows[0].pair.last_error?.message;
   /** @type {Record<Health, [string, string]>} */
   const said = {
-    down: [isDown, error ? `${rows[0].pair.peer}: ${error}.` : tally],
-    missing: [`Missing deadlines${on}`, tally],
+    down: [`${capital(some)} ${are} down`, error ? `${rows[0].pair.peer}: ${error}.` : tally],
+    missing: ["Missing deadlines", `${capital(some)} ${are} under the objective. ${tally}`],
     regressed: [`Slower than the baseline${on}`, tally],
     misses: [`Some deadlines missed${on}`, `${tally} The probe has no objective to hold that to.`],
-    recovering: [`Recovering${on}`, `The latest pings meet the objective again. ${tally}`],
+    recovering: [`Recovering${on}`, `The latest pings are on time again. ${tally}`],
     uncovered: [`Too few pings judged${on}`, `${coverage(sum) > 0 ? tally : ""} ${unjudged}`],
     unsupported: ["No probe can run", error ? `${error}.` : "A NIC lacks what they need."],
     starting: ["Starting", "Waiting for the first pings."],
     paused: ["Every pair is paused", "A peer or a GPU is paused or restarting. No ping counts as missed."],
-    ok: ["Meeting deadlines", sum.missed ? `${tally} Every pair that is up is within its objective.` : tally],
+    ok: ["Meeting deadlines", sum.missed ? `${tally} That is few enough on every pair that is up.` : tally],
   };
   const { tone } = HEALTH[worst];
   const mixed = tone === "idle" && worst !== "starting" && having(worst) < rows.length;
@@ -106,7 +109,7 @@ export function since(timeline = [], snapshot) {
   const found = episode(timeline);
   if (!found) return lastMiss(timeline, snapshot);
   const older = found.open && now - found.from > 0.8 * window_seconds;
-  const start = `${clock(found.from, now)}${older ? " or earlier" : ""}`;
+  const start = older ? `${clock(found.from, now)} or earlier` : `About ${clock(found.from, now)}`;
   return [
     start,
     `Misses began ${older ? "over " : ""}${span(now - found.from)} ago. The last was at ${clock(found.to, now)}.`,
@@ -117,18 +120,37 @@ export function since(timeline = [], snapshot) {
 export const suspectText = (suspect) => `${words(suspect.field)}: ${suspect.old || "none"} → ${suspect.new || "none"}`;
 
 /**
- * What differs from the baseline of `pairs`, or else the last change that the node saw: a few words, then more.
+ * The changes that can bear on any of `pairs`, newest first: all but those of other ports and peers.
+ * @type {(pairs: Pair[], snapshot: Snapshot) => NodeEvent[]}
+ */
+export function changesOf(pairs, { events, ports }) {
+  const subjects = pairs.flatMap((pair) => {
+    const toPeer = `${portName(pair)} > ${pair.peer}`;
+    return [portName(pair), toPeer, `${toPeer} ${pair.probe}`];
+  });
+  const ofPort = (/** @type {string} */ subject) => ports.some((port) => subject.startsWith(portName(port)));
+  return events.filter(({ kind, subject }) => kind === "change" && (subjects.includes(subject) || !ofPort(subject)));
+}
+
+/**
+ * What differs from the baseline of `pairs`, or else the last change that bears on them: a few words, then more.
  * @type {(pairs: Pair[], snapshot: Snapshot) => [string, string]}
  */
-export function changed(pairs, { events, time }) {
-  const suspected = pairs.filter((pair) => pair.baseline?.suspects.length);
+export function changed(pairs, snapshot) {
+  // The suspects of a pair that is not up are from before it went down.
+  const suspected = pairs.filter((pair) => pair.state === "up" && pair.baseline?.suspects.length);
   const suspects = [...new Set(suspected.flatMap((pair) => pair.baseline?.suspects.map(suspectText) ?? []))];
+  const more = (/** @type {unknown[]} */ all) =>
+    all.length > 1 ? `, with ${plural(all.length - 1, "other change")}` : "";
   if (suspects.length > 0) {
-    const more = suspects.length > 2 ? `, and ${suspects.length - 2} more` : "";
     const where = suspected.length === 1 ? pairName(suspected[0]) : plural(suspected.length, "pair");
-    return [suspects.slice(0, 2).join("; ") + more, `Against the baseline of ${where}`];
+    return [suspects[0], `Since the baseline of ${where}${more(suspects)}.`];
   }
-  const event = events.find(({ kind }) => kind === "change");
-  if (event) return [event.message, `${event.subject}, at ${clock(event.time, time)}, ${span(time - event.time)} ago`];
-  return ["Nothing seen", "This node sees its own host and its peers, but not the switches."];
+  const changes = changesOf(pairs, snapshot);
+  // Of changes that came together, the first is likeliest to be the cause.
+  const together = changes.filter(({ time }) => changes[0].time - time < TOGETHER);
+  const first = together.at(-1);
+  if (!first) return ["Nothing seen", "This node sees its own host and its peers, but not the switches."];
+  const when = `${clock(first.time, snapshot.time)}, ${span(snapshot.time - first.time)} ago`;
+  return [first.message, `On ${first.subject} at ${when}${more(together)}.`];
 }
