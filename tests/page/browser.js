@@ -18,7 +18,11 @@ export function launch() {
   const candidates = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
   const executablePath = candidates.find(existsSync);
   assert.ok(executablePath, "there is no chromium on PATH; scripts/test-page installs it");
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"], timeout: PATIENCE });
+  return chromium.launch({
+    executablePath,
+    args: ["--disable-gpu", "--disable-quic", "--disable-lcd-text"],
+    timeout: PATIENCE,
+  });
 }
 
 /**
