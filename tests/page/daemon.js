@@ -27,12 +27,11 @@ export async function eventually(what, look) {
   throw new Error(`gave up waiting for ${what}`);
 }
 
-export async function freeAddress() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
-  await once(server.close(), "close");
-  return `127.0.0.1:${port}`;
+/** An address that hangs up on every caller, for as long as the tests run. */
+export async function deafAddress() {
+  const server = createServer((socket) => socket.destroy()).unref();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return `127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}`;
 }
 
 /**
@@ -59,6 +58,8 @@ async function start(args, settings, serving) {
   return {
     address,
     url,
+    /** Where peers connect. Only `run` says. */
+    control: /"control":"([^"]+)"/.exec(output)?.[1],
     /** @returns {Promise<import("../../src/export/page/api.js").Snapshot>} */
     snapshot: async () => (await fetch(`${url}api/v1/snapshot`)).json(),
     /** Posts what must be accepted. @param {string} route */
@@ -92,7 +93,7 @@ export const demo = (settings = LENIENT, flags = ["--inject", "none"]) =>
 export function node(name, settings = {}) {
   const ports = { HTTP__LISTEN: "127.0.0.1:0", CONTROL__LISTEN: "127.0.0.1:0", RDMA__DEVICES: "emulated" };
   const all = { NODE: name, ...ports, ...LENIENT, PROBES__0__BURST: "8", ...settings };
-  return start(["run", "--log-format=json"], all, /"http":"(127\.0\.0\.1:\d+)"/);
+  return start(["run", "--log-format=json"], all, /"http":"(127\.0\.0\.1:\d+)".*\n/);
 }
 
 /** A file that lasts as long as the tests. @param {string} text */

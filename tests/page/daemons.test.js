@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
 import { assertFits, launch, nudge, says, withPage } from "./browser.js";
-import { eventually, freeAddress, node, temporaryFile } from "./daemon.js";
+import { deafAddress, eventually, node, temporaryFile } from "./daemon.js";
 
 const browser = await launch();
 after(() => browser.close());
@@ -18,17 +18,13 @@ async function running(t, ...args) {
 
 test("names stay text, and a dead peer is named", async (t) => {
   const names = ["<script>alert(1)</script>", String.raw`a"b\n`];
-  const [addresses, peers] = /** @type {[string[], import("./daemon.js").Daemon[]]} */ ([[], []]);
-  for (const name of names) {
-    addresses.push(await freeAddress());
-    peers.push(await running(t, name, { CONTROL__LISTEN: addresses[peers.length] }));
-  }
+  const peers = await Promise.all(names.map((name) => running(t, name)));
   const own = "<img src=x onerror=alert(2)>";
-  const daemon = await running(t, own, { PEERS__STATIC: addresses.join(",") });
+  const daemon = await running(t, own, { PEERS__STATIC: peers.map((peer) => peer.control).join(",") });
   await withPage(browser, daemon.url, { viewport: { width: 360, height: 740 } }, async (page) => {
     await says(page, "h1", own);
     for (const name of names) {
-      await page.locator("#pairs").getByRole("link", { name, exact: true }).click();
+      await page.locator("#pairs").getByRole("link", { name, exact: true }).press("Enter");
       await says(page, "#pair-title", `emulated:1 → ${name}`);
       await page.locator("#percentiles .trace[d*=L]").waitFor({ state: "attached" });
     }
@@ -39,7 +35,7 @@ test("names stay text, and a dead peer is named", async (t) => {
     await peers[0].stop();
     await says(page, "#verdict", "1 of 2 pairs is down");
     for (const section of ["#where", "#events", "#pairs tbody tr:first-child"]) await says(page, section, names[0]);
-    await page.locator("#where a").click();
+    await page.locator("#where a").press("Enter");
     await says(page, "#pair-title:focus", names[0]);
     assert.equal(await page.locator("body script, body img").count(), 0);
     await assertFits(page);
@@ -47,18 +43,17 @@ test("names stay text, and a dead peer is named", async (t) => {
 });
 
 test("a peer that has never answered has dashes, not zeros", async (t) => {
-  const daemon = await running(t, "alone", { PEERS__STATIC: await freeAddress() });
+  const daemon = await running(t, "alone", { PEERS__STATIC: await deafAddress() });
   await withPage(browser, daemon.url, {}, async (page) => {
     await says(page, "#verdict", "The pair is down");
-    await says(page, "#pair .notice", "Connect:");
+    await says(page, "#pair .notice", /^(Connect|Control|Handshake): \w/);
     assert.deepEqual(await page.locator("#pairs td:is(.median, .p99, .minor)").allTextContents(), Array(4).fill("–"));
     assert.doesNotMatch(await page.content(), /NaN|undefined|null|Infinity/);
   });
 });
 
 test("a node with no peers, a paused one and a silent one each say so", async (t) => {
-  const settings = { HTTP__LISTEN: await freeAddress() };
-  const daemon = await running(t, "alone", settings);
+  const daemon = await running(t, "alone");
   await withPage(browser, daemon.url, { expected: /net::ERR_/ }, async (page) => {
     await says(page, "#verdict", "This node has no peers");
     await daemon.order("-/pause?for=1h");
@@ -67,7 +62,7 @@ test("a node with no peers, a paused one and a silent one each say so", async (t
     await daemon.stop();
     await says(page, "#verdict", "The daemon is not answering");
     await says(page, "#answer", "The figures below are from");
-    await running(t, "alone", settings);
+    await running(t, "alone", { HTTP__LISTEN: daemon.address });
     await says(page, "#verdict", "This node has no peers");
   });
 });

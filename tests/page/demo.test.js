@@ -17,12 +17,12 @@ after(() => Promise.all([browser.close(), daemon?.stop()]));
 
 /** Presses a fault's button, and waits until the daemon has taken it. @type {(page: Page, name: string) => Promise<void>} */
 async function inject(page, name) {
-  await page.getByRole("button", { name }).click();
+  await page.getByRole("button", { name }).press("Enter");
   await page.getByRole("button", { name, pressed: true }).waitFor();
 }
 
-/** @type {(page: Page, probe: string) => Promise<void>} */
-const select = (page, probe) => page.locator("#pairs td.probe").getByText(probe, { exact: true }).click();
+/** By keyboard, since live rows can move under a pointer. @type {(page: Page, probe: string) => Promise<void>} */
+const select = (page, probe) => page.locator(`#pairs tr:has(td.probe:text-is("${probe}")) a`).press("Enter");
 
 test("every section shows the daemon's own figures", () =>
   withPage(browser, daemon.url, {}, async (page) => {
@@ -100,6 +100,6 @@ test("a fault that is refused is reported", () =>
   withPage(browser, daemon.url, { expected: /403/ }, async (page) => {
     const refusal = { status: 403, contentType: "text/plain", body: "only this host may do this\n" };
     await page.route("**/-/inject*", (route) => route.fulfill(refusal));
-    await page.getByRole("button", { name: "Dead link" }).click();
+    await page.getByRole("button", { name: "Dead link" }).press("Enter");
     await says(page, "[role=alert]", "HTTP 403: only this host may do this");
   }));

@@ -63,6 +63,8 @@ test("the worst come first, and what they share is named", () =>
     assert.deepEqual((await column(page, ".coverage")).slice(7, 10), ["80.00%", "80.00%", "100%"]);
     await page.getByRole("button", { name: "In trouble (8)" }).click();
     assert.equal((await column(page, ".peer")).length, 8);
+    await page.locator("#pairs td.from", { hasText: "mlx5_5" }).click();
+    await says(page, "#pair-title", "mlx5_5:1 → gpu-20");
 
     for (const width of [800, 320]) {
       await page.setViewportSize({ width, height: 740 });

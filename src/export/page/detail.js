@@ -48,7 +48,7 @@ function distribution(pair) {
         row("Later", pair.later_rtt_seconds),
       ],
     ),
-    note(`Jitter ${duration(ipdv)} from ping to ping; standard deviation ${duration(stddev)}.`),
+    known(ipdv) && note(`Jitter ${duration(ipdv)} from ping to ping; standard deviation ${duration(stddev)}.`),
   );
 }
 

@@ -138,7 +138,7 @@ export function pairs(snapshot, { rows, arrangement, selected }, actions) {
     {},
     h("input", {
       type: "search",
-      placeholder: "Peer, zone, port, probe",
+      placeholder: "Filter by peer, zone, port or probe",
       "aria-label": "Filter pairs",
       oninput: (event) => actions.rearrange({ filter: event.target.value }),
     }),

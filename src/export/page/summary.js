@@ -66,7 +66,10 @@ const notice = (key, tone, lead, text) =>
 
 /** What the reader must know before believing any figure. @param {Snapshot} snapshot */
 export function notices({ ports, pairs, config_last_reload_successful }) {
-  const fabrics = [...ports.map((port) => port.environment?.fabric), ...pairs.map((pair) => pair.fabric)];
+  const fabrics = [
+    ...ports.map((port) => port.environment?.fabric ?? port.device),
+    ...pairs.map((pair) => pair.fabric),
+  ];
   const failed = ports.filter((port) => port.state === "failed");
   const corrupt = pairs.filter((pair) => pair.errors.corruption > 0);
   const reload = "The config before it still runs. `rdmapulse check` says what is wrong.";
@@ -140,9 +143,11 @@ function leads(snapshot, { rows, curves }, { show }) {
           "where",
           "Where",
           link,
-          others > 0 ? `Also a warning on ${plural(others, "other pair")}.` : "No other pair is in trouble.",
+          others > 0
+            ? `Also a warning on ${plural(others, "other pair")}.`
+            : rows.length > 1 && "No other pair is in trouble.",
         ),
-    entry("since", "Since when", ...since(timeline, snapshot)),
+    entry("since", pair.window.missed > 0 ? "Since when" : "Its last miss", ...since(timeline, snapshot)),
     entry("changed", "What changed", ...changed(affected, snapshot)),
   );
 }
