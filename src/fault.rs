@@ -77,6 +77,13 @@ impl ErrorKind {
     }
 }
 
+/// The cause and the fix, if `error` means that this process may open no more files.
+pub fn lack_of_descriptors(error: &std::io::Error) -> Option<String> {
+    use rustix::io::Errno;
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+        .then(|| format!("{error}; raise the limit on open files, as with LimitNOFILE"))
+}
+
 /// The result of anything that touches a device or a peer.
 pub type Result<T> = std::result::Result<T, Fault>;
 

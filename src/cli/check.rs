@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use crate::config::cost::Cost;
 use crate::config::{Invalid, Source};
 use crate::mesh::list::Listing;
-use crate::node::discovery::{read_file, view};
+use crate::node::discovery::{STRANGER, read_file, view};
 use crate::regress::Registry;
 use crate::secrets::Secrets;
 
@@ -24,7 +24,8 @@ pub(super) fn check(source: &Source) -> anyhow::Result<ExitCode> {
         ),
         None if view.chosen.len() + 1 < view.members => {
             let names: Vec<_> = view.chosen.iter().map(|member| member.name.as_str()).collect();
-            (names.len(), format!("Of {} other members it probes {}.\n", view.members - 1, names.join(", ")))
+            let warning = if view.is_a_stranger { format!("warning: {STRANGER}\n") } else { String::new() };
+            (names.len(), format!("Of {} other members it probes {}.\n{warning}", view.members - 1, names.join(", ")))
         }
         None => (view.chosen.len(), String::new()),
     };

@@ -70,7 +70,8 @@ const DEFAULTS: [(&str, &str); 10] = [
 ];
 
 /// A wire with a length, so that an atomic has something to wait for, and the probes that see it wait.
-const FOR_FAULTS: [(&str, &str); 6] = [
+const FOR_FAULTS: [(&str, &str); 7] = [
+    ("METRICS__WINDOW", "1m"),
     ("EMULATED__DELAY", "5us"),
     ("GPU__BUDGET", "5%"),
     ("PROBES__1", "{ name = 'write-pair', batch = 2, interval = '200ms', burst = 16 }"),

@@ -9,7 +9,7 @@ use super::handshake::{self, Proven, Reason, Refusal};
 use super::key::{Key, Keyring};
 use super::message::Message;
 use crate::config::PeerAddress;
-use crate::fault::{ErrorKind, Fault, Result};
+use crate::fault::{ErrorKind, Fault, Result, lack_of_descriptors};
 use crate::world::{self, Stream};
 
 const TAG_BYTES: usize = 16;
@@ -33,6 +33,9 @@ fn broken(why: impl std::fmt::Display) -> Fault {
 async fn connect(peer @ PeerAddress { host, port }: &PeerAddress) -> Result<Box<dyn Stream>> {
     let connected = timeout(PATIENCE, world::current().connect(peer.clone())).await;
     connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
+        if let Some(why) = lack_of_descriptors(&error) {
+            return ErrorKind::Device.because(why);
+        }
         ErrorKind::Connect.because(format!(
             "cannot reach {host} on port {port}: {error}; check that rdmapulse runs there, and its control.listen"
         ))

@@ -94,8 +94,12 @@ impl Host {
 
     /// Whether the port is active now, or the cause and the fix. Reads one file.
     pub fn port_is_active(&self, name: &PortName) -> Result<(), String> {
-        let state = self.device_dir(&name.device).and_then(|dir| dir.join(format!("ports/{}/state", name.port)).text());
-        require_active(state.and_then(|text| PortState::parse(&text)))
+        let file = self.device_dir(&name.device).map(|dir| dir.join(format!("ports/{}/state", name.port)));
+        match file.map(|file| file.bytes()) {
+            Some(Ok(text)) => require_active(PortState::parse(&String::from_utf8_lossy(&text))),
+            Some(Err(error)) => crate::fault::lack_of_descriptors(&error).map_or(require_active(None), Err),
+            None => require_active(None),
+        }
     }
 
     /// The rate of a port's link, if it has one.

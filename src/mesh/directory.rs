@@ -36,9 +36,10 @@ pub struct Directory(BTreeMap<SocketAddr, Entry>);
 impl Directory {
     /// Takes a good answer.
     pub fn resolved(&mut self, addresses: &BTreeSet<SocketAddr>, linger: Duration, now: Instant) {
-        let new_until = if self.0.is_empty() { now } else { now + linger };
+        let new_until = now + linger;
         self.0.retain(|address, entry| {
-            entry.kept_until = (!addresses.contains(address)).then(|| entry.kept_until.unwrap_or(now + linger));
+            entry.kept_until =
+                (!addresses.contains(address)).then(|| entry.kept_until.unwrap_or(new_until).min(new_until));
             entry.kept_until.is_none_or(|until| entry.who.is_some() && now < until)
         });
         for &address in addresses {
@@ -116,8 +117,9 @@ mod tests {
     #[test]
     fn an_address_that_never_answers_is_a_member_that_is_down() {
         let (directory, start) = (&mut Directory::default(), Instant::now());
-        assert_eq!(round(directory, start, 0, &[(1, None)]), ["192.0.2.1@1"]);
-        assert_eq!(round(directory, start, 10, &[(1, None), (2, None)]).len(), 1);
+        assert!(round(directory, start, 0, &[(1, None)]).is_empty(), "it may be starting");
+        assert!(round(directory, start, 10, &[(1, None), (2, None)]).is_empty());
+        assert_eq!(round(directory, start, 60, &[(1, None), (2, None)]), ["192.0.2.1@1"]);
         assert_eq!(round(directory, start, 70, &[(1, None), (2, None)]).len(), 2);
     }
 

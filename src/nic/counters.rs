@@ -95,7 +95,7 @@ pub type Readings = BTreeMap<&'static str, u64>;
 /// A port's counters as they are exported. What the NIC does not count is left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Counters {
-    /// Sums, which never fall even if a counter is cleared or wraps.
+    /// Sums since the first reading, which never fall even if a counter is cleared or wraps.
     pub events: BTreeMap<Sign, u64>,
     /// Each counter as it was last read, by the name of its file.
     pub values: BTreeMap<&'static str, u64>,
@@ -114,7 +114,8 @@ impl Counters {
             let name = path.rsplit('/').next().unwrap_or(path);
             self.values.entry(name).or_insert(value);
             self.saturated.extend(sticks_at_bits.filter(|bits| value == (1 << bits) - 1).map(|_| name));
-            let before = self.last.insert(path, value).filter(|&before| before <= value).unwrap_or(0);
+            // From the first reading on, or a restart would read as a reset and then as a flood.
+            let before = self.last.insert(path, value).map_or(value, |before| if before <= value { before } else { 0 });
             if let Some(sum) = sign.map(|sign| self.events.entry(sign).or_default()) {
                 *sum = sum.saturating_add(value - before);
             }
@@ -129,7 +130,7 @@ mod tests {
     #[test]
     fn a_sum_outlasts_a_counter_that_is_cleared_or_misses_a_reading() {
         let mut counters = Counters::default();
-        for (reading, expected) in [(Some(10), 10), (Some(12), 12), (None, 12), (Some(13), 13), (Some(1), 14)] {
+        for (reading, expected) in [(Some(10), 0), (Some(12), 2), (None, 2), (Some(13), 3), (Some(1), 4)] {
             counters.update(&reading.map(|value| (ACK_TIMEOUTS, value)).into_iter().collect());
             assert_eq!(counters.events, [(Sign::Retransmit, expected)].into());
             assert_eq!(counters.values.get("local_ack_timeout_err"), reading.as_ref());

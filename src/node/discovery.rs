@@ -30,6 +30,10 @@ const ASKED_AT_ONCE: usize = 32;
 const ASK_FOR: Duration = Duration::from_secs(5);
 const LOOK_UP_WITHIN: Duration = Duration::from_secs(30);
 
+/// What to tell a node whose view [`View::is_a_stranger`].
+pub const STRANGER: &str = "no entry of the peers is this node, so the others may not be probed evenly; \
+                            if it is listed under another name, set node to that name";
+
 /// This node's place in the fleet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct View {
@@ -39,6 +43,8 @@ pub struct View {
     pub members: usize,
     /// Those that it probes.
     pub chosen: Vec<Member>,
+    /// It has had to choose, and has not found itself among the members.
+    pub is_a_stranger: bool,
 }
 
 /// A source of peers that is in use.
@@ -82,10 +88,11 @@ pub fn view(config: &Config, listen: SocketAddr, found: Vec<Member>) -> View {
     // A node that is not listed still probes its share, from the place that its name would have.
     let unlisted =
         || zoned(Member { name: config.node.to_lowercase(), ..Member::listed(listen.into(), config.zone.clone()) });
+    let is_a_stranger = selves.is_empty() && others.len() > config.peers.fanout;
     let this = selves.into_iter().next().unwrap_or_else(unlisted);
     let zones = [Some(&config.zone), config.peers.zone_of(&config.node), Some(&this.zone)];
     let zone = zones.into_iter().flatten().find(|zone| !zone.is_empty()).cloned().unwrap_or_default();
-    View { zone, members: others.len() + 1, chosen: choice::choose(this, others, config.peers.fanout) }
+    View { zone, is_a_stranger, members: others.len() + 1, chosen: choice::choose(this, others, config.peers.fanout) }
 }
 
 fn report(last: &mut Option<String>, problem: Option<String>, source: &str) {
@@ -125,11 +132,16 @@ impl Sources {
     }
 }
 
-async fn look_up(PeerAddress { host, port }: &PeerAddress) -> Result<BTreeSet<SocketAddr>, String> {
+/// A node that listens on IPv4 takes it that its peers do.
+async fn look_up(PeerAddress { host, port }: &PeerAddress, own: SocketAddr) -> Result<BTreeSet<SocketAddr>, String> {
     let found = timeout(LOOK_UP_WITHIN, lookup_host((host.as_str(), *port))).await;
     let addresses =
         found.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| format!("peers.dns {host}: {error}"))?;
-    Ok(addresses.take(MAX_HOSTS).collect())
+    let mut addresses: BTreeSet<_> = addresses.take(MAX_HOSTS).collect();
+    if own.is_ipv4() && addresses.iter().any(SocketAddr::is_ipv4) {
+        addresses.retain(SocketAddr::is_ipv4);
+    }
+    Ok(addresses)
 }
 
 async fn ask(address: SocketAddr, keys: Keyring) -> Option<Who> {
@@ -140,7 +152,7 @@ async fn ask(address: SocketAddr, keys: Keyring) -> Option<Who> {
 impl Node {
     /// Looks the name up, and asks its addresses who they are.
     async fn follow_dns(&self, name: &PeerAddress, linger: Duration) {
-        let (found, chosen) = (look_up(name).await, self.view.borrow().chosen.clone());
+        let (found, chosen) = (look_up(name, self.address).await, self.view.borrow().chosen.clone());
         if self.config().peers.dns.as_ref() != Some(name) {
             return;
         }
@@ -166,7 +178,7 @@ impl Node {
             if let Some(name) = &config.peers.dns {
                 self.follow_dns(name, config.peers.linger).await;
             }
-            if config.peers.dns.is_some() || config.peers.file.is_some() {
+            if config.peers.dns.is_some() || config.peers.file.is_some() || lock(&self.found).is_none() {
                 let _turn = self.changing.lock().await;
                 if self.choose_peers(false).await {
                     self.run_pairs();
@@ -190,11 +202,26 @@ impl Node {
                 sources.take_file(listing);
                 sources.members()
             };
-            let is_new = std::mem::replace(&mut *lock(&node.found), found.clone()) != found;
-            Ok((is_new || config_has_changed).then(|| view(&config, node.address, found)))
+            let is_new = lock(&node.found).as_ref() != Some(&found);
+            Ok(is_new.then(|| (view(&config, node.address, found.clone()), found)))
         };
-        let Ok(Some(view)) = crate::worker::blocking(choose).await else { return false };
+        if config_has_changed {
+            *lock(&self.found) = None;
+        }
+        let (view, found) = match crate::worker::blocking(choose).await {
+            Ok(Some(chosen)) => chosen,
+            Ok(None) => return false,
+            Err(_) => {
+                let why = "the peers file or a resolver has not answered".to_owned();
+                report(&mut lock(&self.sources).file_problem, Some(why), "peers.file");
+                return false;
+            }
+        };
+        *lock(&self.found) = Some(found);
         let old = self.view.send_replace(view.clone());
+        if view.is_a_stranger && !old.is_a_stranger && self.config().peers.dns.is_none() {
+            warn!("{STRANGER}");
+        }
         if old.chosen != view.chosen {
             let names: Vec<_> = view.chosen.iter().take(16).map(|member| member.name.as_str()).collect();
             info!(

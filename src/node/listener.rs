@@ -105,6 +105,7 @@ async fn answer(node: Arc<Node>, stream: Box<dyn Stream>, place: Place) {
     let answerer = Answerer {
         identity: node.identity.clone(),
         ports,
+        host: node.hardware.host.clone(),
         paused_until: node.pauses().of_node(SystemTime::now()).map(pause::instant_of),
         config: node.config(),
         ledger: node.callers.ledger.clone(),

@@ -56,8 +56,8 @@ pub struct Node {
     secrets: watch::Sender<Secrets>,
     pauses: watch::Sender<Pauses>,
     sources: Mutex<Sources>,
-    /// What they gave when `view` was made.
-    found: Mutex<Vec<Member>>,
+    /// What they gave when `view` was made, unless the config has changed since.
+    found: Mutex<Option<Vec<Member>>>,
     view: watch::Sender<View>,
     archive: Arc<Archive>,
     roster: Mutex<Roster>,

@@ -20,6 +20,7 @@ use crate::engine::Engine;
 use crate::engine::link::Terms;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, Fault, lock};
+use crate::host::Host;
 use crate::nic::MAX_INLINE;
 use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{PortInfo, Route, agree};
@@ -41,6 +42,8 @@ pub struct Answerer {
     pub identity: Arc<Identity>,
     /// Its ports.
     pub ports: Vec<LocalPort>,
+    /// Its sysfs.
+    pub host: Host,
     /// When the pause of the whole node ends, if there is one.
     pub paused_until: Option<Instant>,
     /// Its config, which says what may be asked of it.
@@ -119,7 +122,7 @@ impl Answerer {
 
     /// The local port on the initiator's rail.
     async fn choose(&self, hello: &Hello) -> Result<(PortInfo, Route, LocalPort), Fault> {
-        let (mut ports, config) = (self.ports.clone(), self.config.clone());
+        let (mut ports, config, host) = (self.ports.clone(), self.config.clone(), self.host.clone());
         let (theirs, rail, path) = (hello.port.clone(), hello.rail.clone(), hello.path);
         blocking(move || {
             let candidate = |port: &LocalPort| {
@@ -128,7 +131,18 @@ impl Answerer {
                 *seen = described.clone().ok().or(seen.take());
                 Candidate { rail: config.rdma.rail(&name), name, seen: seen.clone(), fault: described.err() }
             };
-            let candidates: Vec<_> = ports.iter().map(candidate).collect();
+            let mut candidates: Vec<_> = ports.iter().map(candidate).collect();
+            // One that has been down since the start is not among the ports, and no other may answer for it.
+            let name = theirs.name.clone();
+            if config.rdma.devices.is_empty()
+                && candidates.iter().all(|it| it.name != name)
+                && host.without_ports(&name.device).objection.is_none()
+            {
+                let why = host.port_is_active(&name).err().unwrap_or("it is not in use yet".into());
+                let fault =
+                    ErrorKind::Device.because(format!("{name}: {why}; if that is another rail there, set rdma.rails"));
+                candidates.push(Candidate { rail: config.rdma.rail(&name), name, seen: None, fault: Some(fault) });
+            }
             let (index, ours) = rail::choose(&candidates, &theirs, rail.as_deref(), &path)?;
             let [_, route] = agree(&theirs, &ours, &path)?;
             Ok((ours, route, ports.swap_remove(index)))

@@ -105,6 +105,7 @@ mod tests {
         assert_eq!(chosen(&["a 192.0.2.2", "!b 198.51.100.2"], "c 198.51.100.1", None), "b is down");
         assert_eq!(chosen(&["a 192.0.2.2", "!b 192.0.2.3"], "b 192.0.2.1", None), "b is down");
         assert_eq!(chosen(&["a 192.0.2.2", "c 192.0.2.3", "!b"], "b 192.0.2.1", None), "b is down");
+        assert_eq!(chosen(&["a 10.2.0.2", "!b"], "b 10.3.0.1", None), "b is down");
         assert_eq!(chosen(&["a 192.0.2.2", "!b"], "b 192.0.2.1", None), "a");
     }
 

@@ -215,9 +215,9 @@ impl Session {
         let spec = self.terms.spec;
         if !spec.op.is_ping_pong() {
             if trace.delivery.fault.is_some()
-                && let Ok(message) = self.channel.receive(Duration::from_millis(10)).await
+                && let Ok(ended) = tokio::time::timeout(Duration::from_millis(10), self.farewell()).await
             {
-                return Err(message.into());
+                return Err(ended);
             }
             return Ok(self.channel.send(&Message::Idle).await.map(|()| Report::default())?);
         }
@@ -240,9 +240,13 @@ impl Session {
             }
             report => judge(plan, &trace, report.as_ref().ok()),
         };
-        let at_peer =
-            report.map(|report| report.delivery.fault.map(Farewell::Failed).map(Ended::Peer)).unwrap_or_else(Some);
-        Round { burst, ended: trace.delivery.fault.clone().map(Ended::Fault).or(at_peer), trace }
+        let own = trace.delivery.fault.clone().map(Ended::Fault);
+        let ended = match report {
+            // A peer that has died takes its queue pair with it. Requests to it fail, and the path is not to blame.
+            Err(ended) => Some(ended),
+            Ok(report) => own.or(report.delivery.fault.map(Farewell::Failed).map(Ended::Peer)),
+        };
+        Round { burst, ended, trace }
     }
 }
 

@@ -37,6 +37,7 @@ fn a_change_across_a_restart_is_seen_and_a_file_that_cannot_be_read_is_never_los
     a.edit("emulated.firmware = '2.0'");
     a.start_again();
     a.until_is("environment_changes_total", 1);
+    eventually("the change to be written", || fs::read_to_string(&file).unwrap().contains("\"2.0\"").then_some(()));
     a.stop(Signal::TERM);
     a.start_again();
     let metrics = a.until_is("environment_info", 1);
@@ -76,6 +77,7 @@ fn a_state_directory_that_cannot_be_written_shows_and_recovers() {
 fn lost_packets_show_as_retransmits() {
     let _alone = alone();
     let (mut a, _b) = pair("rdma = { refresh = '100ms', ack_timeout = 5 }");
+    a.until_is("nic_events_total{kind=retransmit}", 0);
     assert_eq!(a.until_gains(OK, 8).sum("nic_events_total{kind=retransmit}"), 0.0);
     a.reconfigure("emulated.loss = 0.2");
     let metrics = a.until_gains("nic_events_total{kind=retransmit}", 3);
@@ -89,14 +91,14 @@ fn lost_packets_show_as_retransmits() {
 fn a_delay_on_the_wire_is_transit_and_the_slowest_pings_say_so() {
     let _alone = alone();
     for engine in ["engine = 'cpu'", "engine = 'gpu', kernel_on_cpu = true, launch_limit = '1s', budget = '100%'"] {
-        let config = format!("gpu = {{ {engine} }}\nemulated.delay = '1ms'\nrdma.flow_label = 77");
+        let config = format!("gpu = {{ {engine} }}\nemulated.delay = '200us'\nrdma.flow_label = 77");
         let b = Home::new("b").with(&config).start();
         let a = Home::new("a").with(&config).probing(&[b.address()]).start();
         let metrics = a.until_gains("stage_pings_total", 24);
         let total = |stage| metrics.sum(&format!("stage_seconds_total{{stage={stage}}}"));
         assert!(total("post") > 0.0 && total("turnaround") > 0.0, "{engine}");
         assert!(
-            total("transit") / metrics.sum("stage_pings_total") > 1.5e-3
+            total("transit") / metrics.sum("stage_pings_total") > 3e-4
                 && total("transit") > total("post") + total("turnaround")
         );
         assert!((metrics.sum("stage_seconds_total") / metrics.sum("rtt_seconds_sum") - 1.0).abs() < 1e-6);

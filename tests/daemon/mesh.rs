@@ -113,6 +113,8 @@ fn check_shows_whom_a_node_of_a_range_probes() {
     let home = Home::new("gpu-007").with("peers.static = 'gpu-[001-128]'\ncontrol.listen = '127.0.0.1:18585'");
     let text = finish(&mut home.command(&[], "check")).success();
     assert_mentions(&text, &["Of 127 other members it probes gpu-", "4 peer(s)"]);
+    let other = finish(&mut home.with("node = 'login1'").command(&[], "check")).success();
+    assert!(other.contains("no entry of the peers is this node") && !text.contains("no entry"), "{other}");
 }
 
 #[test]

@@ -9,7 +9,10 @@ use crate::tree::{Tree, behind_switch};
 
 fn read(tree: &Tree, device: &str, refused: &mut BTreeSet<&'static str>) -> Counters {
     let mut counters = Counters::default();
-    counters.update(&tree.host.counters(&PortName { device: device.into(), port: 1 }, refused));
+    // As if each had counted from zero.
+    let readings = tree.host.counters(&PortName { device: device.into(), port: 1 }, refused);
+    counters.update(&readings.keys().map(|&path| (path, 0)).collect());
+    counters.update(&readings);
     counters
 }
 

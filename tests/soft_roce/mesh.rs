@@ -55,6 +55,7 @@ fn the_environment_and_the_counters_are_the_ports_own() {
         assert_ne!(metrics.values("environment_info", known), [""].into(), "{known}");
     }
     a.until_gains(OK, 8);
+    a.until_is("nic_events_total{kind=retransmit}", 0);
     guest.impair("u32 0 0", "loss 10%");
     a.until_gains("nic_events_total{kind=retransmit}", 1);
     guest.run("tc qdisc del dev veth0 root; ip link set veth0 mtu 900");

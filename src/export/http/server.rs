@@ -1,7 +1,8 @@
 //! Takes HTTP connections, with or without TLS, and bounds what each can hold.
 
+use std::fs::File;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::extract::ConnectInfo;
@@ -17,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use tracing::debug;
 
 use crate::crowd::Crowd;
+use crate::fault::lock;
 use crate::node::Node;
 use crate::world::Stream;
 
@@ -26,6 +28,24 @@ const LONGEST_HEAD: usize = 32 << 10;
 const HEAD_WITHIN: Duration = Duration::from_secs(10);
 /// A connection takes requests for this long, and then has as long again to finish the last. A pause takes under that.
 const LIFE: Duration = Duration::from_secs(60);
+
+/// Descriptors that are given up when there is no other, so that /metrics can still tell of that.
+#[derive(Clone, Default)]
+struct Reserve(Arc<Mutex<Vec<File>>>);
+
+impl Reserve {
+    const SIZE: usize = 2;
+
+    fn fill(&self) {
+        let mut files = lock(&self.0);
+        let missing = Self::SIZE - files.len();
+        files.extend(std::iter::repeat_with(|| File::open("/dev/null")).take(missing).flatten());
+    }
+
+    fn give_up_one(&self) -> bool {
+        lock(&self.0).pop().is_some()
+    }
+}
 
 async fn converse(stream: TcpStream, node: Arc<Node>, routes: Router, stop: CancellationToken) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
@@ -46,18 +66,24 @@ async fn converse(stream: TcpStream, node: Arc<Node>, routes: Router, stop: Canc
 
 pub(super) async fn serve(listener: TcpListener, node: Arc<Node>, routes: Router, stop: CancellationToken) {
     let (mut crowd, connections) = (Crowd::new(MOST_CONNECTIONS), TaskTracker::new());
+    let reserve = Reserve::default();
+    reserve.fill();
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let Ok((stream, from)) = accepted else {
-            // Most likely there is no free descriptor.
-            sleep(Duration::from_millis(100)).await;
+            if !reserve.give_up_one() {
+                sleep(Duration::from_millis(100)).await;
+                reserve.fill();
+            }
             continue;
         };
         let routes = routes.clone().layer(Extension(ConnectInfo::<SocketAddr>(from)));
         let conversation = crowd.enter().keep_for(converse(stream, node.clone(), routes, stop.clone()));
+        let reserve = reserve.clone();
         connections.spawn(async move {
             if let Some(Err(error)) = conversation.await {
                 debug!(%from, "an HTTP connection ended: {error:#}");
             }
+            reserve.fill();
         });
     }
     connections.close();
