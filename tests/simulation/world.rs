@@ -16,7 +16,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rdmapulse::config::PeerAddress;
 use rdmapulse::world::{Incoming, Stream, World};
-use tokio::task::{JoinHandle, LocalSet};
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -57,8 +57,12 @@ pub fn run<T>(seed: u64, scenario: impl Future<Output = T>) -> T {
     fastrand::seed(seed);
     clock::set(Duration::ZERO);
     rdmapulse::world::enter(&Simulated);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    let result = LocalSet::new().block_on(&runtime, async {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build_local(Default::default())
+        .unwrap();
+    let result = runtime.block_on(async {
         START.set(Some(Instant::now()));
         as_host(Arc::default(), scenario).await
     });

@@ -8,6 +8,7 @@ mod common;
 mod commands;
 mod devices;
 mod engines;
+mod faults;
 mod guest;
 mod mesh;
 mod paths;
