@@ -6,8 +6,9 @@ use crate::harness::{Server, run, turn};
 fn two_runs_are_compared_unless_their_engines_differ() {
     let (_turn, directory) = (turn(), tempfile::tempdir().unwrap());
     let save = |name: &str, variables: &[(&'static str, &'static str)], flags: &str| {
-        // No ping meets this deadline, so none is set aside as preempted and sent again.
-        let ran = Server::start("bench", variables).run(&format!("bench --json --deadline 1us --timeout 2s {flags}"));
+        // A READ that cannot meet its deadline is never set aside as preempted and sent again.
+        let ran = Server::start("bench", variables)
+            .run(&format!("bench --json --op read --deadline 1us --timeout 2s {flags}"));
         assert!(ran.json()["format"] == 1 && ran.json()["results"][0]["size_bytes"] == 8, "{ran:?}");
         std::fs::write(directory.path().join(name), ran.stdout).unwrap();
     };
@@ -16,10 +17,10 @@ fn two_runs_are_compared_unless_their_engines_differ() {
         run(&format!("compare {before} {after}"), &[])
     };
     save("fast", &[("EMULATED__DELAY", "5us")], "--engine cpu -n 1000");
-    save("slow", &[("EMULATED__DELAY", "4ms")], "--engine cpu -n 800");
+    save("slow", &[("EMULATED__DELAY", "2ms")], "--engine cpu -n 800");
     save("short", &[], "--engine cpu -n 50");
     save("kernel", &[("GPU__KERNEL_ON_CPU", "true")], "--engine gpu-proxy -n 10");
-    compare("fast", "slow").exits(1).prints("write-8B  regressed: median").prints("EMULATED");
+    compare("fast", "slow").exits(1).prints("read-8B  regressed: median").prints("EMULATED");
     compare("fast", "short").exits(3).prints("too little data");
     compare("fast", "kernel").exits(3).prints("not comparable: engine cpu to gpu-proxy");
 }

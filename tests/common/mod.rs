@@ -1,5 +1,5 @@
 //! Runs the real binary, and reads it as an operator would.
-#![allow(dead_code, reason = "each test crate uses a part")]
+#![allow(dead_code, unused_imports, reason = "each test crate uses a part")]
 
 mod command;
 mod daemon;

@@ -1,4 +1,4 @@
-//! Running daemons on the emulated NIC. Delays and thresholds are so large that no busy machine blurs them.
+//! Running daemons on the emulated NIC. Each fault is so large that no busy machine blurs it.
 
 use std::fs;
 use std::time::Duration;
@@ -9,15 +9,17 @@ use serde_json::Value;
 use crate::common::{Daemon, Finished, Home, alone, assert_mentions, eventually, finish, rdmapulse};
 use crate::desk::{format_1, printed};
 
-/// Only medians are judged. No ping meets the deadline, so none is set aside as preempted.
+/// READs that are never set aside as preempted: the peer has no part in them, and none meets its deadline.
+const READS: &str = "probes = [{ name = 'read', op = 'read', burst = 2, deadline = '1us' }]";
+
+/// Only medians are judged, from as few bursts as can be.
 fn watching(median: &str, config: &str) -> Home {
-    let thresholds = format!("median = '{median}', p99 = '1e6%', jitter = '1e8%', miss_rate = '100%'");
+    let thresholds = format!("median = '{median}', p99 = '1000000%', jitter = '99999999%', miss_rate = '100%'");
     Home::new("a")
         .with(&format!(
-            "state_dir = 'state'\nbaseline = {{ learn = '1s', window = '1s', thresholds = {{ {thresholds} }} }}"
+            "state_dir = 'state'\nbaseline = {{ learn = '1ms', window = '1ms', thresholds = {{ {thresholds} }} }}"
         ))
         .with(config)
-        .with_probes("burst = 2\ninterval = '100ms'\ndeadline = '1us'")
 }
 
 fn run(daemon: &Daemon, line: &str) -> Finished {
@@ -27,23 +29,24 @@ fn run(daemon: &Daemon, line: &str) -> Finished {
 /// Saves a baseline, and returns a way to compare the daemon with it.
 fn save(daemon: &Daemon, median: &str) -> String {
     run(daemon, &format!("baseline save --from {} --output before.json", daemon.http)).success();
-    format!("compare before.json http://{} --median {median} --jitter 1e8% --miss-rate 100%", daemon.http)
+    format!("compare before.json http://{} --median {median} --jitter 99999999% --miss-rate 100%", daemon.http)
 }
 
 #[test]
 fn a_slow_firmware_is_named_and_stays_a_regression_until_it_is_accepted() {
     let _alone = alone();
     let b = Home::new("b").start();
-    let mut a = watching("400%", "emulated = { firmware = '28.39', delay = '4ms' }").probing(&[b.address()]).start();
+    let a = watching("400%", "emulated = { firmware = '28.39', delay = '4ms' }").with(READS);
+    let mut a = a.probing(&[b.address()]).start();
     a.until_is("regressed", 0);
     let compare = save(&a, "400%");
 
-    a.reconfigure("emulated = { firmware = '28.41', delay = '90ms' }");
+    a.reconfigure("emulated = { firmware = '28.41', delay = '60ms' }");
     let metrics = a.until_is("regressed{peer=b}", 1);
     assert_eq!(metrics.sum("baseline_info{state=regressed,suspects=firmware}"), 1.0);
     assert!(metrics.sum("baseline_ratio{statistic=median}") > 5.0);
     let found = eventually("compare to be sure", || Some(run(&a, &compare)).filter(|it| it.code != Some(3)));
-    assert_mentions(&printed(found, 1), &["a emulated:1 > b emulated:1 write  regressed", "firmware 28.39 to 28.41"]);
+    assert_mentions(&printed(found, 1), &["a emulated:1 > b emulated:1 read  regressed", "firmware 28.39 to 28.41"]);
 
     eventually("the verdict to be stored", || {
         let state: Value = serde_json::from_slice(&fs::read(a.home.path("state/baselines.json")).ok()?).unwrap();
@@ -53,7 +56,7 @@ fn a_slow_firmware_is_named_and_stays_a_regression_until_it_is_accepted() {
     a.start_again();
     assert_eq!(a.until_is("pair_up", 1).sum("regressed"), 1.0);
 
-    run(&a, &format!("baseline accept {} --peer b --probe write", a.http)).success();
+    run(&a, &format!("baseline accept {} --peer b --probe read", a.http)).success();
     assert!(a.metrics().select("regressed").is_empty());
     a.until_is("regressed", 0);
 }
@@ -61,10 +64,15 @@ fn a_slow_firmware_is_named_and_stays_a_regression_until_it_is_accepted() {
 #[test]
 fn stalled_atomics_flag_write_fetch_add_and_not_write() {
     let _alone = alone();
-    let delay = "emulated.delay = '15ms'";
+    // Short pings, so that many escape preemption. The others are set aside, and the stall triples these.
+    let delay = "emulated.delay = '50us'";
     let mut b = Home::new("b").with(delay).start();
     let probes = "probes = [{ name = 'write' }, { name = 'write-fetch-add', op = 'write-fetch-add' }]";
-    let mut a = watching("60%", delay).with(probes).with_probes("interval = '200ms'").probing(&[b.address()]).start();
+    let mut a = watching("60%", delay)
+        .with(probes)
+        .with_probes("burst = 16\ninterval = '20ms'")
+        .probing(&[b.address()])
+        .start();
     a.until("both baselines", |metrics| metrics.select("regressed").len() == 2);
     let compare = save(&a, "60%") + " --json";
 

@@ -11,8 +11,8 @@ const TOKEN: &str = "0123456789abcdef0123";
 fn run(daemon: &Daemon, line: &str) -> Finished {
     let mut command = rdmapulse(&line.split_whitespace().collect::<Vec<_>>());
     // Nothing listens there, and it must not be used.
-    let proxy = format!("http://{}", Home::new("proxy").address());
-    finish(command.current_dir(daemon.home.path("")).env("ALL_PROXY", proxy))
+    let proxy = Home::new("proxy");
+    finish(command.current_dir(daemon.home.path("")).env("ALL_PROXY", format!("http://{}", proxy.address())))
 }
 
 #[test]
@@ -23,10 +23,10 @@ fn one_line_pauses_and_resumes_a_fleet_and_lists_the_hosts_that_failed() {
     let paused = run(&a, &format!("pause 127.0.0.1:[{ports}] --for 2h"));
     assert_mentions(&paused.stderr, &["1 of 3 hosts", &format!("{}: Connection refused", dead.address())]);
     assert_eq!(printed(paused, 1).matches("paused for 2h").count(), 2);
-    assert_eq!([&a, &b].map(|daemon| daemon.until_is("paused", 1).sum("paused")), [1.0; 2]);
+    [&a, &b].iter().for_each(|daemon| drop(daemon.until_is("paused", 1)));
 
     run(&a, &format!("resume {} http://{}/", a.http, b.http)).success();
-    assert_eq!([&a, &b].map(|daemon| daemon.until_is("paused", 0).sum("paused")), [0.0; 2]);
+    [&a, &b].iter().for_each(|daemon| drop(daemon.until_is("paused", 0)));
 
     run(&a, &format!("pause {} --gpu 98,99", a.http)).assert_refused(1, &["GPU 98: 400", "GPU 99: 400"]);
     let waited = run(&a, &format!("resume {} --timeout 100ms", silent.local_addr().unwrap()));
@@ -50,7 +50,8 @@ fn a_save_keeps_what_it_can_and_never_replaces_a_file_with_nothing() {
     save(b.http.to_string()).assert_refused(3, &["nothing was saved"]);
     assert_eq!(fs::read_to_string(a.home.path("saved.json")).unwrap(), saved);
     assert_mentions(&printed(run(&a, &format!("compare saved.json {}", dead.address())), 3), &["Unreachable:"]);
-    run(&a, &format!("baseline accept {} --peer nobody", a.http)).stderr.find("nothing was accepted").unwrap();
+    let accepted = run(&a, &format!("baseline accept {} --peer nobody", a.http));
+    assert!(accepted.code == Some(1) && accepted.stderr.contains("nothing was accepted"), "{accepted:?}");
     assert_eq!(a.get("/api/v1/baseline?since=soon").0, 400);
 }
 

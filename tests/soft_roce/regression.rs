@@ -8,7 +8,7 @@ use crate::guest::{CPU, Guest};
 /// Only medians are judged, and by so much that no busy guest blurs it.
 const WATCHING: &str = "state_dir = 'state'
     baseline = { learn = '1s', window = '1s' }
-    baseline.thresholds = { median = '300%', p99 = '1e6%', jitter = '1e8%', miss_rate = '100%' }";
+    baseline.thresholds = { median = '300%', p99 = '1000000%', jitter = '99999999%', miss_rate = '100%' }";
 
 #[test]
 #[ignore = "needs Soft-RoCE"]
@@ -21,18 +21,20 @@ fn added_delay_is_a_regression_until_it_goes() {
     delay("5ms");
     let b = guest.node("b", CPU).start();
     let a = WATCHING.lines().fold(guest.node("a", CPU), |home, line| home.with(line));
-    // No ping meets the deadline, so none is set aside as preempted. The ACK timeout is longer than the delay.
-    let a = a.with("rdma.ack_timeout = 17").with_probes("burst = 2\ninterval = '250ms'\ndeadline = '1us'");
+    // A READ that cannot meet its deadline is never set aside as preempted. The ACK timeout is longer than the delay.
+    let a = a
+        .with("rdma.ack_timeout = 17")
+        .with_probes("name = 'read'\nop = 'read'\nburst = 2\ninterval = '250ms'\ndeadline = '1us'");
     let mut a = a.probing(&[b.address()]).start();
     a.until_is("regressed", 0);
     run(&a, format!("baseline save --from {} --output before.json", a.http)).success();
 
     delay("100ms");
     a.until_is("regressed{peer=b}", 1);
-    let compare = format!("compare before.json {} --median 300% --jitter 1e8% --miss-rate 100%", a.http);
+    let compare = format!("compare before.json {} --median 300% --jitter 99999999% --miss-rate 100%", a.http);
     let found = eventually("compare to be sure", || Some(run(&a, compare.clone())).filter(|it| it.code != Some(3)));
     assert_eq!(found.code, Some(1), "{found:?}");
-    assert_mentions(&found.stdout, &["a rxe0:1 > b rxe1:1 write  regressed", "The NIC is Soft-RoCE"]);
+    assert_mentions(&found.stdout, &["a rxe0:1 > b rxe1:1 read  regressed", "The NIC is Soft-RoCE"]);
 
     assert!(a.stop(Signal::TERM).success());
     a.start_again();
