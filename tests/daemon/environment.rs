@@ -82,7 +82,7 @@ fn lost_packets_show_as_retransmits() {
     a.reconfigure("emulated.loss = 0.2");
     let metrics = a.until_gains("nic_events_total{kind=retransmit}", 3);
     assert_eq!(
-        metrics.sum("nic_counter_total{counter=local_ack_timeout_err}"),
+        metrics.sum("nic_raw_total{counter=local_ack_timeout_err}"),
         metrics.sum("nic_events_total{kind=retransmit}")
     );
 }

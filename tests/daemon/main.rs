@@ -13,6 +13,7 @@ mod operations;
 mod paths;
 mod pause;
 mod peers;
+mod protocol;
 mod reference;
 mod reload;
 mod routes;

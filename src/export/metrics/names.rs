@@ -81,8 +81,8 @@ pub(super) const LAST_CHANGE: Name =
     ("environment_last_change_timestamp_seconds", "When a port or one of its paths last changed, and how.");
 pub(super) const NIC_EVENTS: Name =
     ("nic_events_total", "The port's counters summed by kind. They cover all traffic, not only the probe's.");
-pub(super) const NIC_COUNTER: Name = ("nic_counter_total", "Each of the port's counters, as sysfs has it.");
-pub(super) const NIC_STUCK: Name = ("nic_counter_saturated", "1 for each counter that is stuck at its maximum.");
+pub(super) const NIC_COUNTER: Name = ("nic_raw_total", "Each of the port's counters, as sysfs has it.");
+pub(super) const NIC_STUCK: Name = ("nic_raw_saturated", "1 for each counter that is stuck at its maximum.");
 pub(super) const NIC_STUCK_COUNT: Name =
     ("nic_counters_saturated", "How many of the port's counters are stuck at their maximum.");
 pub(super) const PAUSED_GPUS: Name = ("paused_gpus", "GPUs that are paused by themselves.");
