@@ -2,22 +2,11 @@
 
 use std::time::SystemTime;
 
-use serde::Serialize;
-
 use super::ends::{End, Ends};
 use super::report::{Report, Row};
 use crate::regress::block::unix_ms;
 use crate::regress::document::{Document, Series};
 use crate::regress::{Fields, PairId, Setup};
-
-/// What `--json` prints.
-#[derive(Serialize)]
-pub struct Saved<'a> {
-    #[serde(flatten)]
-    report: &'a Report,
-    #[serde(flatten)]
-    document: Document,
-}
 
 fn facts<'a>(end: &'a End, prefix: &'a str) -> impl Iterator<Item = (String, String)> {
     let names = end.environment.as_object().into_iter().flat_map(|fields| fields.keys());
@@ -67,11 +56,10 @@ fn series(report: &Report, ends: &Ends, row: &Row, now: SystemTime) -> Series {
     }
 }
 
-impl<'a> Saved<'a> {
-    /// With a series for each row.
-    pub fn new(report: &'a Report, now: SystemTime) -> Self {
-        let rows =
-            report.ends.iter().flat_map(|ends| report.results.iter().map(move |row| series(report, ends, row, now)));
-        Self { report, document: Document::new(rows.collect(), now) }
-    }
+/// What `--json` prints: one object with the report, indented, and then a series for each row, all on one line.
+pub fn json(report: &Report, now: SystemTime) -> serde_json::Result<String> {
+    let rows = report.ends.iter().flat_map(|ends| report.results.iter().map(move |row| series(report, ends, row, now)));
+    let document = serde_json::to_string(&Document::new(rows.collect(), now))?;
+    let report = serde_json::to_string_pretty(report)?;
+    Ok(format!("{},\n  {}\n}}\n", &report[..report.len() - "\n}".len()], &document[1..document.len() - 1]))
 }

@@ -16,9 +16,8 @@ use crate::bench::output::html;
 use crate::bench::output::raw::Raw;
 use crate::bench::output::text::Text;
 use crate::bench::plan::Plan;
-use crate::bench::saved::Saved;
-use crate::bench::sweep;
 use crate::bench::verdict::Objective;
+use crate::bench::{saved, sweep};
 use crate::config::units::parse_duration;
 use crate::config::{Choice, Config, Invalid};
 use crate::engine::Engine;
@@ -146,7 +145,7 @@ pub(super) async fn bench(options: Options) -> anyhow::Result<ExitCode> {
     let report = sweep::run(&client, &plan, &progress(plan.pings()), raw.as_mut()).await;
     drop(client);
     if options.json {
-        print(serde_json::to_string_pretty(&Saved::new(&report, SystemTime::now()))? + "\n")?;
+        print(saved::json(&report, SystemTime::now())?)?;
     } else {
         print(Text { report: &report, histograms: options.histogram })?;
     }

@@ -6,9 +6,8 @@ use crate::harness::{Server, run, turn};
 fn two_runs_are_compared_unless_their_engines_differ() {
     let (_turn, directory) = (turn(), tempfile::tempdir().unwrap());
     let save = |name: &str, variables: &[(&'static str, &'static str)], flags: &str| {
-        // A READ that cannot meet its deadline is never set aside as preempted and sent again.
-        let ran = Server::start("bench", variables)
-            .run(&format!("bench --json --op read --deadline 1us --timeout 2s {flags}"));
+        // The server has no part in a READ, so most escape preemption.
+        let ran = Server::start("bench", variables).run(&format!("bench --json --op read  {flags}"));
         assert!(ran.json()["format"] == 1 && ran.json()["results"][0]["size_bytes"] == 8, "{ran:?}");
         std::fs::write(directory.path().join(name), ran.stdout).unwrap();
     };
@@ -16,8 +15,8 @@ fn two_runs_are_compared_unless_their_engines_differ() {
         let [before, after] = [before, after].map(|name| directory.path().join(name).display().to_string());
         run(&format!("compare {before} {after}"), &[])
     };
-    save("fast", &[("EMULATED__DELAY", "5us")], "--engine cpu -n 1000");
-    save("slow", &[("EMULATED__DELAY", "2ms")], "--engine cpu -n 800");
+    save("fast", &[("EMULATED__DELAY", "5us")], "--engine cpu -n 2000");
+    save("slow", &[("EMULATED__DELAY", "150us")], "--engine cpu -n 2000");
     save("short", &[], "--engine cpu -n 50");
     save("kernel", &[("GPU__KERNEL_ON_CPU", "true")], "--engine gpu-proxy -n 10");
     compare("fast", "slow").exits(1).prints("read-8B  regressed: median").prints("EMULATED");

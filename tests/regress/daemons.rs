@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::common::{Daemon, Finished, Home, alone, assert_mentions, eventually, finish, rdmapulse};
 use crate::desk::{format_1, printed};
 
-/// READs that are never set aside as preempted: the peer has no part in them, and none meets its deadline.
-const READS: &str = "probes = [{ name = 'read', op = 'read', burst = 2, deadline = '1us' }]";
+/// Short pings that the peer has no part in, so that most escape preemption. The others are set aside.
+const READS: &str = "probes = [{ name = 'read', op = 'read', burst = 16 }]";
 
 /// Only medians are judged, from as few bursts as can be.
 fn watching(median: &str, config: &str) -> Home {
@@ -36,12 +36,12 @@ fn save(daemon: &Daemon, median: &str) -> String {
 fn a_slow_firmware_is_named_and_stays_a_regression_until_it_is_accepted() {
     let _alone = alone();
     let b = Home::new("b").start();
-    let a = watching("400%", "emulated = { firmware = '28.39', delay = '4ms' }").with(READS);
+    let a = watching("400%", "emulated = { firmware = '28.39', delay = '10us' }").with(READS);
     let mut a = a.probing(&[b.address()]).start();
     a.until_is("regressed", 0);
     let compare = save(&a, "400%");
 
-    a.reconfigure("emulated = { firmware = '28.41', delay = '60ms' }");
+    a.reconfigure("emulated = { firmware = '28.41', delay = '200us' }");
     let metrics = a.until_is("regressed{peer=b}", 1);
     assert_eq!(metrics.sum("baseline_info{state=regressed,suspects=firmware}"), 1.0);
     assert!(metrics.sum("baseline_ratio{statistic=median}") > 5.0);
