@@ -194,7 +194,7 @@ pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
     let (node, port) = start(options.source("demo-a", &device, Some(responder.address())), &hardware).await?;
     print(introduction(&port, why_emulated, listener.local_addr()?))?;
     let injector = (port.name.device == emulated::DEVICE).then(|| Injector::new(&node));
-    tokio::spawn(Service::new(node.clone(), injector.clone()).serve(listener, CancellationToken::new()));
+    tokio::spawn(Service::new(node.clone(), injector.clone())?.serve(listener, CancellationToken::new()));
 
     // Until here a signal ends the process at once, however long a driver takes to start.
     let termination = super::termination()?;

@@ -47,7 +47,7 @@ pub(super) async fn run(source: Source) -> anyhow::Result<ExitCode> {
     let mut health = tokio::time::interval_at(Instant::now() + legacy.cooling_off(), HEALTH_EVERY);
     let node = Node::start(source, config, hardware, pauses).await?;
     info!(node = node.config().node, http = %listener.local_addr()?, control = %node.address(), "listening");
-    let (service, stop) = (Service::new(node.clone(), None), CancellationToken::new());
+    let (service, stop) = (Service::new(node.clone(), None)?, CancellationToken::new());
     let server = tokio::spawn(service.clone().serve(listener, stop.clone()));
     tell_systemd(&[NotifyState::Ready]);
     // From this loop, so that systemd restarts a daemon whose one thread hangs.

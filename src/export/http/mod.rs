@@ -3,6 +3,7 @@
 mod admin;
 mod guard;
 mod reads;
+mod renderer;
 mod server;
 
 use std::net::SocketAddr;
@@ -15,16 +16,14 @@ use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use guard::Need;
+use renderer::Renderer;
 use tokio::net::TcpListener;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 
 use crate::config::Invalid;
 use crate::node::Node;
 use crate::node::injection::Injector;
 use crate::regress;
-
-/// Each takes a core and megabytes, on a host that has other work.
-const RENDERED_AT_ONCE: usize = 2;
 
 /// What the routes act on.
 #[derive(Clone)]
@@ -33,7 +32,7 @@ pub struct Service {
     /// Notified when a pause of the whole node has taken effect.
     pub paused: Arc<Notify>,
     injector: Option<Injector>,
-    rendering: Arc<Semaphore>,
+    renderer: Renderer,
     examined: Arc<reads::Examined>,
 }
 
@@ -60,9 +59,9 @@ pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListe
 
 impl Service {
     /// For `node`, which is a demo's if it has an `injector`.
-    pub fn new(node: Arc<Node>, injector: Option<Injector>) -> Self {
+    pub fn new(node: Arc<Node>, injector: Option<Injector>) -> std::io::Result<Self> {
         let (paused, examined) = Default::default();
-        Self { node, paused, injector, rendering: Arc::new(Semaphore::new(RENDERED_AT_ONCE)), examined }
+        Ok(Self { node, paused, injector, renderer: Renderer::start()?, examined })
     }
 
     fn routes(self) -> Router {

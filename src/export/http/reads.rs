@@ -27,10 +27,8 @@ const EXAMINED_FOR: Duration = Duration::from_secs(300);
 pub(super) type Examined = tokio::sync::Mutex<Option<(Instant, Vec<Check>)>>;
 
 impl Service {
-    /// Off the thread that books bursts, which a large scrape would hold up.
     async fn render<T: IntoResponse>(self, how: impl FnOnce(&Node) -> T + Send + 'static) -> Result<Response, Refusal> {
-        let turn = self.rendering.acquire_owned().await?;
-        Ok(worker::spawn(move || (how(&self.node).into_response(), turn).0).await?)
+        Ok(self.renderer.run(move || how(&self.node).into_response()).await?)
     }
 }
 
