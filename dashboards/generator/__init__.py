@@ -1,0 +1,1 @@
+"""The one source of the dashboards and the Prometheus rules."""

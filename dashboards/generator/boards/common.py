@@ -1,0 +1,47 @@
+"""Variables and queries that several dashboards share."""
+
+from ..grafana import REAL, Json, chosen, label_values
+from ..promql import PORT, by, join, nest
+from ..rollups import BUCKETS, PINGS
+
+PAIR_COLUMNS = f"{PORT}, peer, probe"
+MET, MISSED, JUDGED = 'result="met"', 'result="missed"', 'result=~"met|missed"'
+RAIL_LEGEND = "{{device}}:{{port}}"
+QUANTILES = {"median": 0.5, "p99": 0.99, "p99.9": 0.999}
+NEEDS_RULES = "Needs the rule file."
+
+
+def narrowing(*names: str, single: str = "probe") -> list[Json]:
+    """A variable for each label, which offers only what those before it leave."""
+    variables = []
+    for index, name in enumerate(names):
+        metric = "pair_up" if name.startswith("peer") else "deadline_seconds"
+        earlier = (it for it in names[:index] if metric == "pair_up" or not it.startswith("peer"))
+        series = f"rdmapulse_{metric}{{{join(REAL, chosen(*earlier))}}}"
+        first = "write" if name == "probe" else ""
+        variables.append(label_values(name, series, many=name not in single.split(), first=first))
+    return variables
+
+
+def share(matchers: str, part: str, whole: str = "", *, window: str = "", labels: str = "") -> str:
+    """Pings with one result over those with others, at each step or over a window."""
+    selections = (join(matchers, it) for it in (part, whole))
+    return "\n/\n".join(
+        PINGS.over(it, window) if window else PINGS.at(it, labels) for it in selections
+    )
+
+
+def percentile(quantile: float, matchers: str, labels: str = "", ago: str = "") -> str:
+    """Over all pings, from the summed histograms."""
+    buckets = BUCKETS.at(matchers, join(labels, "le"), ago)
+    return nest("histogram_quantile", f"{quantile}, {buckets}")
+
+
+def window_p99(matchers: str, labels: str) -> str:
+    """The p99 of the worst pair in each group. A pair with too few samples has none."""
+    series = f'rdmapulse_rtt_window_seconds{{{matchers}, quantile="0.99"}} > 0'
+    return by("max", labels, series)
+
+
+def top(count: int, expr: str) -> str:
+    return nest("topk", f"{count}, {expr}")

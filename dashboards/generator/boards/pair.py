@@ -1,0 +1,179 @@
+"""Where does the time go on one node's pairs?"""
+
+from ..grafana import REAL, Json, changes, chosen, dashboard
+from ..panels import graph, table
+from ..promql import RAIL, by, join, lines, tag
+from .common import RAIL_LEGEND, narrowing, top, window_p99
+
+PORTS = join(REAL, chosen("node", "device", "port"))
+PAIRS = join(PORTS, chosen("probe", "peer"))
+PAIRS_OR_RAILS = join(PORTS, chosen("probe"), chosen("peer", or_absent=True))
+PAIRS_OR_NODE = join(
+    REAL, chosen("node", "probe"), chosen("device", "port", "peer", or_absent=True)
+)
+ENVIRONMENT = f"{RAIL}, engine, memory, firmware, link_rate_gbps, pcie_link, distance"
+BY_RAIL = "At fleet detail it covers all peers of the rail."
+BY_NODE = "At fleet detail it covers the whole node."
+
+
+def _rate(metric: str, matchers: str, labels: str = "") -> str:
+    return by("sum", labels, f"rate(rdmapulse_{metric}{{{matchers}}}[$__rate_interval])")
+
+
+def _mean(summary: str) -> str:
+    return "\n/\n".join(_rate(f"{summary}_{it}", PAIRS_OR_RAILS) for it in ("sum", "count"))
+
+
+def _latency() -> list[Json]:
+    window = f'rdmapulse_rtt_window_seconds{{{PAIRS}, quantile!="0"}}'
+    deadline = {"deadline": f"min(rdmapulse_deadline_seconds{{{PAIRS_OR_RAILS}}})"}
+    stages = lines(
+        _rate("stage_seconds_total", PAIRS_OR_RAILS, "stage"),
+        "/ on () group_left ()",
+        _rate("stage_pings_total", PAIRS_OR_RAILS),
+    )
+    return [
+        graph(
+            "Round trip",
+            "Quantiles over the daemon's window. Of several pairs, each line is the worst one's.",
+            "s",
+            {"quantile {{quantile}}": by("max", "quantile", window)} | deadline,
+            log=True,
+        ),
+        graph(
+            "Stages",
+            f"Means. Post is this host, turnaround the peer, transit NICs and fabric. {BY_RAIL}",
+            "s",
+            {"{{stage}}": stages},
+            stacked=True,
+        ),
+    ]
+
+
+def _comparisons() -> list[Json]:
+    medians = f'rdmapulse_rtt_window_seconds{{{PAIRS}, quantile="0.5"}}'
+    return [
+        graph(
+            "First ping against the rest",
+            f"Means. The first of a burst meets cold caches, as a slow loop does. {BY_RAIL}",
+            "s",
+            {
+                "first": _mean("rtt_first_window_seconds"),
+                "later": _mean("rtt_later_window_seconds"),
+            },
+        ),
+        graph(
+            "GPU against CPU",
+            "The worst median for each pair of engines. A port runs one at a time: pause its GPU "
+            "to get a cpu line. If only the GPU's is slow, suspect PCIe and not the fabric.",
+            "s",
+            {"{{engine}} to {{peer_engine}}": by("max", "engine, peer_engine", medians)},
+        ),
+    ]
+
+
+def _outcomes() -> list[Json]:
+    def counter(title: str, reading: str, metric: str, matchers: str, label: str) -> Json:
+        return graph(title, reading, "cps", {f"{{{{{label}}}}}": _rate(metric, matchers, label)})
+
+    return [
+        counter(
+            "Met and missed",
+            "Every scheduled ping, once. Unjudged ones lower coverage, not attainment.",
+            "slo_pings_total",
+            PAIRS,
+            "result",
+        ),
+        counter(
+            "Outcomes",
+            f"Late is slow, timeout is lost, preempted is a busy GPU or CPU. {BY_NODE}",
+            "pings_total",
+            PAIRS_OR_NODE,
+            "outcome",
+        ),
+        counter(
+            "Pings not sent",
+            f"Timeout, error, down and overrun are misses; the rest lower coverage. {BY_NODE}",
+            "pings_unsent_total",
+            PAIRS_OR_NODE,
+            "reason",
+        ),
+    ]
+
+
+def _faults() -> list[Json]:
+    errors = _rate("errors_total", PAIRS_OR_NODE, "kind") + " > 0"
+    none = _rate("errors_total", PAIRS_OR_NODE) + " == 0"
+    return [
+        graph(
+            "NIC counters",
+            "This node's chosen ports, for all traffic. Retransmits and sequence errors mean loss.",
+            "cps",
+            {"{{kind}}": _rate("nic_events_total", PORTS, "kind")},
+            apart="transmit_wait",
+        ),
+        graph(
+            "Errors",
+            f"Retry_exceeded is a broken path; connect and control are a dead peer. {BY_NODE}",
+            "cps",
+            {"{{kind}}": lines(errors, "or", tag(none, "kind", "none"))},
+        ),
+    ]
+
+
+def _slowest() -> list[list[Json]]:
+    link = f"{RAIL}, peer"
+    # The worst path is that of whichever probe spreads over flow labels, not of the chosen one.
+    paths = join(PORTS, chosen("peer"))
+    columns = f"{link}, probe"
+    spread = "Only probes with flow_labels have paths."
+    return [
+        [
+            graph(
+                "p99 by peer",
+                "One slow line is a path. All lines of a rail are this node's NIC.",
+                "s",
+                {RAIL_LEGEND + " to {{peer}}": window_p99(PAIRS, link)},
+                log=True,
+            ),
+            graph(
+                "The slowest path",
+                f"The median of each pair's worst ECMP path. {spread}",
+                "s",
+                {
+                    RAIL_LEGEND + " to {{peer}}, {{probe}}": by(
+                        "max", columns, f"rdmapulse_worst_path_median_seconds{{{paths}}}"
+                    )
+                },
+            ),
+        ],
+        [
+            table(
+                "Flow label of the slowest path",
+                f"Give it to rdmapulse bench --flow_label to measure that path alone. {spread}",
+                "none",
+                top(64, by("max", columns, f"rdmapulse_worst_path_flow_label{{{paths}}}")),
+                columns,
+                "flow label",
+            ),
+            table(
+                "Environment",
+                "What each port runs on. A row that differs from the others is the suspect.",
+                "none",
+                by("count", ENVIRONMENT, f"rdmapulse_environment_info{{{PORTS}}}"),
+                ENVIRONMENT,
+                "ports",
+            ),
+        ],
+    ]
+
+
+def board() -> Json:
+    return dashboard(
+        "pair",
+        "Pair",
+        "Where does the time go between one node and its peers?",
+        narrowing("node", "device", "port", "peer", "probe", single="node probe"),
+        changes(PORTS),
+        [_latency(), _comparisons(), _outcomes(), _faults(), *_slowest()],
+    )

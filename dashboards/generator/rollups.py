@@ -1,0 +1,73 @@
+"""Sums and extremes over all nodes, which the rules record and the dashboards read.
+
+A graph of a large fleet cannot read every pair's series in time. So a panel asks for the rollup, or
+else for the daemon's own series with the matcher rules="$rules". That hidden variable is "loaded"
+when the rollups can answer, which selects none of those series. It is empty, which selects them
+all, when the rules are not loaded or the dashboard is narrowed to some zones or nodes.
+"""
+
+from dataclasses import dataclass
+
+from .promql import RAIL, by, either, join
+
+MARKER = "rdmapulse:rules:loaded"
+GATE = 'rules="$rules"'
+
+
+@dataclass(frozen=True)
+class Rollup:
+    """A metric aggregated to rail, probe and `labels`. A counter is summed as a rate."""
+
+    metric: str
+    labels: str = ""
+    operator: str = "sum"
+
+    @property
+    def is_counter(self) -> bool:
+        return self.metric.endswith(("_total", "_bucket"))
+
+    @property
+    def name(self) -> str:
+        operation = "rate2m" if self.is_counter else self.operator
+        return f"rdmapulse:rail_{self.metric.removesuffix('_total')}:{operation}"
+
+    def _raw(self, matchers: str, window: str, offset: str = "") -> str:
+        series = f"rdmapulse_{self.metric}" + (f"{{{matchers}}}" if matchers else "")
+        return f"rate({series}[{window}]{offset})" if self.is_counter else series + offset
+
+    def rule(self, window: str) -> str:
+        """What is recorded."""
+        return by(self.operator, join(RAIL, "probe", self.labels), self._raw("", window))
+
+    def at(self, matchers: str, labels: str = "", ago: str = "") -> str:
+        """Its value at each step of a graph."""
+        offset = f" offset {ago}" if ago else ""
+        raw = self._raw(join(matchers, GATE), "$__rate_interval", offset)
+        return self._first_of(labels, f"{self.name}{{{matchers}}}{offset}", raw)
+
+    def over(self, matchers: str, window: str) -> str:
+        """A counter's gain over a window, in a unit that only cancels in a ratio of two."""
+        recorded = f"sum_over_time({self.name}{{{matchers}}}[{window}])"
+        return self._first_of("", recorded, self._raw(join(matchers, GATE), window))
+
+    def _first_of(self, labels: str, *sources: str) -> str:
+        return either(*(by(self.operator, labels, source) for source in sources))
+
+
+PINGS = Rollup("slo_pings_total", "result")
+BUCKETS = Rollup("rtt_seconds_bucket", "engine, le")
+JITTER = Rollup("jitter_seconds", "kind", "max")
+DEADLINE = Rollup("deadline_seconds", operator="min")
+OBJECTIVE = Rollup("objective_ratio", operator="max")
+BASELINE = Rollup("baseline_ratio", "statistic", "max")
+REGRESSED = Rollup("regressed")
+PENALTY = Rollup("atomic_penalty_round_trips", operator="max")
+PLACEMENTS = Rollup("placements_total", "order")
+NIC_EVENTS = Rollup("nic_events_total", "kind")
+
+GROUPS = {
+    "latency": [BUCKETS],
+    "rollups": [PINGS, JITTER, DEADLINE, OBJECTIVE, NIC_EVENTS],
+    "changes": [BASELINE, REGRESSED, PENALTY, PLACEMENTS],
+}
+"""Prometheus evaluates groups side by side, and the rules of one in turn."""

@@ -1,0 +1,61 @@
+"""The alerts that page: one for each culprit, and links that no culprit explains."""
+
+from ..promql import LINK, PORT, RAIL, by, copy, lines
+from .blame import AT, BLAME
+from .model import NODE, PEER, RAIL_NAME, Clock, Rule, alert, few_or_count, one_or_many, record
+from .slo import FAILING, PAGE_BURN, PAGING_DOWN
+
+CULPRIT = "rdmapulse:culprit_links:count"
+UNEXPLAINED = "rdmapulse:link_unexplained:bool"
+FEW = 4
+
+ON_RAIL = "{{ if $labels.device }} on rail " + RAIL_NAME + "{{ end }}"
+CULPRITS = [
+    ("NicFailing", "nic", PORT, f"{RAIL_NAME} of {NODE} is failing"),
+    ("NodeFailing", "node", "node", f"Node {NODE} is failing"),
+    (
+        "ZoneFailing",
+        "(zone|uplink)(-rail)?",
+        f"zone, {RAIL}",
+        "Zone {{ $labels.zone }} is failing" + ON_RAIL,
+    ),
+    ("SpineFailing", "spine(-rail)?", RAIL, "Paths between zones are failing" + ON_RAIL),
+    ("RailFailing", "rail", RAIL, f"Rail {RAIL_NAME} is failing"),
+    ("FleetFailing", "fleet", "", "Pairs are failing on all rails and nodes"),
+]
+"""The name of an alert, its kinds of suspect, its labels and its summary."""
+
+
+def rules(clock: Clock) -> list[Rule]:
+    def page(name: str, expr: str, summary: str, detail: str) -> Rule:
+        return alert(
+            name, expr, wait=clock("2m"), severity="critical", summary=summary, detail=detail
+        )
+
+    def pair_page(name: str, state: str, summary: tuple[str, str], detail: str) -> Rule:
+        links = by("group", LINK, f'{UNEXPLAINED}{{state="{state}"}}')
+        one = f"{NODE} {RAIL_NAME} to {PEER} {summary[0]}"
+        detail += " No NIC, node, zone or rail explains it."
+        return page(name, few_or_count(links, FEW), one_or_many(one, f"pairs {summary[1]}"), detail)
+
+    counts = by("count", f"kind, {AT}", BLAME)
+    named = copy(counts, node="at_node", zone="at_zone", device="at_device", port="at_port")
+    unexplained = f"{FAILING} unless on ({LINK}) {BLAME}"
+    burning = f"spending the error budget over {PAGE_BURN} times too fast"
+    explains = "It explains {{ $value }} pairs that are down or " + burning + "."
+    return [
+        record(CULPRIT, by("sum", f"kind, zone, {PORT}", named)),
+        record(UNEXPLAINED, lines(unexplained, f"and on ({LINK}) {PAGING_DOWN}"), state="down"),
+        record(UNEXPLAINED, lines(unexplained, f"unless on ({LINK}) {PAGING_DOWN}"), state="late"),
+        *(
+            page(name, by("sum", labels, f'{CULPRIT}{{kind=~"{kinds}"}}'), summary, explains)
+            for name, kinds, labels, summary in CULPRITS
+        ),
+        pair_page("PairDown", "down", ("is down", "are down"), "Not connected, and not paused."),
+        pair_page(
+            "FastBurn",
+            "late",
+            ("is missing deadlines", "are missing deadlines"),
+            f"Misses are {burning}.",
+        ),
+    ]
