@@ -1,0 +1,1 @@
+"""The cost of the rules and the dashboards on a large fleet."""

@@ -1,0 +1,113 @@
+"""Times the rule groups and the panels in a real Prometheus, on a synthetic fleet.
+
+Run it with scripts/test-monitoring --bench. It exits with 1 if a target is missed.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from fleet import Fault, Fleet, Health, Pair
+from servers import Prometheus
+from viewer import BOARDS, Json, View, numbers
+
+from . import history
+
+RULES = Path(__file__).parents[2] / "deploy/prometheus/rules.yml"
+GROUP_SHARE = 0.25
+PANEL_SECONDS = 2
+WATCH_SECONDS = 270
+"""Long enough for a page to fire, and for the slowest group to run twice."""
+FLAGS = ["--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=72h"]
+"""Long blocks let a day of samples arrive one series after another."""
+PAGES = {"nic": "RdmapulseNicFailing", "fleet": "RdmapulseFleetFailing"}
+
+
+def report(name: str, seconds: float, limit: float) -> bool:
+    print(f"{seconds:6.2f} s  {'ok  ' if seconds < limit else 'MISS'}  {name}", flush=True)
+    return seconds < limit
+
+
+def time_groups(prometheus: Prometheus, page: str) -> bool:
+    """The slowest evaluation of each, as Prometheus itself reports it."""
+    runs: dict[tuple[str, int], set[float]] = defaultdict(set)
+    end = time.monotonic() + WATCH_SECONDS
+    while time.monotonic() < end:
+        time.sleep(10)
+        for group in prometheus.api("rules")["groups"]:
+            runs[group["name"], group["interval"]].add(group["evaluationTime"])
+            if errors := [rule["lastError"] for rule in group["rules"] if "lastError" in rule]:
+                raise RuntimeError(f"rules failed: {errors}")
+    firing = prometheus.labels('ALERTS{alertstate="firing", severity="critical"}')
+    if [labels["alertname"] for labels in firing] != [page]:
+        raise RuntimeError(f"the only page should be {page}, but these fire: {firing}")
+    print(f"\nRule groups, the slowest run. Load average {os.getloadavg()[1]:.1f}")
+    met = [
+        report(f"{name}, every {interval} s", max(seconds), interval * GROUP_SHARE)
+        for (name, interval), seconds in runs.items()
+    ]
+    return all(met)
+
+
+def draw_time(view: View, panel: Json, scoped: dict[str, str]) -> float:
+    """Of all its queries, one after another."""
+    start = time.monotonic()
+    drawn = view.draw(panel, scoped)
+    seconds = time.monotonic() - start
+    if not all(map(numbers, drawn)):
+        raise RuntimeError(f"{panel['title']} has no data")
+    return seconds
+
+
+def time_panels(prometheus: Prometheus, repeats: int, **chosen: str) -> bool:
+    """Each dashboard as it opens, on the last hour. Of a repeated panel, the slowest copy."""
+    met = []
+    for board in BOARDS.values():
+        start = time.monotonic()
+        view = View(prometheus, board, time.time(), history.HOUR, history.SCRAPE, **chosen)
+        times = {"(variables)": time.monotonic() - start}
+        marks = {"title": "(annotations)", "targets": board["annotations"]["list"]}
+        for panel, scoped in [(marks, {}), *view.panels()]:
+            seconds = statistics.median(draw_time(view, panel, scoped) for _ in range(repeats))
+            name = f"{panel['title']} ({panel.get('type', 'marks')})"
+            times[name] = max(seconds, times.get(name, 0))
+        print(f"\n{board['title']}, median of {repeats}. Load average {os.getloadavg()[0]:.1f}")
+        met += [report(name, seconds, PANEL_SECONDS) for name, seconds in times.items()]
+    return all(met)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/test-monitoring --bench", description=__doc__)
+    parser.add_argument("--nodes", type=int, choices=[64, 128, 256, 512], default=512)
+    parser.add_argument("--fault", choices=PAGES, default="nic", help="what fails meanwhile")
+    parser.add_argument("--no-rollups", action="store_true", help="also time panels without them")
+    options = parser.parse_args()
+
+    def hits(pair: Pair) -> bool:
+        one_nic = pair.device == "mlx5_3" and "n7" in (pair.node, pair.peer)
+        return one_nic or options.fault == "fleet"
+
+    bad = Health(missed=0.2, p99=200e-6, jitter=40e-6, regressed=True, errors=0.01)
+    fault = Fault(hits, bad, start=history.PAST - 600)
+    fleet = Fleet(nodes=options.nodes, rails=8, zones=options.nodes // 32, faults=[fault])
+    with tempfile.TemporaryDirectory() as home, Prometheus(Path(home), {}, *FLAGS) as prometheus:
+        history.load(prometheus, fleet)
+        pairs = prometheus.api("query", query="count(rdmapulse_pair_up)")["result"][0]["value"][1]
+        series = prometheus.api("status/tsdb")["headStats"]["numSeries"]
+        print(f"{pairs} pairs, {series} series, {os.cpu_count()} cores", flush=True)
+        prometheus.configure({"rule_files": [str(RULES)]})
+        prometheus.reload()
+        met = [time_groups(prometheus, PAGES[options.fault]), time_panels(prometheus, 3, ago="5m")]
+        if options.no_rollups:
+            print("\nWithout the rollups, which has no target:")
+            time_panels(prometheus, 1, ago="5m", rules="")
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,71 @@
+"""Runs a synthetic fleet through `promtool test rules`, against the shipped rule file."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import yaml
+
+RULES = Path(__file__).parents[2] / "deploy/prometheus/rules.yml"
+GROUPS = yaml.safe_load(RULES.read_text())["groups"]
+ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"] if "alert" in rule}
+MINUTE = 60
+
+
+def _braces(labels):
+    return "{" + ", ".join(f"{name}={json.dumps(value)}" for name, value in labels.items()) + "}"
+
+
+def _input(series, minutes):
+    samples = series.course.samples(MINUTE, minutes + 1)
+    words = [
+        str(now) if now is not None else "_" if before is None else "stale"
+        for before, now in zip([None, *samples], samples, strict=False)
+    ]
+    labels = {name: value for name, value in series.labels.items() if value}
+    return {"series": series.name + _braces(labels), "values": " ".join(words)}
+
+
+def alert(name, **labels):
+    """An expected alert, by its name without the prefix."""
+    return {"alertname": f"Rdmapulse{name}"} | labels
+
+
+def _expect(expr, minute, alerts):
+    samples = [{"labels": _braces(labels), "value": 1} for labels in alerts]
+    query = f"group without (alertstate, severity) ({expr})"
+    return {"expr": query, "eval_time": f"{minute}m", "exp_samples": samples}
+
+
+def check(directory, fleet, minutes, alerts, *, resolved=False, texts=()):
+    """Exactly these alerts fire at some time, and at the end all of them do, or none if `resolved`.
+
+    `texts` has the summary and the description of each alert in turn, to check those too.
+    """
+    firing = 'ALERTS{alertstate="firing"}'
+    test = {
+        "interval": "1m",
+        "input_series": [_input(series, minutes) for series in fleet.series()],
+        "promql_expr_test": [
+            _expect(f"max_over_time({firing}[1d])", minutes, alerts),
+            _expect(firing, minutes, [] if resolved else alerts),
+        ],
+        "alert_rule_test": [_worded(*it, minutes) for it in zip(alerts, texts, strict=False)],
+    }
+    suite = {
+        "rule_files": [str(RULES)],
+        "evaluation_interval": "1m",
+        "group_eval_order": [group["name"] for group in GROUPS],
+        "tests": [test],
+    }
+    path = directory / "test.json"
+    path.write_text(json.dumps(suite))
+    ran = subprocess.run(["promtool", "test", "rules", path], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def _worded(labels, text, minute):
+    rule = ALERTS[labels["alertname"]]
+    annotations = rule["annotations"] | dict(zip(("summary", "description"), text, strict=False))
+    expected = {"exp_labels": labels | rule["labels"], "exp_annotations": annotations}
+    return {"alertname": rule["alert"], "eval_time": f"{minute}m", "exp_alerts": [expected]}

@@ -1,0 +1,118 @@
+"""Three daemons, a Prometheus and an Alertmanager, on the shipped rules and routing sped up."""
+
+import json
+import os
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import yaml
+from servers import Alertmanager, Prometheus, Receiver, Server
+
+from dashboards.generator import rules
+from dashboards.generator.rules.model import Clock
+
+ROOT = Path(__file__).parents[2]
+BINARY = Path(os.environ.get("RDMAPULSE_TEST_BINARY", ROOT / "target/debug/rdmapulse")).absolute()
+SPEED = 20
+CLOCK = Clock(SPEED)
+SCRAPE = 1
+
+ODD = 'a"b\\n.(<script>'
+ZONES = {"gpu-1": "rack1", "gpu-2": "rack2", ODD: ""}
+
+CONFIG = """
+node = {node}
+zone = "{zone}"
+state_dir = "state"
+http.listen = "127.0.0.1:0"
+control.listen = "{control}"
+rdma.devices = ["emulated"]
+gpu.engine = "cpu"
+peers.static = {peers}
+metrics = {{ detail = "{detail}", window = "15s" }}
+baseline = {{ learn = "6s", window = "6s" }}
+emulated = {{ {emulated} }}
+probes = [
+  {{ name = "write", interval = "250ms", burst = 8, objective = 0.99, {limits} }},
+  {{ name = "write-fetch-add", op = "write-fetch-add", {limits} }},
+  {{ name = "two-writes", batch = 2, {limits} }},
+  {{ name = "fetch-add", op = "fetch-add", {limits} }},
+  {{ name = "write-16k", size = "16KiB", flow_labels = 2, {limits} }},
+]
+"""
+LIMITS = 'deadline = "40ms", timeout = "40ms"'
+TAIL = 'tail = "60ms", tail_share = 0.25'
+"""Past the timeout: on a busy machine, a ping that is only late reads as preempted."""
+
+
+class Daemon(Server):
+    LISTENING = r'"http":"(127\.0\.0\.1:\d+)"'
+    READY = "/readyz"
+
+    def __init__(self, directory, **settings):
+        super().__init__(directory, [BINARY, "run", "--config=config.toml", "--log-format=json"])
+        self.settings = settings
+        self._write('firmware = "1"')
+
+    def _write(self, emulated):
+        text = CONFIG.format(emulated=emulated, limits=LIMITS, **self.settings)
+        (self.directory / "config.toml").write_text(text)
+
+    def emulate(self, settings):
+        self._write(settings)
+        self.reload()
+
+
+def routing(receiver):
+    """The shipped config of Alertmanager, with a webhook on each receiver."""
+    config = yaml.safe_load((ROOT / "deploy/prometheus/alertmanager.yml").read_text())
+    for route in [config["route"], *config["route"]["routes"]]:
+        waits = {"group_wait", "group_interval", "repeat_interval"} & route.keys()
+        route |= {key: CLOCK(route[key]) for key in waits}
+    for entry in config["receivers"]:
+        entry["webhook_configs"] = [{"url": receiver.url}]
+    return config
+
+
+class Stack(ExitStack):
+    """`bare` is a second Prometheus, which has no rules."""
+
+    def start(self, directory, detail):
+        self.detail = detail
+        controls = {node: self._reserve() for node in ZONES}
+        self.daemons = {
+            node: self.enter_context(
+                Daemon(
+                    directory / f"node{index}",
+                    node=json.dumps(node),
+                    zone=ZONES[node],
+                    control=controls[node],
+                    peers=json.dumps([it for other, it in controls.items() if other != node]),
+                    detail=detail,
+                )
+            )
+            for index, node in enumerate(ZONES)
+        }
+        self.receiver = self.enter_context(Receiver())
+        manager = Alertmanager(directory / "alertmanager", routing(self.receiver))
+        self.alertmanager = self.enter_context(manager)
+        (directory / "rules.yml").write_text(rules.text(SPEED))
+        targets = [{"targets": [daemon.address for daemon in self.daemons.values()]}]
+        scraping = {
+            "global": {"scrape_interval": f"{SCRAPE}s"},
+            "scrape_configs": [{"job_name": "any", "static_configs": targets}],
+        }
+        alerting = {
+            "rule_files": [str(directory / "rules.yml")],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [manager.address]}]}]},
+        }
+        self.prometheus = self.enter_context(Prometheus(directory / "main", scraping | alerting))
+        self.bare = self.enter_context(Prometheus(directory / "bare", scraping))
+
+    def _reserve(self):
+        """A port that is bound and not listening, so that only its daemon can take it."""
+        held = self.enter_context(socket.socket())
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{held.getsockname()[1]}"

@@ -1,0 +1,161 @@
+"""One incident on real daemons and servers, at each level of detail.
+
+The tests of a level share its stack and run in order: before, during and after the fault.
+"""
+
+import re
+import time
+
+import pytest
+from conftest import DETAILS
+from fleet import Fleet
+from grafana_packages import drawn_tables
+from servers import eventually
+from stack import ODD, ROOT, SCRAPE, TAIL, ZONES, Stack
+from viewer import BOARDS, View, numbers
+
+from dashboards.generator.boards.common import NEEDS_RULES
+
+CULPRIT = "gpu-2"
+SHOWN = {"hide": "nothing", "ago": "5s"}
+
+
+@pytest.fixture(
+    scope="module", params=[pytest.param(it, marks=pytest.mark.xdist_group(it)) for it in DETAILS]
+)
+def stack(request, tmp_path_factory):
+    with Stack() as stack:
+        stack.start(tmp_path_factory.mktemp("stack"), request.param)
+        for what, query in [
+            ("every link to be healthy", "count(rdmapulse:link_evidence:weight < 0) == 6"),
+            (
+                "baselines",
+                'count(rdmapulse_baseline_ratio{probe="write", statistic="median"}) == 6',
+            ),
+            ("atomic penalties", "count(rdmapulse_atomic_penalty_round_trips < Inf) == 6"),
+        ]:
+            eventually(what, lambda query=query: stack.prometheus.labels(query))
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def paged(stack):
+    """The time of the page, after one node got a new firmware and a tail with it."""
+    assert stack.receiver.to("pager") == []
+    stack.daemons[CULPRIT].emulate(f'firmware = "2", {TAIL}')
+    eventually("a page", lambda: stack.receiver.to("pager"))
+    return time.time()
+
+
+def view(source, name, end, **chosen):
+    return View(source, BOARDS[f"rdmapulse-{name}"], end, 300, SCRAPE, **chosen)
+
+
+def views(source, end, **chosen):
+    return [View(source, board, end, 300, SCRAPE, **chosen) for board in BOARDS.values()]
+
+
+def test_the_synthetic_fleet_has_the_labels_of_the_real_one(stack):
+    eventually("a scrape", lambda: stack.prometheus.labels("count(up == 1) == 3"))
+    synthetic = {it.name: set(it.labels) for it in Fleet(detail=stack.detail).series(True)}
+    del synthetic["rdmapulse_environment_info"], synthetic["rdmapulse_peer_source_up"]
+    del synthetic["rdmapulse_environment_last_change_timestamp_seconds"]
+    for name, labels in synthetic.items():
+        found = stack.prometheus.api("labels", **{"match[]": name})
+        assert set(found) - {"__name__", "suspects"} == labels, name
+
+
+def test_a_tail_pages_and_names_the_nic(stack, paged):
+    (alert,) = stack.receiver.to("pager")[0]["alerts"]
+    where = {"node": CULPRIT, "device": "emulated", "port": "1"}
+    assert alert["labels"] == {"alertname": "RdmapulseNicFailing", "severity": "critical"} | where
+    assert alert["annotations"]["summary"] == f"emulated:1 of {CULPRIT} is failing"
+
+
+def test_the_page_resolves_and_was_the_only_one(stack, paged):
+    stack.daemons[CULPRIT].emulate('firmware = "2"')
+    eventually("a second notification", lambda: stack.receiver.to("pager")[1:])
+    calm = 'absent(ALERTS{severity="critical"}) unless on () rdmapulse:link_failing:bool'
+    eventually("no page to be pending", lambda: stack.prometheus.labels(calm))
+    firing, resolved = stack.receiver.to("pager")
+    assert (firing["status"], resolved["status"]) == ("firing", "resolved")
+    assert [it["labels"] for it in resolved["alerts"]] == [it["labels"] for it in firing["alerts"]]
+
+
+def test_no_rule_failed(stack, paged):
+    assert stack.prometheus.api("rules")["groups"]
+    failures = r"^prometheus_rule_evaluation_failures_total\S* (\S+)"
+    assert set(re.findall(failures, stack.prometheus.request("/metrics"), re.MULTILINE)) == {"0"}
+
+
+def empty_queries(views):
+    """The titles of the variables, annotations and panels in which a query gave no number."""
+    empty = []
+    for it in views:
+        empty += [name for name, values in it.offered.items() if not values]
+        empty += [mark["name"] for mark in it.board["annotations"]["list"] if not it.run(mark)]
+        for panel, scoped in it.panels():
+            if not all(map(numbers, it.draw(panel, scoped))):
+                empty.append(panel["title"])
+    return empty
+
+
+def test_every_query_returns_data(stack, paged):
+    assert empty_queries(views(stack.prometheus, paged, **SHOWN)) == []
+
+
+def test_without_the_rules_only_panels_that_say_so_are_empty(stack, paged):
+    panels = (panel for board in BOARDS.values() for panel in board["panels"])
+    saying_so = {it["title"] for it in panels if NEEDS_RULES in it["description"]}
+    assert set(empty_queries(views(stack.bare, paged, **SHOWN))) == saying_so | {"rules"}
+
+
+def test_emulated_series_are_left_out_unless_asked_for(stack, paged):
+    for it in views(stack.prometheus, paged, ago="5s"):
+        for panel in it.board["panels"]:
+            for target in panel["targets"]:
+                assert it.run(target) == [] or target["expr"] == "vector(1)", panel["title"]
+
+
+@pytest.mark.parametrize("name", ["slo", "pair"])
+def test_an_odd_name_can_be_chosen(stack, paged, name):
+    chosen = view(stack.prometheus, name, paged, node=ODD, **SHOWN)
+    assert set(empty_queries([chosen])) <= {"zone", "rules", "Environment changes"}
+    assert chosen.offered.get("rules", []) == [], "rollups know no node"
+
+
+def test_the_figures_show_the_fault_with_and_without_the_rules(stack, paged):
+    for source in (stack.prometheus, stack.bare):
+        attainment = view(source, "slo", paged, node=CULPRIT, **SHOWN).numbers("Error budget left")
+        assert attainment[0] < 0
+        fleet = view(source, "slo", paged, **SHOWN)
+        assert fleet.numbers("Objective") == [0.99]
+        assert 0 < fleet.numbers("Attainment")[0] < 0.99
+        assert fleet.numbers("Burn rate, 5 min")[0] > 1
+
+
+def test_grafana_turns_the_results_into_the_intended_tables(stack, paged):
+    tables = [
+        (panel, it.draw(panel, scoped)[0])
+        for it in views(stack.prometheus, paged, **SHOWN)
+        for panel, scoped in it.panels()
+        if panel["type"] == "table"
+    ]
+    drawn = dict(zip((panel["title"] for panel, _ in tables), drawn_tables(tables), strict=True))
+    zones = {zone or "(no zone)" for zone in ZONES.values()}
+    matrix = drawn["Worst pair's p99, zone by zone: $device"]
+    assert set(matrix.pop("zone\\peer_zone")) == set(matrix) == zones
+    assert list(drawn["Worst pairs by p99"]) == ["node", "device", "port", "peer", "probe", "p99"]
+    assert drawn["Worst pairs by p99"]["p99"] == sorted(drawn["Worst pairs by p99"]["p99"])[::-1]
+    assert (drawn["Suspects"]["kind"], drawn["Suspects"]["node"]) == (["nic"], [CULPRIT])
+    assert drawn["Latest changes"]["change"] == ["firmware 1 to 2"]
+
+
+def test_the_runbooks_queries_run_on_series_that_are_recorded(stack):
+    blocks = re.findall(r"```promql\n(.*?)\n```", (ROOT / "docs/runbook.md").read_text(), re.DOTALL)
+    groups = stack.prometheus.api("rules")["groups"]
+    recorded = {rule["name"] for group in groups for rule in group["rules"]}
+    assert blocks
+    for query in "\n".join(blocks).splitlines():
+        stack.prometheus.labels(query)
+        assert set(re.findall(r"rdmapulse:[\w:]+", query)) <= recorded
