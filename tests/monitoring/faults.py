@@ -47,23 +47,23 @@ def both(*tests):
     return lambda pair: all(hits(pair) for hits in tests)
 
 
-def becomes(value, metric="", start=START, **labels):
+def becomes(value, metric="", start=START, end=math.inf, **labels):
     """An edit that gives the series of that name and those labels another value, or ends them."""
 
     def edit(series):
         if metric in ("", series.name) and labels.items() <= series.labels.items():
-            spells = ((start * 60, math.inf, value), *series.course.spells)
+            spells = ((start * 60, end * 60, value), *series.course.spells)
             return series._replace(course=replace(series.course, spells=spells))
         return series
 
     return edit
 
 
-def unscraped(index, start=START):
+def unscraped(index, start=START, end=math.inf):
     """An edit after which a node's scrape fails."""
     instance = f"host{index}"
     return edits(
-        becomes(None, start=start, instance=instance), becomes(0, "up", start, instance=instance)
+        becomes(None, "", start, end, instance=instance), becomes(0, "up", start, end, instance=instance)
     )
 
 

@@ -107,9 +107,13 @@ class Fleet:
     def peers(self, index: int) -> list[int]:
         """Four at most: two in its own zone, and two that are a zone or more away."""
         size = self.nodes // max(self.zones, 1)
-        near = [index - index % size + (index + step) % size for step in (1, 2)]
+        first = index - index % size
+        near = [first + (index + step) % size for step in (1, 2)]
         hops = [1 + (index + step) % max(self.zones - 1, 1) for step in (0, 1)]
-        far = [(index + size * hop + step) % self.nodes for step, hop in enumerate(hops)]
+        far = [
+            (first + size * hop + (index + step) % size) % self.nodes
+            for step, hop in enumerate(hops)
+        ]
         return sorted({*near, *far} - {index})
 
     def series(self, everything: bool = False) -> Iterator[Series]:

@@ -19,7 +19,7 @@ def schema_errors(directory, boards):
         (directory / f"{name}.ts").write_text(text)
     flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "preserve", "--target", "es2022"]
     command = [HOME / "node_modules/.bin/tsc", *flags, *(f"{name}.ts" for name in boards)]
-    ran = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+    ran = subprocess.run(command, cwd=directory, check=False, capture_output=True, text=True)
     errors = dict(re.findall(r"^(\S+)\.ts(\(.*(?:\n .*)*)", ran.stdout, re.MULTILINE))
     assert bool(errors) == bool(ran.returncode), ran.stdout + ran.stderr
     return errors

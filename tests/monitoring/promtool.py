@@ -9,15 +9,14 @@ import yaml
 RULES = Path(__file__).parents[2] / "deploy/prometheus/rules.yml"
 GROUPS = yaml.safe_load(RULES.read_text())["groups"]
 ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"] if "alert" in rule}
-MINUTE = 60
 
 
 def _braces(labels):
     return "{" + ", ".join(f"{name}={json.dumps(value)}" for name, value in labels.items()) + "}"
 
 
-def _input(series, minutes):
-    samples = series.course.samples(MINUTE, minutes + 1)
+def _input(series, minutes, scrape):
+    samples = series.course.samples(scrape, minutes * 60 // scrape + 1)
     words = [
         str(now) if now is not None else "_" if before is None else "stale"
         for before, now in zip([None, *samples], samples, strict=False)
@@ -37,15 +36,15 @@ def _expect(expr, minute, alerts):
     return {"expr": query, "eval_time": f"{minute}m", "exp_samples": samples}
 
 
-def check(directory, fleet, minutes, alerts, *, resolved=False, texts=()):
+def check(directory, fleet, minutes, alerts, *, resolved=False, texts=(), scrape=60):
     """Exactly these alerts fire at some time, and at the end all of them do, or none if `resolved`.
 
     `texts` has the summary and the description of each alert in turn, to check those too.
     """
     firing = 'ALERTS{alertstate="firing"}'
     test = {
-        "interval": "1m",
-        "input_series": [_input(series, minutes) for series in fleet.series()],
+        "interval": f"{scrape}s",
+        "input_series": [_input(series, minutes, scrape) for series in fleet.series()],
         "promql_expr_test": [
             _expect(f"max_over_time({firing}[1d])", minutes, alerts),
             _expect(firing, minutes, [] if resolved else alerts),
@@ -60,7 +59,7 @@ def check(directory, fleet, minutes, alerts, *, resolved=False, texts=()):
     }
     path = directory / "test.json"
     path.write_text(json.dumps(suite))
-    ran = subprocess.run(["promtool", "test", "rules", path], capture_output=True, text=True)
+    ran = subprocess.run(["promtool", "test", "rules", path], check=False, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
 
 

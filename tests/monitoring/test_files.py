@@ -19,7 +19,7 @@ RUNBOOK = (ROOT / "docs/runbook.md").read_text()
 
 def generate(*arguments):
     command = [sys.executable, "-m", "dashboards.generator", *arguments]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    return subprocess.run(command, cwd=ROOT, check=False, capture_output=True, text=True)
 
 
 def test_the_generated_files_are_current():

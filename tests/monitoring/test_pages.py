@@ -127,6 +127,26 @@ def test_a_page_resolves(check, fleet, after):
     check(fleet(**SMALL, faults=faults), 60, [page], resolved=True)
 
 
+def test_a_node_that_returns_does_not_page_again_as_its_nic(check, fleet):
+    nodes = fleet(**SMALL, faults=[fault(node("n1"), DOWN, end=10)], edit=unscraped(1, end=10))
+    check(nodes, 17, [alert("NodeFailing", node="n1")], resolved=True, scrape=15)
+
+
+def test_a_flapping_pair_is_one_page(check, fleet):
+    flaps = [fault(link("n0", "n1"), DOWN, start, start + 1) for start in range(5, 15, 2)]
+    check(fleet(**SMALL, faults=flaps), 21, [alert("PairDown", **LINK)], resolved=True, scrape=15)
+
+
+def test_a_fault_that_never_holds_still_pages(check, fleet):
+    turns = [fault(link("n0", f"n{1 + it % 2}"), DOWN, it, it + 1) for it in range(5, 17)]
+    check(fleet(**SMALL, objectives={"write": 0.9}, faults=turns), 16, [alert("ShiftingFault")])
+
+
+def test_a_restart_that_outlasts_its_pause_by_half_a_minute_pages_nobody(check, fleet):
+    faults = [fault(node("n1"), PAUSED, 50, 50.5), fault(node("n1"), DOWN, 50.5, 51)]
+    check(fleet(**SMALL, faults=faults, edit=unscraped(1, 50, 51)), 57, [], scrape=15)
+
+
 def test_each_probe_is_held_to_its_own_objective(check, fleet):
     objectives = {"strict": 0.999, "lax": 0.99, "none": None}
     for probe, alerts in [("strict", [alert("FastBurn", **LINK)]), ("lax", []), ("none", [])]:
@@ -143,9 +163,8 @@ def test_a_fast_burn_needs_the_hour_as_well(check, fleet):
 
 QUIET = {
     "a healthy fleet": [],
-    "one late ping": [fault(everywhere, Health(missed=1 / (PINGS * 60)), end=6)],
-    "one lost burst": [fault(everywhere, Health(missed=1 / 60), end=6)],
-    "a restart": [fault(node("n1"), PAUSED, end=6), fault(node("n1"), DOWN, start=6, end=7)],
+    "one late ping": [fault(everywhere, Health(missed=1 / (PINGS * 15)), end=5.25)],
+    "one lost burst": [fault(everywhere, Health(missed=1 / 15), end=5.25)],
     "a paused node": [fault(node("n1"), PAUSED)],
     "a GPU that is often busy": [fault(node("n1"), Health(unjudged=0.4))],
 }
@@ -153,7 +172,7 @@ QUIET = {
 
 @pytest.mark.parametrize("case", QUIET)
 def test_nothing_fires_even_under_the_strictest_objective(check, fleet, case):
-    check(fleet(**SMALL, objectives={"write": 0.9999999}, faults=QUIET[case]), 60, [])
+    check(fleet(**SMALL, objectives={"write": 0.9999999}, faults=QUIET[case]), 55, [], scrape=15)
 
 
 def test_a_paused_node_may_be_switched_off(check, fleet):

@@ -25,7 +25,7 @@ def groups(clock: Clock) -> list[dict[str, object]]:
     recorded["rollups"].append(record(rollups.MARKER, "vector(1)", rules="loaded"))
     return [
         group("hour", "1m", [slo.burn_rate("1h", clock)]),
-        group("pages", "1m", slo.rules(clock) + blame.rules() + pages.rules(clock)),
+        group("pages", "1m", slo.rules(clock) + blame.rules(clock) + pages.rules(clock)),
         group("slow-burn", "2m", warnings.slow_burn(clock)),
         group("pair-warnings", "1m", warnings.of_pairs(clock)),
         group("node-warnings", "1m", warnings.of_nodes(clock)),

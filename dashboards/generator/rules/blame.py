@@ -11,7 +11,7 @@ are far fewer.
 from dataclasses import dataclass
 
 from ..promql import LINK, RAIL, by, copy, either, join, lines, nest, tag
-from .model import Rule, record
+from .model import Clock, Rule, record
 from .slo import DOWN, FAILING, WEIGHT
 
 BUNDLE = f"zone, peer_zone, {RAIL}"
@@ -22,6 +22,7 @@ NIC_WEIGHT = "rdmapulse:nic_evidence:weight"
 BUNDLE_WEIGHT = "rdmapulse:bundle_evidence:weight"
 BUNDLE_ENDS = "rdmapulse:bundle_end_evidence:weight"
 FAILING_ENDS = "rdmapulse:link_end_failing:bool"
+VANISHED = "rdmapulse:node_vanished:bool"
 NAMEABLE = "rdmapulse:node_nameable:bonus"
 SCORE = "rdmapulse:suspect:score"
 BUNDLE_BLAME = "rdmapulse:bundle_blame:score"
@@ -80,17 +81,25 @@ def _bundle_ends() -> str:
     return lines(copy(on_rail, at_zone="zone"), "or", copy(on_rail, at_zone="peer_zone"))
 
 
-def _nameable() -> str:
-    """A node can be told from its peer if it has two, or has vanished. That also adds a point."""
+def _vanished() -> str:
+    return lines(
+        by("group", "at_node", copy(DOWN, at_node="peer")),
+        "unless on (at_node) " + copy("rdmapulse_build_info", at_node="node"),
+    )
+
+
+def _nameable(clock: Clock) -> str:
+    """A node can be told from its peer if it has two, or has vanished.
+
+    Vanishing also adds a point, for as long as its misses count, so that the blame does not pass
+    to its only NIC when it returns.
+    """
     neighbours = by("group", "node, peer", WEIGHT)
     both_ways = either(
         by("group", "at_node, other", copy(neighbours, at_node="node", other="peer")),
         by("group", "at_node, other", copy(neighbours, at_node="peer", other="node")),
     )
-    vanished = lines(
-        by("group", "at_node", copy(DOWN, at_node="peer")),
-        "unless on (at_node) " + copy("rdmapulse_build_info", at_node="node"),
-    )
+    vanished = f"max_over_time({VANISHED}[{clock('6m')}])"
     return lines(vanished, "or", f"0 * ({by('count', 'at_node', both_ways)} >= 2)")
 
 
@@ -128,12 +137,13 @@ def _best(unit: str, claims: list[str]) -> str:
     return nest(f"topk by ({unit}) ", "1,\n" + "\nor\n".join(claims))
 
 
-def rules() -> list[Rule]:
+def rules(clock: Clock) -> list[Rule]:
     """They end in BLAME: one series for each failing link that has a culprit."""
     wide = f"{FAILING} * on ({BUNDLE}) group_left (kind, {AT}) {BUNDLE_BLAME}"
     return [
         record(NIC_WEIGHT, by("sum", f"at_node, {AT_RAIL}, end", _link_ends(WEIGHT))),
-        record(NAMEABLE, _nameable()),
+        record(VANISHED, _vanished()),
+        record(NAMEABLE, _nameable(clock)),
         record(BUNDLE_WEIGHT, _bundles()),
         record(BUNDLE_ENDS, _bundle_ends()),
         *map(_score, KINDS),

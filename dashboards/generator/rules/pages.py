@@ -1,9 +1,9 @@
 """The alerts that page: one for each culprit, and links that no culprit explains."""
 
-from ..promql import LINK, PORT, RAIL, by, copy, lines
+from ..promql import LINK, PORT, PORT_PROBE, RAIL, by, copy, lines
 from .blame import AT, BLAME
 from .model import NODE, PEER, RAIL_NAME, Clock, Rule, alert, few_or_count, one_or_many, record
-from .slo import FAILING, PAGE_BURN, PAGING_DOWN
+from .slo import BUDGET, DOWN, FAILING, PAGE_BURN
 
 CULPRIT = "rdmapulse:culprit_links:count"
 UNEXPLAINED = "rdmapulse:link_unexplained:bool"
@@ -26,6 +26,22 @@ CULPRITS = [
 """The name of an alert, its kinds of suspect, its labels and its summary."""
 
 
+def _shifting(clock: Clock) -> Rule:
+    """Each other page waits for a verdict that holds still, and some faults never give one."""
+    others = (
+        'ALERTS{alertstate="firing", severity="critical", '
+        'alertname=~"Rdmapulse.+", alertname!="RdmapulseShiftingFault"}'
+    )
+    return alert(
+        "ShiftingFault",
+        lines(f"count({FAILING})", f"unless on () {others}"),
+        wait=clock("10m"),
+        severity="critical",
+        summary="Pairs keep failing, in changing places",
+        detail="Some have been failing for 10 minutes, and no culprit has held for 2.",
+    )
+
+
 def rules(clock: Clock) -> list[Rule]:
     def page(name: str, expr: str, summary: str, detail: str) -> Rule:
         return alert(
@@ -41,21 +57,24 @@ def rules(clock: Clock) -> list[Rule]:
     counts = by("count", f"kind, {AT}", BLAME)
     named = copy(counts, node="at_node", zone="at_zone", device="at_device", port="at_port")
     unexplained = f"{FAILING} unless on ({LINK}) {BLAME}"
+    # A link that flaps or has just come back stays one alert, and does not alternate between two.
+    lately_down = f"(max_over_time({DOWN}[{clock('6m')}]) and on ({PORT_PROBE}) {BUDGET})"
     burning = f"spending the error budget over {PAGE_BURN} times too fast"
     explains = "It explains {{ $value }} pairs that are down or " + burning + "."
     return [
         record(CULPRIT, by("sum", f"kind, zone, {PORT}", named)),
-        record(UNEXPLAINED, lines(unexplained, f"and on ({LINK}) {PAGING_DOWN}"), state="down"),
-        record(UNEXPLAINED, lines(unexplained, f"unless on ({LINK}) {PAGING_DOWN}"), state="late"),
+        record(UNEXPLAINED, lines(unexplained, f"and on ({LINK}) {lately_down}"), state="down"),
+        record(UNEXPLAINED, lines(unexplained, f"unless on ({LINK}) {lately_down}"), state="late"),
         *(
             page(name, by("sum", labels, f'{CULPRIT}{{kind=~"{kinds}"}}'), summary, explains)
             for name, kinds, labels, summary in CULPRITS
         ),
-        pair_page("PairDown", "down", ("is down", "are down"), "Not connected, and not paused."),
+        pair_page("PairDown", "down", ("is down", "are down"), "It is not connected, or is flapping."),
         pair_page(
             "FastBurn",
             "late",
             ("is missing deadlines", "are missing deadlines"),
             f"Misses are {burning}.",
         ),
+        _shifting(clock),
     ]

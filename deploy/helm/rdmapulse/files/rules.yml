@@ -72,10 +72,13 @@ groups:
           label_replace(label_replace(label_replace(label_join(label_join(label_join(rdmapulse:link_evidence:weight, "at_device", "", "device"), "at_port", "", "port"), "at_node", "", "peer"), "at_device", "$1", "peer_device", "(.+)"), "at_port", "$1", "peer_port", "(.+)"), "end", "far", "", "")
         )
       )
-  - record: rdmapulse:node_nameable:bonus
+  - record: rdmapulse:node_vanished:bool
     expr: |-
       group by (at_node) (label_join(rdmapulse:pair_down:bool, "at_node", "", "peer"))
       unless on (at_node) label_join(rdmapulse_build_info, "at_node", "", "node")
+  - record: rdmapulse:node_nameable:bonus
+    expr: |-
+      max_over_time(rdmapulse:node_vanished:bool[6m])
       or
       0 * (count by (at_node) (
         (
@@ -267,13 +270,13 @@ groups:
   - record: rdmapulse:link_unexplained:bool
     expr: |-
       rdmapulse:link_failing:bool unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_blame:score
-      and on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (rdmapulse:pair_down:bool and on (node, device, port, probe) rdmapulse:probe_budget:ratio)
+      and on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (max_over_time(rdmapulse:pair_down:bool[6m]) and on (node, device, port, probe) rdmapulse:probe_budget:ratio)
     labels:
       state: down
   - record: rdmapulse:link_unexplained:bool
     expr: |-
       rdmapulse:link_failing:bool unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_blame:score
-      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (rdmapulse:pair_down:bool and on (node, device, port, probe) rdmapulse:probe_budget:ratio)
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (max_over_time(rdmapulse:pair_down:bool[6m]) and on (node, device, port, probe) rdmapulse:probe_budget:ratio)
     labels:
       state: late
   - alert: RdmapulseNicFailing
@@ -353,7 +356,7 @@ groups:
     annotations:
       summary: '{{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }} to {{ $labels.peer }} is down{{
         else }}{{ $value }} pairs are down{{ end }}'
-      description: Not connected, and not paused. No NIC, node, zone or rail explains it.
+      description: It is not connected, or is flapping. No NIC, node, zone or rail explains it.
       runbook: docs/runbook.md#rdmapulsepairdown
   - alert: RdmapulseFastBurn
     expr: |-
@@ -378,6 +381,17 @@ groups:
         deadlines{{ else }}{{ $value }} pairs are missing deadlines{{ end }}'
       description: Misses are spending the error budget over 14.4 times too fast. No NIC, node, zone or rail explains it.
       runbook: docs/runbook.md#rdmapulsefastburn
+  - alert: RdmapulseShiftingFault
+    expr: |-
+      count(rdmapulse:link_failing:bool)
+      unless on () ALERTS{alertstate="firing", severity="critical", alertname=~"Rdmapulse.+", alertname!="RdmapulseShiftingFault"}
+    for: 10m
+    labels:
+      severity: critical
+    annotations:
+      summary: Pairs keep failing, in changing places
+      description: Some have been failing for 10 minutes, and no culprit has held for 2.
+      runbook: docs/runbook.md#rdmapulseshiftingfault
 - name: rdmapulse-slow-burn
   interval: 2m
   rules:
