@@ -63,7 +63,8 @@ def unscraped(index, start=START, end=math.inf):
     """An edit after which a node's scrape fails."""
     instance = f"host{index}"
     return edits(
-        becomes(None, "", start, end, instance=instance), becomes(0, "up", start, end, instance=instance)
+        becomes(None, "", start, end, instance=instance),
+        becomes(0, "up", start, end, instance=instance),
     )
 
 

@@ -59,7 +59,9 @@ def check(directory, fleet, minutes, alerts, *, resolved=False, texts=(), scrape
     }
     path = directory / "test.json"
     path.write_text(json.dumps(suite))
-    ran = subprocess.run(["promtool", "test", "rules", path], check=False, capture_output=True, text=True)
+    ran = subprocess.run(
+        ["promtool", "test", "rules", path], check=False, capture_output=True, text=True
+    )
     assert ran.returncode == 0, ran.stdout + ran.stderr
 
 

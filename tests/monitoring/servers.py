@@ -119,6 +119,9 @@ class Receiver:
                 self.send_response(200)
                 self.end_headers()
 
+            def log_message(self, *_: object) -> None:
+                pass
+
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server.server_port}/"
 

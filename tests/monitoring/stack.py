@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import socket
 from contextlib import ExitStack
 from pathlib import Path
 
 import yaml
-from servers import Alertmanager, Prometheus, Receiver, Server
+from servers import Alertmanager, Prometheus, Receiver, Server, eventually
 
 from dashboards.generator import rules
 from dashboards.generator.rules.model import Clock
@@ -16,11 +17,12 @@ ROOT = Path(__file__).parents[2]
 BINARY = Path(os.environ.get("RDMAPULSE_TEST_BINARY", ROOT / "target/debug/rdmapulse")).absolute()
 SPEED = 20
 CLOCK = Clock(SPEED)
-SCRAPE = 1
+SCRAPE = 2
 
 ODD = 'a"b\\n.(<script>'
 ZONES = {"gpu-1": "rack1", "gpu-2": "rack2", ODD: ""}
 
+# The objective is on a READ, which needs no thread at the far end, so a busy machine can judge it.
 CONFIG = """
 node = {node}
 zone = "{zone}"
@@ -30,20 +32,20 @@ control.listen = "{control}"
 rdma.devices = ["emulated"]
 gpu.engine = "cpu"
 peers.static = {peers}
-metrics = {{ detail = "{detail}", window = "15s" }}
+metrics = {{ detail = "{detail}", window = "5m" }}
 baseline = {{ learn = "6s", window = "6s" }}
 emulated = {{ {emulated} }}
 probes = [
-  {{ name = "write", interval = "250ms", burst = 8, objective = 0.99, {limits} }},
+  {{ name = "read", op = "read", interval = "250ms", burst = 8, objective = 0.99, {limits} }},
   {{ name = "write-fetch-add", op = "write-fetch-add", {limits} }},
   {{ name = "two-writes", batch = 2, {limits} }},
   {{ name = "fetch-add", op = "fetch-add", {limits} }},
   {{ name = "write-16k", size = "16KiB", flow_labels = 2, {limits} }},
 ]
 """
-LIMITS = 'deadline = "40ms", timeout = "40ms"'
-TAIL = 'tail = "60ms", tail_share = 0.25'
-"""Past the timeout: on a busy machine, a ping that is only late reads as preempted."""
+LIMITS = 'deadline = "20ms", timeout = "20ms"'
+TAIL = 'tail = "500ms", tail_share = 0.25'
+"""Far past the timeout: on a busy machine, a ping that is only late reads as preempted."""
 
 
 class Daemon(Server):
@@ -58,6 +60,10 @@ class Daemon(Server):
     def _write(self, emulated):
         text = CONFIG.format(emulated=emulated, limits=LIMITS, **self.settings)
         (self.directory / "config.toml").write_text(text)
+
+    def is_connected(self):
+        states = re.findall(r"^rdmapulse_pair_up{.*} (\d)$", self.request("/metrics"), re.MULTILINE)
+        return set(states) == {"1"}
 
     def emulate(self, settings):
         self._write(settings)
@@ -94,6 +100,8 @@ class Stack(ExitStack):
             )
             for index, node in enumerate(ZONES)
         }
+        for daemon in self.daemons.values():
+            eventually("the mesh to form", daemon.is_connected)
         self.receiver = self.enter_context(Receiver())
         manager = Alertmanager(directory / "alertmanager", routing(self.receiver))
         self.alertmanager = self.enter_context(manager)

@@ -138,7 +138,10 @@ def test_a_flapping_pair_is_one_page(check, fleet):
 
 
 def test_a_fault_that_never_holds_still_pages(check, fleet):
-    turns = [fault(link("n0", f"n{1 + it % 2}"), DOWN, it, it + 1) for it in range(5, 17)]
+    turns = [
+        fault(link("n0", "n1") if it % 2 else link("n2", "n3"), DOWN, it, it + 1)
+        for it in range(5, 17)
+    ]
     check(fleet(**SMALL, objectives={"write": 0.9}, faults=turns), 16, [alert("ShiftingFault")])
 
 

@@ -69,7 +69,9 @@ def rules(clock: Clock) -> list[Rule]:
             page(name, by("sum", labels, f'{CULPRIT}{{kind=~"{kinds}"}}'), summary, explains)
             for name, kinds, labels, summary in CULPRITS
         ),
-        pair_page("PairDown", "down", ("is down", "are down"), "It is not connected, or is flapping."),
+        pair_page(
+            "PairDown", "down", ("is down", "are down"), "It is not connected, or is flapping."
+        ),
         pair_page(
             "FastBurn",
             "late",
