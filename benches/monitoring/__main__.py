@@ -13,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from fleet import Fault, Fleet, Health, Pair
-from servers import Prometheus
+from servers import Prometheus, eventually
 from viewer import BOARDS, Json, View, numbers
 
 from . import history
@@ -22,9 +22,10 @@ RULES = Path(__file__).parents[2] / "deploy/prometheus/rules.yml"
 GROUP_SHARE = 0.25
 PANEL_SECONDS = 2
 WATCH_SECONDS = 270
-"""Long enough for a page to fire, and for the slowest group to run twice."""
+"""Long enough for every group to run twice."""
 FLAGS = ["--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=72h"]
 """Long blocks let a day of samples arrive one series after another."""
+FIRING = 'ALERTS{alertstate="firing", severity="critical"}'
 PAGES = {"nic": "RdmapulseNicFailing", "fleet": "RdmapulseFleetFailing"}
 
 
@@ -33,24 +34,31 @@ def report(name: str, seconds: float, limit: float) -> bool:
     return seconds < limit
 
 
+def cpu_seconds(prometheus: Prometheus) -> float:
+    _, _, after = prometheus.request("/metrics").partition("\nprocess_cpu_seconds_total ")
+    return float(after.split()[0])
+
+
 def time_groups(prometheus: Prometheus, page: str) -> bool:
     """The slowest evaluation of each, as Prometheus itself reports it."""
+    began, used = time.monotonic(), cpu_seconds(prometheus)
     runs: dict[tuple[str, int], set[float]] = defaultdict(set)
-    end = time.monotonic() + WATCH_SECONDS
-    while time.monotonic() < end:
+    while time.monotonic() < began + WATCH_SECONDS:
         time.sleep(10)
         for group in prometheus.api("rules")["groups"]:
             runs[group["name"], group["interval"]].add(group["evaluationTime"])
             if errors := [rule["lastError"] for rule in group["rules"] if "lastError" in rule]:
                 raise RuntimeError(f"rules failed: {errors}")
-    firing = prometheus.labels('ALERTS{alertstate="firing", severity="critical"}')
-    if [labels["alertname"] for labels in firing] != [page]:
-        raise RuntimeError(f"the only page should be {page}, but these fire: {firing}")
+    cores = (cpu_seconds(prometheus) - used) / (time.monotonic() - began)
     print(f"\nRule groups, the slowest run. Load average {os.getloadavg()[1]:.1f}")
+    print(f"Together they took {cores:.0%} of a core")
     met = [
         report(f"{name}, every {interval} s", max(seconds), interval * GROUP_SHARE)
         for (name, interval), seconds in runs.items()
     ]
+    firing = eventually("a page", lambda: prometheus.labels(FIRING))
+    if [labels["alertname"] for labels in firing] != [page]:
+        raise RuntimeError(f"the only page should be {page}, but these fire: {firing}")
     return all(met)
 
 
@@ -84,7 +92,7 @@ def time_panels(prometheus: Prometheus, repeats: int, **chosen: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/test-monitoring --bench", description=__doc__)
     parser.add_argument("--nodes", type=int, choices=[64, 128, 256, 512], default=512)
-    parser.add_argument("--fault", choices=PAGES, default="nic", help="what fails meanwhile")
+    parser.add_argument("--fault", choices=PAGES, default="fleet", help="what fails meanwhile")
     parser.add_argument("--no-rollups", action="store_true", help="also time panels without them")
     options = parser.parse_args()
 

@@ -27,8 +27,8 @@ def groups(clock: Clock) -> list[dict[str, object]]:
         group("hour", "1m", [slo.burn_rate("1h", clock)]),
         group("pages", "1m", slo.rules(clock) + blame.rules(clock) + pages.rules(clock)),
         group("slow-burn", "2m", warnings.slow_burn(clock)),
-        group("pair-warnings", "1m", warnings.of_pairs(clock)),
-        group("node-warnings", "1m", warnings.of_nodes(clock)),
+        group("pair-warnings", "2m", warnings.of_pairs(clock)),
+        group("node-warnings", "2m", warnings.of_nodes(clock)),
         *(group(name, "1m", rules) for name, rules in recorded.items()),
     ]
 

@@ -2,29 +2,31 @@
 
 A suspect is a set of links: those of a NIC, a node, a zone, a rail. Its score is the sum of their
 weights, so unwell links speak for it and healthy ones against it. A failing link goes to the best
-suspect that it belongs to. The labels at_* say where an end of a link, or a suspect, is.
+suspect that it belongs to. The labels at_* say where a suspect is.
 
-Suspects wider than a node are scored on bundles, the links of one rail between two zones, which
-are far fewer.
+Links are many, so their weights are first summed by port, for NICs and nodes, and by bundle, the
+links of one rail between two zones, for all that is wider.
 """
 
 from dataclasses import dataclass
 
-from ..promql import LINK, RAIL, by, copy, either, join, lines, nest, tag
+from ..promql import LINK, PORT, RAIL, by, copy, either, join, lines, nest, tag
 from .model import Clock, Rule, record
 from .slo import DOWN, FAILING, WEIGHT
 
 BUNDLE = f"zone, peer_zone, {RAIL}"
+FAR_PORT = "peer, peer_device, peer_port"
 AT_RAIL = "at_device, at_port"
 AT = f"at_node, at_zone, {AT_RAIL}"
 
 NIC_WEIGHT = "rdmapulse:nic_evidence:weight"
 BUNDLE_WEIGHT = "rdmapulse:bundle_evidence:weight"
 BUNDLE_ENDS = "rdmapulse:bundle_end_evidence:weight"
-FAILING_ENDS = "rdmapulse:link_end_failing:bool"
+NEIGHBOURS = "rdmapulse:node_peer:bool"
 VANISHED = "rdmapulse:node_vanished:bool"
 NAMEABLE = "rdmapulse:node_nameable:bonus"
 SCORE = "rdmapulse:suspect:score"
+NIC_BLAME = "rdmapulse:nic_blame:score"
 BUNDLE_BLAME = "rdmapulse:bundle_blame:score"
 BLAME = "rdmapulse:link_blame:score"
 
@@ -58,27 +60,32 @@ KINDS = NARROW + WIDE
 """Of two that explain the same links, the earlier is named."""
 
 
-def _link_ends(links: str) -> str:
-    """Each link twice. A peer that has never answered is taken to be on the same rail."""
-    on_rail = copy(links, at_device="device", at_port="port")
-    far = copy(on_rail, at_node="peer")
-    for label in ("device", "port"):
-        far = f'label_replace({far}, "at_{label}", "$1", "peer_{label}", "(.+)")'
-    return either(tag(copy(on_rail, at_node="node"), "end", "near"), tag(far, "end", "far"))
+def _nic_weights() -> str:
+    """For each port, the sum of the links that it starts and the sum of those that it answers.
 
-
-def _bundles() -> str:
-    """Weights by bundle, with a label on those that join two different zones."""
-    inside = copy(by("group", "zone", WEIGHT), peer_zone="zone")
-    bundles = by("sum", BUNDLE, WEIGHT)
-    zoned = by("sum", BUNDLE, WEIGHT + '{zone!="", peer_zone!=""}')
-    across = nest("", lines(zoned, f"unless on (zone, peer_zone) {inside}"))
-    return lines(tag(across, "across", "zones"), f"or on ({BUNDLE})", bundles)
+    A peer that has never answered has no device yet, and is taken to be on the same rail.
+    """
+    answered = by("sum", FAR_PORT, WEIGHT + '{peer_device!=""}')
+    unanswered = by("sum", f"peer, {RAIL}", WEIGHT + '{peer_device=""}')
+    far = lines(
+        copy(answered, node="peer", device="peer_device", port="peer_port"),
+        "or",
+        copy(unanswered, node="peer"),
+    )
+    ends = either(
+        tag(by("sum", PORT, WEIGHT), "end", "near"), tag(by("sum", PORT, far), "end", "far")
+    )
+    return copy(ends, at_node="node", at_device="device", at_port="port")
 
 
 def _bundle_ends() -> str:
-    on_rail = copy(BUNDLE_WEIGHT, at_device="device", at_port="port")
-    return lines(copy(on_rail, at_zone="zone"), "or", copy(on_rail, at_zone="peer_zone"))
+    """Each bundle at both its zones, with a label if those differ."""
+    inside = copy(by("group", "zone", BUNDLE_WEIGHT), peer_zone="zone")
+    zoned = BUNDLE_WEIGHT + '{zone!="", peer_zone!=""}'
+    across = tag(f"{zoned} unless on (zone, peer_zone) {inside}", "across", "zones")
+    bundles = nest("", lines(across, f"or on ({BUNDLE}) {BUNDLE_WEIGHT}"))
+    ends = either(copy(bundles, at_zone="zone"), copy(bundles, at_zone="peer_zone"))
+    return copy(ends, at_device="device", at_port="port")
 
 
 def _vanished() -> str:
@@ -94,10 +101,9 @@ def _nameable(clock: Clock) -> str:
     Vanishing also adds a point, for as long as its misses count, so that the blame does not pass
     to its only NIC when it returns.
     """
-    neighbours = by("group", "node, peer", WEIGHT)
     both_ways = either(
-        by("group", "at_node, other", copy(neighbours, at_node="node", other="peer")),
-        by("group", "at_node, other", copy(neighbours, at_node="peer", other="node")),
+        by("group", "at_node, other", copy(NEIGHBOURS, at_node="node", other="peer")),
+        by("group", "at_node, other", copy(NEIGHBOURS, at_node="peer", other="node")),
     )
     vanished = f"max_over_time({VANISHED}[{clock('6m')}])"
     return lines(vanished, "or", f"0 * ({by('count', 'at_node', both_ways)} >= 2)")
@@ -113,7 +119,7 @@ def _narrow_score(kind: Kind) -> str:
 
 
 def _members(kind: Kind, ends: str, unit: str, operator: str) -> str:
-    """One series for each link or bundle of each suspect, even if both its ends are in there."""
+    """One series for each port or bundle of each suspect, even if both its ends are in there."""
     selector = f"{ends}{{{kind.matchers}}}" if kind.matchers else ends
     return by(operator, join(unit, kind.labels), selector)
 
@@ -137,17 +143,33 @@ def _best(unit: str, claims: list[str]) -> str:
     return nest(f"topk by ({unit}) ", "1,\n" + "\nor\n".join(claims))
 
 
+def _link_blame() -> str:
+    """The best of the suspects of a link's own port, its peer's port and its bundle."""
+    far = copy(NIC_BLAME, peer="node", peer_device="device", peer_port="port")
+    sources = [
+        (FAILING, PORT, NIC_BLAME),
+        (FAILING, FAR_PORT, far),
+        (FAILING + '{peer_device=""}', f"peer, {RAIL}", copy(NIC_BLAME, peer="node")),
+        (FAILING, BUNDLE, BUNDLE_BLAME),
+    ]
+    claims = [
+        lines(f"{links} * on ({labels}) group_left (kind, {AT})", best)
+        for links, labels, best in sources
+    ]
+    return _best(LINK, claims)
+
+
 def rules(clock: Clock) -> list[Rule]:
     """They end in BLAME: one series for each failing link that has a culprit."""
-    wide = f"{FAILING} * on ({BUNDLE}) group_left (kind, {AT}) {BUNDLE_BLAME}"
     return [
-        record(NIC_WEIGHT, by("sum", f"at_node, {AT_RAIL}, end", _link_ends(WEIGHT))),
+        record(NIC_WEIGHT, _nic_weights()),
+        record(NEIGHBOURS, by("group", "node, peer", WEIGHT)),
         record(VANISHED, _vanished()),
         record(NAMEABLE, _nameable(clock)),
-        record(BUNDLE_WEIGHT, _bundles()),
+        record(BUNDLE_WEIGHT, by("sum", BUNDLE, WEIGHT)),
         record(BUNDLE_ENDS, _bundle_ends()),
         *map(_score, KINDS),
+        record(NIC_BLAME, _best(PORT, [_claim(kind, NIC_WEIGHT, PORT) for kind in NARROW])),
         record(BUNDLE_BLAME, _best(BUNDLE, [_claim(kind, BUNDLE_ENDS, BUNDLE) for kind in WIDE])),
-        record(FAILING_ENDS, _link_ends(FAILING)),
-        record(BLAME, _best(LINK, [*(_claim(kind, FAILING_ENDS, LINK) for kind in NARROW), wide])),
+        record(BLAME, _link_blame()),
     ]

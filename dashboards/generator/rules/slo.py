@@ -13,6 +13,7 @@ HEALTHY_WEIGHT = -3
 """Against 1 for an unwell link: a sum is positive when over three quarters are unwell."""
 
 BUDGET = "rdmapulse:probe_budget:ratio"
+PAUSED = "rdmapulse:pair_paused:bool"
 DOWN = "rdmapulse:pair_down:bool"
 WEIGHT = "rdmapulse:link_evidence:weight"
 FAILING = "rdmapulse:link_failing:bool"
@@ -35,10 +36,7 @@ def burn_rate(window: str, clock: Clock, keep: str = "> 0") -> Rule:
 
 def rules(clock: Clock) -> list[Rule]:
     """Only probes with an objective count. A link that is paused or gone is no evidence."""
-    down = lines(
-        by("max", PAIR, "rdmapulse_pair_up") + " == 0",
-        f"unless on ({PAIR}) rdmapulse_pair_paused == 1",
-    )
+    down = f"rdmapulse_pair_up == 0 unless on ({PAIR}) {PAUSED}"
     weight = either(
         by("group", LINK, f"{burn('5m')} > {UNWELL_BURN} or {PAGING_DOWN}"),
         f"{HEALTHY_WEIGHT} * " + by("group", LINK, burn("5m")),
@@ -51,6 +49,7 @@ def rules(clock: Clock) -> list[Rule]:
     return [
         record(BUDGET, "1 - " + by("max", PORT_PROBE, "rdmapulse_objective_ratio")),
         burn_rate("5m", clock, keep=">= 0"),
+        record(PAUSED, by("group", PAIR, "rdmapulse_pair_paused == 1")),
         record(DOWN, by("group", PAIR, down)),
         record(WEIGHT, lines(weight, f"and on ({LINK}) rdmapulse_pair_paused == 0")),
         record(

@@ -3,7 +3,7 @@
 from ..promql import LINK, PAIR, PORT, PORT_PROBE, by, copy, either, lines, nest
 from .model import NODE, PEER, RAIL_NAME, Clock, Rule, alert, few_or_count, one_or_many, record
 from .pages import CULPRIT
-from .slo import BUDGET, DOWN, FAILING, JUDGED, burn, burn_rate
+from .slo import BUDGET, DOWN, FAILING, JUDGED, PAUSED, burn, burn_rate
 
 FEW = 16
 JITTER_SHARE = 0.25
@@ -27,7 +27,7 @@ def _pair_warning(
     pairs = lines(
         nest("", expr),
         f"unless on ({LINK}) {FAILING}",
-        f"unless on ({PAIR}) rdmapulse_pair_paused == 1",
+        f"unless on ({PAIR}) {PAUSED}",
     )
     where = one_or_many(f"{NODE} {RAIL_NAME} to {PEER}", "pairs")
     summary = f"{what}: {where}, probe " + "{{ $labels.probe }}"
@@ -163,7 +163,7 @@ def _silent(clock: Clock) -> str:
         "unless on (node) rdmapulse_build_info",
         f"unless on (node) {CULPRIT}",
         f"unless on (node) last_over_time(rdmapulse_paused[{clock('6h')}]) == 1",
-        "unless on (node) " + peers("rdmapulse_pair_paused == 1"),
+        "unless on (node) " + peers(PAUSED),
     )
 
 

@@ -33,13 +33,15 @@ groups:
         ) >= 0
       )
       / on (node, device, port, probe) group_left () rdmapulse:probe_budget:ratio
+  - record: rdmapulse:pair_paused:bool
+    expr: |-
+      group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+        rdmapulse_pair_paused == 1
+      )
   - record: rdmapulse:pair_down:bool
     expr: |-
       group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-        max by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-          rdmapulse_pair_up
-        ) == 0
-        unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_paused == 1
+        rdmapulse_pair_up == 0 unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse:pair_paused:bool
       )
   - record: rdmapulse:link_evidence:weight
     expr: |-
@@ -65,13 +67,17 @@ groups:
       and rdmapulse:link_evidence:weight
   - record: rdmapulse:nic_evidence:weight
     expr: |-
-      sum by (at_node, at_device, at_port, end) (
-        (
-          label_replace(label_join(label_join(label_join(rdmapulse:link_evidence:weight, "at_device", "", "device"), "at_port", "", "port"), "at_node", "", "node"), "end", "near", "", "")
+      label_join(label_join(label_join((
+        label_replace(sum by (node, device, port) (rdmapulse:link_evidence:weight), "end", "near", "", "")
+        or
+        label_replace(sum by (node, device, port) (
+          label_join(label_join(label_join(sum by (peer, peer_device, peer_port) (rdmapulse:link_evidence:weight{peer_device!=""}), "node", "", "peer"), "device", "", "peer_device"), "port", "", "peer_port")
           or
-          label_replace(label_replace(label_replace(label_join(label_join(label_join(rdmapulse:link_evidence:weight, "at_device", "", "device"), "at_port", "", "port"), "at_node", "", "peer"), "at_device", "$1", "peer_device", "(.+)"), "at_port", "$1", "peer_port", "(.+)"), "end", "far", "", "")
-        )
-      )
+          label_join(sum by (peer, device, port) (rdmapulse:link_evidence:weight{peer_device=""}), "node", "", "peer")
+        ), "end", "far", "", "")
+      ), "at_node", "", "node"), "at_device", "", "device"), "at_port", "", "port")
+  - record: rdmapulse:node_peer:bool
+    expr: group by (node, peer) (rdmapulse:link_evidence:weight)
   - record: rdmapulse:node_vanished:bool
     expr: |-
       group by (at_node) (label_join(rdmapulse:pair_down:bool, "at_node", "", "peer"))
@@ -83,27 +89,29 @@ groups:
       0 * (count by (at_node) (
         (
           group by (at_node, other) (
-            label_join(label_join(group by (node, peer) (rdmapulse:link_evidence:weight), "at_node", "", "node"), "other", "", "peer")
+            label_join(label_join(rdmapulse:node_peer:bool, "at_node", "", "node"), "other", "", "peer")
           )
           or
           group by (at_node, other) (
-            label_join(label_join(group by (node, peer) (rdmapulse:link_evidence:weight), "at_node", "", "peer"), "other", "", "node")
+            label_join(label_join(rdmapulse:node_peer:bool, "at_node", "", "peer"), "other", "", "node")
           )
         )
       ) >= 2)
   - record: rdmapulse:bundle_evidence:weight
-    expr: |-
-      label_replace((
-        sum by (zone, peer_zone, device, port) (rdmapulse:link_evidence:weight{zone!="", peer_zone!=""})
-        unless on (zone, peer_zone) label_join(group by (zone) (rdmapulse:link_evidence:weight), "peer_zone", "", "zone")
-      ), "across", "zones", "", "")
-      or on (zone, peer_zone, device, port)
-      sum by (zone, peer_zone, device, port) (rdmapulse:link_evidence:weight)
+    expr: sum by (zone, peer_zone, device, port) (rdmapulse:link_evidence:weight)
   - record: rdmapulse:bundle_end_evidence:weight
     expr: |-
-      label_join(label_join(label_join(rdmapulse:bundle_evidence:weight, "at_device", "", "device"), "at_port", "", "port"), "at_zone", "", "zone")
-      or
-      label_join(label_join(label_join(rdmapulse:bundle_evidence:weight, "at_device", "", "device"), "at_port", "", "port"), "at_zone", "", "peer_zone")
+      label_join(label_join((
+        label_join((
+          label_replace(rdmapulse:bundle_evidence:weight{zone!="", peer_zone!=""} unless on (zone, peer_zone) label_join(group by (zone) (rdmapulse:bundle_evidence:weight), "peer_zone", "", "zone"), "across", "zones", "", "")
+          or on (zone, peer_zone, device, port) rdmapulse:bundle_evidence:weight
+        ), "at_zone", "", "zone")
+        or
+        label_join((
+          label_replace(rdmapulse:bundle_evidence:weight{zone!="", peer_zone!=""} unless on (zone, peer_zone) label_join(group by (zone) (rdmapulse:bundle_evidence:weight), "peer_zone", "", "zone"), "across", "zones", "", "")
+          or on (zone, peer_zone, device, port) rdmapulse:bundle_evidence:weight
+        ), "at_zone", "", "peer_zone")
+      ), "at_device", "", "device"), "at_port", "", "port")
   - record: rdmapulse:suspect:score
     expr: |-
       (
@@ -201,6 +209,16 @@ groups:
       ) + 0.01
     labels:
       kind: uplink
+  - record: rdmapulse:nic_blame:score
+    expr: |-
+      topk by (node, device, port) (
+        1,
+        group by (node, device, port, at_node, at_device, at_port) (rdmapulse:nic_evidence:weight)
+        * on (at_node, at_device, at_port) group_left (kind) rdmapulse:suspect:score{kind="nic"}
+        or
+        group by (node, device, port, at_node) (rdmapulse:nic_evidence:weight)
+        * on (at_node) group_left (kind) rdmapulse:suspect:score{kind="node"}
+      )
   - record: rdmapulse:bundle_blame:score
     expr: |-
       topk by (zone, peer_zone, device, port) (
@@ -239,28 +257,21 @@ groups:
         )
         * on (at_zone) group_left (kind) rdmapulse:suspect:score{kind="uplink"}
       )
-  - record: rdmapulse:link_end_failing:bool
-    expr: |-
-      (
-        label_replace(label_join(label_join(label_join(rdmapulse:link_failing:bool, "at_device", "", "device"), "at_port", "", "port"), "at_node", "", "node"), "end", "near", "", "")
-        or
-        label_replace(label_replace(label_replace(label_join(label_join(label_join(rdmapulse:link_failing:bool, "at_device", "", "device"), "at_port", "", "port"), "at_node", "", "peer"), "at_device", "$1", "peer_device", "(.+)"), "at_port", "$1", "peer_port", "(.+)"), "end", "far", "", "")
-      )
   - record: rdmapulse:link_blame:score
     expr: |-
       topk by (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (
         1,
-        group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, at_node, at_device, at_port) (
-          rdmapulse:link_end_failing:bool
-        )
-        * on (at_node, at_device, at_port) group_left (kind) rdmapulse:suspect:score{kind="nic"}
+        rdmapulse:link_failing:bool * on (node, device, port) group_left (kind, at_node, at_zone, at_device, at_port)
+        rdmapulse:nic_blame:score
         or
-        group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, at_node) (
-          rdmapulse:link_end_failing:bool
-        )
-        * on (at_node) group_left (kind) rdmapulse:suspect:score{kind="node"}
+        rdmapulse:link_failing:bool * on (peer, peer_device, peer_port) group_left (kind, at_node, at_zone, at_device, at_port)
+        label_join(label_join(label_join(rdmapulse:nic_blame:score, "peer", "", "node"), "peer_device", "", "device"), "peer_port", "", "port")
         or
-        rdmapulse:link_failing:bool * on (zone, peer_zone, device, port) group_left (kind, at_node, at_zone, at_device, at_port) rdmapulse:bundle_blame:score
+        rdmapulse:link_failing:bool{peer_device=""} * on (peer, device, port) group_left (kind, at_node, at_zone, at_device, at_port)
+        label_join(rdmapulse:nic_blame:score, "peer", "", "node")
+        or
+        rdmapulse:link_failing:bool * on (zone, peer_zone, device, port) group_left (kind, at_node, at_zone, at_device, at_port)
+        rdmapulse:bundle_blame:score
       )
   - record: rdmapulse:culprit_links:count
     expr: |-
@@ -423,7 +434,7 @@ groups:
     expr: |-
       (rdmapulse:pair_burn_rate:6h > 1 and rdmapulse:pair_burn_rate:30m > 1)
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
-      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_paused == 1
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse:pair_paused:bool
   - alert: RdmapulseSlowBurn
     expr: |-
       (rdmapulse:pair_warning:SlowBurn and on () count(rdmapulse:pair_warning:SlowBurn) <= 16)
@@ -438,7 +449,7 @@ groups:
       description: More pings have missed than the objective allows, over 6 hours and over 30 minutes.
       runbook: docs/runbook.md#rdmapulseslowburn
 - name: rdmapulse-pair-warnings
-  interval: 1m
+  interval: 2m
   rules:
   - record: rdmapulse:pair_warning:P99OverDeadline
     expr: |-
@@ -450,7 +461,7 @@ groups:
         unless on (node, device, port, probe) rdmapulse:probe_budget:ratio > 0.0101
       )
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
-      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_paused == 1
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse:pair_paused:bool
   - alert: RdmapulseP99OverDeadline
     expr: |-
       (rdmapulse:pair_warning:P99OverDeadline and on () count(rdmapulse:pair_warning:P99OverDeadline) <= 16)
@@ -473,7 +484,7 @@ groups:
         / on (node, device, port, probe) group_left () max by (node, device, port, probe) (rdmapulse_deadline_seconds) > 0.25
       )
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
-      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_paused == 1
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse:pair_paused:bool
   - alert: RdmapulseHighJitter
     expr: |-
       (rdmapulse:pair_warning:HighJitter and on () count(rdmapulse:pair_warning:HighJitter) <= 16)
@@ -496,7 +507,7 @@ groups:
         and on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_regressed == 1
       )
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
-      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_paused == 1
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse:pair_paused:bool
   - alert: RdmapulseRegression
     expr: |-
       (rdmapulse:pair_warning:Regression and on () count(rdmapulse:pair_warning:Regression) <= 16)
@@ -520,7 +531,7 @@ groups:
         unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) max_over_time(rdmapulse:link_failing:bool[15m])
       )
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
-      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_paused == 1
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse:pair_paused:bool
   - alert: RdmapulseCompletionErrors
     expr: |-
       (rdmapulse:pair_warning:CompletionErrors and on () count(rdmapulse:pair_warning:CompletionErrors) <= 16)
@@ -538,7 +549,7 @@ groups:
     expr: |-
       (rdmapulse:pair_down:bool)
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
-      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_paused == 1
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse:pair_paused:bool
   - alert: RdmapulseProbeDown
     expr: |-
       (rdmapulse:pair_warning:ProbeDown and on () count(rdmapulse:pair_warning:ProbeDown) <= 16)
@@ -564,7 +575,7 @@ groups:
         ) < 0.5
       )
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
-      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_paused == 1
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse:pair_paused:bool
   - alert: RdmapulseLowCoverage
     expr: |-
       (rdmapulse:pair_warning:LowCoverage and on () count(rdmapulse:pair_warning:LowCoverage) <= 16)
@@ -579,7 +590,7 @@ groups:
       description: Under 50% of the scheduled pings are judged, so misses go unseen.
       runbook: docs/runbook.md#rdmapulselowcoverage
 - name: rdmapulse-node-warnings
-  interval: 1m
+  interval: 2m
   rules:
   - record: rdmapulse:port_engine:rank
     expr: |-
@@ -633,7 +644,7 @@ groups:
       unless on (node) rdmapulse_build_info
       unless on (node) rdmapulse:culprit_links:count
       unless on (node) last_over_time(rdmapulse_paused[6h]) == 1
-      unless on (node) group by (node) (label_join(group by (peer) (rdmapulse_pair_paused == 1), "node", "", "peer"))
+      unless on (node) group by (node) (label_join(group by (peer) (rdmapulse:pair_paused:bool), "node", "", "peer"))
     for: 10m
     labels:
       severity: warning
