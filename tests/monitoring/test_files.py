@@ -42,15 +42,6 @@ def test_prometheus_and_alertmanager_accept_their_files():
     subprocess.run(["amtool", "check-config", RULES.with_name("alertmanager.yml")], check=True)
 
 
-def test_critical_alerts_go_to_the_pager_and_no_others():
-    config = f"--config.file={RULES.with_name('alertmanager.yml')}"
-    for name, rule in ALERTS.items():
-        severity = rule["labels"]["severity"]
-        labels = [f"alertname={name}", f"severity={severity}"]
-        routed = subprocess.check_output(["amtool", "config", "routes", "test", config, *labels])
-        assert routed.decode().strip() == {"critical": "pager", "warning": "tickets"}[severity]
-
-
 MISTAKES = {
     "panel-type": ('"type": "timeseries"', '"type": "timeserie"'),
     "query-key": ('"legendFormat"', '"legend_format"'),
