@@ -10,6 +10,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from fleet import Fault, Fleet, Health, Pair
@@ -89,6 +91,33 @@ def time_panels(prometheus: Prometheus, repeats: int, **chosen: str) -> bool:
     return all(met)
 
 
+def count_work(prometheus: Prometheus, **chosen: str) -> None:
+    """Unloads the rules, and prints the CPU time of each group's queries and of each panel's.
+
+    Unlike the times above, it hardly depends on what else the machine does.
+    """
+    groups, end = prometheus.api("rules")["groups"], time.time()
+    prometheus.configure({})
+    prometheus.reload()
+
+    def show(name: str, work: Callable[[], object]) -> None:
+        before = cpu_seconds(prometheus)
+        work()
+        print(f"{cpu_seconds(prometheus) - before:6.2f} s  {name}", flush=True)
+
+    def evaluate(rules: list[Json]) -> None:
+        for rule in rules:
+            prometheus.api("query", query=f"count({rule['query']})", time=end)
+
+    print("\nCPU time, one at a time, without storing what the rules record")
+    for group in groups:
+        show(group["name"], partial(evaluate, group["rules"]))
+    for board in BOARDS.values():
+        view = View(prometheus, board, end, history.HOUR, history.SCRAPE, **chosen)
+        for panel, scoped in view.panels():
+            show(f"{board['title']}: {panel['title']}", partial(view.draw, panel, scoped))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/test-monitoring --bench", description=__doc__)
     parser.add_argument("--nodes", type=int, choices=[64, 128, 256, 512], default=512)
@@ -111,6 +140,7 @@ def main() -> int:
         prometheus.configure({"rule_files": [str(RULES)]})
         prometheus.reload()
         met = [time_groups(prometheus, PAGES[options.fault]), time_panels(prometheus, 3, ago="5m")]
+        count_work(prometheus, ago="5m")
         if options.no_rollups:
             print("\nWithout the rollups, which has no target:")
             time_panels(prometheus, 1, ago="5m", rules="")

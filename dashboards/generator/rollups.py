@@ -50,11 +50,15 @@ class Rollup:
         recorded = f"sum_over_time({self.name}{{{matchers}}}[{window}])"
         return self._first_of("", recorded, self._raw(join(matchers, GATE), window))
 
-    def _first_of(self, labels: str, *sources: str) -> str:
-        return either(*(by(self.operator, labels, source) for source in sources))
+    def _first_of(self, labels: str, recorded: str, raw: str) -> str:
+        again = "sum" if self.operator == "count" else self.operator
+        return either(by(again, labels, recorded), by(self.operator, labels, raw))
 
 
 PINGS = Rollup("slo_pings_total", "result")
+PAIRS = Rollup("pair_up", operator="count")
+UP = Rollup("pair_up")
+PAUSED = Rollup("pair_paused")
 BUCKETS = Rollup("rtt_seconds_bucket", "engine, le")
 JITTER = Rollup("jitter_seconds", "kind", "max")
 DEADLINE = Rollup("deadline_seconds", operator="min")
@@ -68,6 +72,7 @@ NIC_EVENTS = Rollup("nic_events_total", "kind")
 GROUPS = {
     "latency": [BUCKETS],
     "rollups": [PINGS, JITTER, DEADLINE, OBJECTIVE, NIC_EVENTS],
+    "pairs": [PAIRS, UP, PAUSED],
     "changes": [BASELINE, REGRESSED, PENALTY, PLACEMENTS],
 }
 """Prometheus evaluates groups side by side, and the rules of one in turn."""

@@ -2,7 +2,7 @@
 
 from ..grafana import REAL, Json, chosen, label_values
 from ..promql import PORT, by, join, nest
-from ..rollups import BUCKETS, PINGS
+from ..rollups import BUCKETS, PAIRS, PAUSED, PINGS, UP
 
 PAIR_COLUMNS = f"{PORT}, peer, probe"
 MET, MISSED, JUDGED = 'result="met"', 'result="missed"', 'result=~"met|missed"'
@@ -41,6 +41,11 @@ def window_p99(matchers: str, labels: str) -> str:
     """The p99 of the worst pair in each group. A pair with too few samples has none."""
     series = f'rdmapulse_rtt_window_seconds{{{matchers}, quantile="0.99"}} > 0'
     return by("max", labels, series)
+
+
+def pairs_down(matchers: str) -> str:
+    """Those that are neither up nor paused."""
+    return "\n-\n".join(it.at(matchers) for it in (PAIRS, UP, PAUSED))
 
 
 def top(count: int, expr: str) -> str:

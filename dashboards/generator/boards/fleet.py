@@ -3,13 +3,14 @@
 from ..grafana import REAL, Json, changes, chosen, dashboard, rules_gate
 from ..panels import RED_FROM_ONE, graph, matrix, stat, table
 from ..promql import RAIL, by, default, join, lines
-from ..rollups import NIC_EVENTS
+from ..rollups import NIC_EVENTS, PAUSED, UP
 from ..rules.blame import AT, BLAME
 from .common import (
     JUDGED,
     NEEDS_RULES,
     RAIL_LEGEND,
     narrowing,
+    pairs_down,
     percentile,
     share,
     top,
@@ -19,24 +20,23 @@ from .common import (
 RAILS = join(REAL, chosen("device", "port"))
 PROBED = join(RAILS, chosen("probe", "zone"))
 PAIRS = join(PROBED, chosen("peer_zone"))
-NODES = by("group", "node", f"rdmapulse_port_state{{{RAILS}}}")
+NODES = by("group", "node", f"rdmapulse_port_state{{{RAILS}}} @ end()")
 WORST = "Each cell is the p99 of its worst pair: a maximum, not a percentile of the group."
 ALL_ZONES = "It covers every zone."
 
 
 def _headline() -> list[Json]:
-    up, paused = (f"rdmapulse_pair_{it}{{{PAIRS}}}" for it in ("up", "paused"))
     return [
         stat("Nodes", f"Daemons that are scraped. {ALL_ZONES}", "none", f"count({NODES})"),
-        stat("Pairs up", "Connected, with the path proven.", "none", f"sum({up})"),
+        stat("Pairs up", "Connected, with the path proven.", "none", UP.at(PROBED)),
         stat(
             "Pairs down",
             "Not connected, and not paused.",
             "none",
-            f"sum(1 - {up}) - sum({paused})",
+            pairs_down(PROBED),
             RED_FROM_ONE,
         ),
-        stat("Pairs paused", "Either end is paused or restarting.", "none", f"sum({paused})"),
+        stat("Pairs paused", "Either end is paused or restarting.", "none", PAUSED.at(PROBED)),
     ]
 
 

@@ -12,6 +12,7 @@ from .common import (
     PAIR_COLUMNS,
     QUANTILES,
     narrowing,
+    pairs_down,
     percentile,
     share,
     top,
@@ -71,7 +72,7 @@ def _headline() -> list[Json]:
             "Pairs down",
             "Not connected now, and not paused. All their pings miss.",
             "none",
-            f"sum(1 - rdmapulse_pair_up{{{CHOSEN}}}) - sum(rdmapulse_pair_paused{{{CHOSEN}}})",
+            pairs_down(CHOSEN),
             RED_FROM_ONE,
         ),
     ]

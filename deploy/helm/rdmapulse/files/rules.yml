@@ -722,6 +722,15 @@ groups:
     expr: vector(1)
     labels:
       rules: loaded
+- name: rdmapulse-pairs
+  interval: 1m
+  rules:
+  - record: rdmapulse:rail_pair_up:count
+    expr: count by (device, port, probe) (rdmapulse_pair_up)
+  - record: rdmapulse:rail_pair_up:sum
+    expr: sum by (device, port, probe) (rdmapulse_pair_up)
+  - record: rdmapulse:rail_pair_paused:sum
+    expr: sum by (device, port, probe) (rdmapulse_pair_paused)
 - name: rdmapulse-changes
   interval: 1m
   rules:
