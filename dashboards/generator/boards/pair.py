@@ -17,7 +17,11 @@ BY_NODE = "At fleet detail it covers the whole node."
 
 
 def _rate(metric: str, matchers: str, labels: str = "") -> str:
-    return by("sum", labels, f"rate(rdmapulse_{metric}{{{matchers}}}[$__rate_interval])")
+    rates = f"rate(rdmapulse_{metric}{{{matchers}}}[$__rate_interval])"
+    if matchers == PAIRS_OR_NODE:
+        # A whole node's series have no device by which to hide them.
+        rates = lines(rates, f"and on () rdmapulse_port_state{{{PORTS}}}")
+    return by("sum", labels, rates)
 
 
 def _mean(summary: str) -> str:
