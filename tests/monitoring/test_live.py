@@ -6,6 +6,7 @@ The tests of a level share its stack and run in order. Later ones look back at t
 import re
 import time
 from functools import partial
+from itertools import product
 
 import pytest
 from conftest import DETAILS
@@ -20,19 +21,21 @@ from dashboards.generator.boards.common import NEEDS_RULES
 CULPRIT = "gpu-2"
 SHOWN = {"hide": "nothing", "ago": "5s", "probe": "read"}
 WARM = [
-    "count(rdmapulse:link_evidence:weight < 0) == 6",
     'count(rdmapulse_rtt_window_seconds{probe="read", quantile="0.99"} > 0) == 6',
     'rdmapulse_baseline_ratio{probe="read"}',
     "rdmapulse_atomic_penalty_round_trips < Inf",
+    f'rdmapulse_worst_path_median_seconds{{node="{CULPRIT}"}} > 0',
 ]
+HEALTHY = "count(rdmapulse:link_evidence:weight < 0) == 6"
 
 
 @pytest.fixture(scope="module", params=DETAILS)
 def stack(request, tmp_path_factory):
     with Stack() as stack:
         stack.start(tmp_path_factory.mktemp("stack"), request.param)
-        for query in WARM:
-            eventually(query, partial(stack.prometheus.labels, query))
+        for source, query in product((stack.prometheus, stack.bare), WARM):
+            eventually(query, partial(source.labels, query))
+        eventually(HEALTHY, partial(stack.prometheus.labels, HEALTHY))
         yield stack
 
 
