@@ -1,0 +1,16 @@
+# A small cluster that runs a control loop: every pair, every series, and probes of its own.
+config:
+  metrics:
+    detail: full
+  peers:
+    fanout: all
+    zones:
+      rack1: ["gpu-[001-008]"]
+      rack2: ["gpu-[009-016]"]
+  rdma:
+    traffic_class: 104
+  gpu:
+    exclude: [0]
+  probes:
+    - {name: loop, size: 64, pace: 50us, burst: 16, deadline: 30us, objective: 0.9999}
+    - {name: frame, size: 1048576, interval: 10s, burst: 4, deadline: 500us}

@@ -1,0 +1,50 @@
+{{/* The name of every object. It leaves room for a suffix, and starts with a letter as a Service's must. */}}
+{{- define "rdmapulse.name" -}}
+{{- $release := .Release.Name | replace "." "-" -}}
+{{- hasPrefix "rdmapulse" $release | ternary $release (print "rdmapulse-" $release) -}}
+{{- end -}}
+
+{{- define "rdmapulse.serviceHost" -}}
+{{ include "rdmapulse.name" . }}.{{ .Release.Namespace }}.svc
+{{- end -}}
+
+{{- define "rdmapulse.keySecret" -}}
+{{ .Values.key.existingSecret | default (print (include "rdmapulse.name" .) "-key") }}
+{{- end -}}
+
+{{- define "rdmapulse.selector" -}}
+app.kubernetes.io/name: rdmapulse
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "rdmapulse.labels" -}}
+{{ include "rdmapulse.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end -}}
+
+{{- define "rdmapulse.nodeSelector" -}}
+{{- if .Values.nodeSelector -}}
+{{ toYaml .Values.nodeSelector }}
+{{- else if and .Values.gpu.enabled (not .Values.affinity) -}}
+nvidia.com/gpu.present: "true"
+{{- end -}}
+{{- end -}}
+
+{{/* The pod's resources, with one of each RDMA resource for each time that it is listed. */}}
+{{- define "rdmapulse.resources" -}}
+{{- $devices := dict -}}
+{{- range .Values.rdma.resources -}}
+{{- $_ := set $devices . (add1 (get $devices . | default 0)) -}}
+{{- end -}}
+{{- toYaml (mergeOverwrite (deepCopy .Values.resources) (dict "limits" $devices)) -}}
+{{- end -}}
+
+{{- define "rdmapulse.probe" -}}
+httpGet:
+  path: {{ .path }}
+  port: http
+  scheme: {{ if .Values.http.tlsSecret }}HTTPS{{ else }}HTTP{{ end }}
+periodSeconds: 10
+timeoutSeconds: 5
+failureThreshold: {{ .failures }}
+{{- end -}}

@@ -1,0 +1,98 @@
+image:
+  # No image is published. Build deploy/Containerfile, push it, and name it here.
+  repository: localhost/rdmapulse
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# The daemon's config, with the keys of docs/configuration.md. The chart sets the node's name, the listen
+# addresses, and the paths of the key, the tokens and the state. A change restarts the pods, a few at a time.
+config:
+  rdma:
+    wait_for_devices: true
+  metrics:
+    detail: fleet
+
+key:
+  # A Secret whose entry `key` is from `rdmapulse keygen`. Without it the chart makes a key, and keeps it.
+  # Set it if you render with `helm template`, as Argo CD does: that would make a new key each time.
+  existingSecret: ""
+
+network:
+  # host: the pod uses the host's interfaces, and so their GIDs.
+  # secondary: it gets interfaces of its own from Multus, one for each of `attachments`.
+  mode: host
+  # NetworkAttachmentDefinitions, as NAME or NAMESPACE/NAME.
+  attachments: []
+  # Where both ports listen. On IPv6, "[::]".
+  address: 0.0.0.0
+  httpPort: 9785
+  controlPort: 18585
+
+rdma:
+  # What the RDMA device plugin calls the NICs. Each entry asks for one, so a name may repeat.
+  resources: [rdma/rdma_shared_device_a]
+
+gpu:
+  # Every GPU is visible, and none is taken from the scheduler. With false, the engine is `cpu`.
+  enabled: true
+  # "" where NVIDIA's runtime is the default one.
+  runtimeClassName: nvidia
+  # Lets a GPU ring a NIC's doorbell where the driver lacks PeerMappingOverride=1. It is close to root on the node.
+  sysAdmin: false
+
+http:
+  # Secrets whose entry `token` is needed to read, and to reload or pause from another host.
+  tokenSecret: ""
+  adminTokenSecret: ""
+  # A Secret with tls.crt and tls.key. The PodMonitor also needs ca.crt in it, and the name SERVICE.NAMESPACE.svc.
+  tlsSecret: ""
+
+state:
+  # Where each node keeps its pauses and baselines. With "" they last as long as the pod.
+  hostPath: /var/lib/rdmapulse-pod
+
+# These need the Prometheus Operator. Its Prometheus may select them by label, such as release: prometheus.
+podMonitor:
+  enabled: false
+  interval: 15s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  # Default: the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# There is no CPU limit, since a throttled thread would miss its pings.
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 4Gi
+
+# With neither of these and gpu.enabled, the pods run on nodes labelled nvidia.com/gpu.present=true.
+nodeSelector: {}
+affinity: {}
+tolerations:
+  - key: nvidia.com/gpu
+    operator: Exists
+    effect: NoSchedule
+priorityClassName: ""
+# How many pods an update replaces at once.
+maxUnavailable: 10%
+
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

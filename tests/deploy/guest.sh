@@ -1,0 +1,163 @@
+#!/bin/bash
+# tests/deploy/guest.sh PACKAGES LIBCUDA_DIR
+#
+# Installs the packages and runs the service, as an administrator would. It changes the whole machine,
+# so it runs only under `scripts/soft-roce --systemd`.
+set -Eeuo pipefail
+[ -d /run/soft-roce ] || { echo "run this with scripts/soft-roce --systemd" >&2; exit 2; }
+packages=$1 libcuda=$2
+config=/etc/rdmapulse/rdmapulse.toml
+cd /tmp
+
+step() { printf '== %3d s: %s\n' $SECONDS "$*"; }
+fail() { echo "FAILED: $*" >&2; journalctl --no-pager -n 60 -u rdmapulse -t rdmapulse -u peer >&2; exit 1; }
+trap 'fail "line $LINENO: $BASH_COMMAND"' ERR
+refused() { if "$@"; then fail "this should have failed: $*"; fi; }
+eventually() {
+  local limit=$((SECONDS + 120))
+  until "$@"; do
+    [ $SECONDS -lt $limit ] || fail "it never came true: $*"
+    sleep 0.5
+  done
+}
+get() { /run/soft-roce/busybox wget -qO- "http://127.0.0.1:9785$1"; }
+metric() { local text; text=$(get /metrics) && grep -Eq "^rdmapulse_$1" <<<"$text"; }
+samples() { metric "rtt_seconds_count\{.*fabric=\"soft-roce\".*peer=\"other\".*probe=\"$1\".*\} [1-9]"; }
+shows() { systemctl show --value -p "$1" rdmapulse; }
+holds_cuda() { grep -q libcuda "/proc/$(shows MainPID)/maps"; }
+kept() { sha256sum $config /etc/rdmapulse/key /var/lib/rdmapulse/pause.json; }
+
+# Takes the command that installs. The node is paused, so that there is state to lose.
+upgrade_keeps_everything() {
+  local before pid
+  before=$(kept) pid=$(shows MainPID)
+  "$@"
+  [ "$(kept)" = "$before" ]
+  [ "$(shows MainPID)" != "$pid" ]
+  metric 'paused\{.*\} 1'
+}
+
+step "a fresh .deb says what to do, and its service starts as it is"
+# Indexing the manuals would take a minute here.
+rm -f /var/lib/man-db/auto-update
+dpkg --install "$packages"/*.deb | tee said
+grep -q 'systemctl enable --now rdmapulse' said
+refused systemctl is-active --quiet rdmapulse
+refused test -e /etc/rdmapulse/key
+systemctl enable --now rdmapulse
+eventually get /readyz
+[ "$(stat -c %U "/proc/$(shows MainPID)")" = rdmapulse ]
+grep -Eq '^CapEff:\s0+$' "/proc/$(shows MainPID)/status"
+
+step "the sandbox"
+systemd-analyze security --threshold=25 rdmapulse | tail -n 1
+
+step "a bad config fails the start once, and says why"
+cp $config good.toml
+echo 'typo = 1' >>$config
+refused systemctl restart rdmapulse
+[ "$(shows ActiveState) $(shows ExecMainStatus)" = "failed 2" ]
+cp good.toml $config
+
+step "with a key and a peer, samples cross Soft-RoCE"
+rdmapulse keygen --output key
+install -m 640 -g rdmapulse key /etc/rdmapulse/key
+cat >$config <<'TOML'
+control.key_file = "/etc/rdmapulse/key"
+rdma.devices = ["rxe0"]
+peers.static = ["192.0.2.2:18586"]
+[[probes]]
+name = "first"
+burst = 4
+timeout = "500ms"
+TOML
+systemd-run --quiet --unit peer -E RDMAPULSE_NODE=other -E RDMAPULSE_RDMA__DEVICES=rxe1 \
+  -E RDMAPULSE_CONTROL__KEY_FILE=/tmp/key -E RDMAPULSE_CONTROL__LISTEN=192.0.2.2:18586 \
+  -E RDMAPULSE_HTTP__LISTEN=127.0.0.1:9786 rdmapulse run
+mkdir /etc/systemd/system/rdmapulse.service.d
+mkdir -m 755 /run/cuda
+printf '%s\n' '[Service]' Environment=LD_LIBRARY_PATH=/run/cuda >/etc/systemd/system/rdmapulse.service.d/cuda.conf
+systemctl daemon-reload
+systemctl start rdmapulse
+pid=$(shows MainPID)
+eventually samples first
+
+step "a reload takes a good config, and refuses a bad one"
+sed -i s/first/second/ $config
+systemctl reload rdmapulse
+eventually samples second
+cp $config good.toml
+echo 'typo = 1' >>$config
+refused systemctl reload rdmapulse
+cp good.toml $config
+samples second
+
+step "a driver that comes after the start is let in, and Slurm's scripts pause a job's GPUs"
+mknod -m 666 /dev/nvidiactl c 10 235 # autofs, which is no device that systemd always allows
+install -m 644 "$libcuda/libcuda.so.1" /run/cuda
+slurm() { env -i SLURM_JOB_ID=7 "${@:2}" "/usr/share/rdmapulse/slurm/$1"; }
+slurm prolog SLURM_JOB_GPUS=0,1
+slurm prolog SLURM_JOB_GPUS=3 SLURM_JOB_END_TIME=$(($(date +%s) + 600))
+metric 'paused_gpus\{.*\} 3'
+slurm prolog
+slurm epilog
+slurm prolog SLURM_JOB_GPUS=9
+slurm epilog SLURM_JOB_GPUS=0,1
+metric 'paused_gpus\{.*\} 1'
+metric 'paused\{.*\} 0'
+logged() { journalctl -t rdmapulse | grep "$1" >/dev/null; }
+eventually logged 'GPUs 9 of job 7 are not paused: .*there is no GPU 9'
+
+step "a pause restarts the daemon in place, and the watchdog is still fed"
+holds_cuda
+rdmapulse pause --for 1h
+let_go() { ! holds_cuda && metric 'paused\{.*\} 1'; }
+eventually let_go
+fed=$(shows WatchdogTimestampMonotonic)
+rdmapulse resume
+eventually samples second
+fed_again() { [ "$(shows WatchdogTimestampMonotonic)" -gt "$fed" ]; }
+eventually fed_again
+[ "$(shows MainPID) $(shows ActiveState) $(shows NRestarts)" = "$pid active 0" ]
+
+step "an upgrade keeps the config, the key and the state"
+rdmapulse pause --for 1h
+upgrade_keeps_everything dpkg --install "$packages"/*.deb
+
+step "the drop-in grants CAP_SYS_ADMIN alone"
+cp /usr/share/rdmapulse/sys-admin.conf /etc/systemd/system/rdmapulse.service.d
+systemctl daemon-reload
+systemctl restart rdmapulse
+grep -Eq '^CapEff:\s0+200000$' "/proc/$(shows MainPID)/status"
+
+step "it stops cleanly, and a removal keeps everything"
+systemctl stop rdmapulse peer
+[ "$(shows Result) $(shows ExecMainCode) $(shows ExecMainStatus)" = "success 1 0" ]
+slurm prolog SLURM_JOB_GPUS=0
+before=$(kept)
+dpkg --remove rdmapulse
+[ "$(kept)" = "$before" ]
+refused test -L /etc/systemd/system/multi-user.target.wants/rdmapulse.service
+
+step "the .rpm"
+# This is Debian, where rpm knows of no installed library.
+rpm_here() { rpm --dbpath /run/rpm --nodeps "$@"; }
+rpm_here --force-debian --install "$packages"/*.rpm
+systemctl enable --now rdmapulse
+upgrade_keeps_everything rpm_here --force-debian --upgrade --replacepkgs "$packages"/*.rpm
+rpm_here --erase rdmapulse
+refused systemctl is-active --quiet rdmapulse
+
+step "the tarball"
+tar -C /usr/local --strip-components=1 --no-overwrite-dir -xf "$packages"/*.tar.gz
+/usr/local/share/rdmapulse/post-install
+systemctl start rdmapulse
+[ "$(readlink "/proc/$(shows MainPID)/exe")" = /usr/local/bin/rdmapulse ]
+upgrade_keeps_everything /usr/local/share/rdmapulse/post-install
+systemctl stop rdmapulse
+
+step "a purge leaves only the key"
+dpkg --purge rdmapulse
+[ "$(ls /etc/rdmapulse)" = key ]
+refused test -e /var/lib/rdmapulse
+step "all passed"

@@ -1,0 +1,112 @@
+"""The chart and the plain manifest against a real API server, and their config against the binary."""
+
+import json
+import re
+import secrets
+
+import pytest
+import yaml
+from cluster import CHART, start
+from pod import NODE, Pod
+from support import BINARY, ROOT, certificate, free_ports, run
+
+EXAMPLES = sorted((ROOT / "deploy/helm/examples").glob("*.yaml"))
+TOKEN = secrets.token_hex()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with start(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def namespace(cluster):
+    name = f"test-{secrets.token_hex(4)}"
+    cluster.create("v1", "Namespace", name)
+    cluster.create("v1", "ServiceAccount", "default", name)
+    return name
+
+
+def on_loopback():
+    http, control = free_ports(2)
+    return f"--set=network.address=127.0.0.1,network.httpPort={http},network.controlPort={control}"
+
+
+def make_secrets(cluster, namespace, values, folder):
+    def make(name, entries):
+        cluster.create("v1", "Secret", name, namespace, stringData=entries)
+
+    if "key" in values:
+        make(values["key"]["existingSecret"], {"key": run(BINARY, "keygen")})
+    if "http" in values:
+        make(values["http"]["tokenSecret"], {"token": TOKEN})
+        make(values["http"]["adminTokenSecret"], {"token": secrets.token_hex()})
+        make(values["http"]["tlsSecret"], {it.name: it.read_text() for it in certificate(folder)})
+
+
+def assert_starts(pod, token=None):
+    pod.check()
+    with pod.start() as daemon:
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            daemon.until(lambda probe=probe: pod.passes(probe))
+        status, metrics = pod.get("/metrics", token)
+        assert status == 200
+        assert re.search(rf'^rdmapulse_build_info{{.*node="{NODE}"', metrics, re.MULTILINE)
+        assert pod.get("/metrics")[0] == (401 if token else 200)
+
+
+@pytest.mark.parametrize("example", [None, *EXAMPLES], ids=lambda it: it.stem if it else "default")
+def test_each_variant_installs_and_its_config_starts_the_daemon(
+    cluster, namespace, example, tmp_path
+):
+    values = yaml.safe_load(example.read_text()) if example else {}
+    release = ["rdmapulse", CHART, "-n", namespace, *(["-f", example] if example else [])]
+    objects = list(yaml.safe_load_all(cluster.helm("template", *release)))
+    (template,) = (it["spec"]["template"] for it in objects if it["kind"] == "DaemonSet")
+    template_as_pod = json.loads(json.dumps(template)) | {"apiVersion": "v1", "kind": "Pod"}
+    template_as_pod["metadata"] |= {"name": "pod", "namespace": namespace}
+    verdict = cluster.submit(*objects, template_as_pod)
+    assert (verdict.returncode, verdict.stderr) == (0, "")
+
+    make_secrets(cluster, namespace, values, tmp_path)
+    cluster.helm("install", *release, on_loopback())
+    pod = Pod(cluster, namespace, "rdmapulse", tmp_path / "pod")
+    assert_starts(pod, TOKEN if "http" in values else None)
+
+
+def test_the_server_is_strict(cluster, namespace):
+    flags = ["-n", namespace, "--set=podMonitor.enabled=true,prometheusRule.enabled=true"]
+    objects = yaml.safe_load_all(cluster.helm("template", "rdmapulse", CHART, *flags))
+    misspelt = [it | {"spec": it["spec"] | {"typo": 1}} for it in objects if "spec" in it]
+    assert cluster.submit(*misspelt).stderr.count('unknown field "spec.typo"') == 4
+
+
+def test_the_key_is_random_and_outlives_upgrades_and_the_release(cluster, namespace, tmp_path):
+    def helm(command, *flags, release="rdmapulse"):
+        cluster.helm(command, release, CHART, "-n", namespace, *flags)
+        return cluster.secret(namespace, f"{release}-key")["key"]
+
+    first = helm("install")
+    assert re.fullmatch("[0-9a-f]{64}", first)
+    assert helm("install", release="rdmapulse-other") != first
+    assert helm("upgrade", "--set=config.peers.fanout=6") == first
+
+    both = f"{first}\n{run(BINARY, 'keygen')}"
+    patch = json.dumps({"stringData": {"key": both}})
+    cluster.kubectl("-n", namespace, "patch", "secret", "rdmapulse-key", "-p", patch)
+    assert helm("upgrade", on_loopback()) == both
+    assert_starts(Pod(cluster, namespace, "rdmapulse", tmp_path))
+
+    cluster.helm("uninstall", "rdmapulse", "-n", namespace)
+    assert helm("install") == both
+    assert helm("upgrade", "--set=key.existingSecret=rdmapulse-key") == both
+
+
+def test_the_plain_manifest_holds_no_key_and_works_as_its_header_says(cluster, tmp_path):
+    manifest = ROOT / "deploy/kubernetes.yaml"
+    cluster.kubectl("apply", "--validate=strict", "-f", manifest)
+    assert cluster.kubectl("-n", "rdmapulse", "get", "secrets", "-o", "name") == ""
+    command = re.search(r"rdmapulse keygen \| kubectl (.*)", manifest.read_text())[1]
+    cluster.kubectl(*command.split(), input=run(BINARY, "keygen"))
+    Pod(cluster, "rdmapulse", "rdmapulse", tmp_path).check()
