@@ -93,7 +93,8 @@ cp good.toml $config
 samples second
 
 step "a driver that comes after the start is let in, and Slurm's scripts pause a job's GPUs"
-mknod -m 666 /dev/nvidiactl c 10 235 # autofs, which is no device that systemd always allows
+cp -a /dev/cpu_dma_latency /dev/nvidiactl # any device that systemd does not always allow
+chmod 666 /dev/nvidiactl
 install -m 644 "$libcuda/libcuda.so.1" /run/cuda
 slurm() { env -i SLURM_JOB_ID=7 "${@:2}" "/usr/share/rdmapulse/slurm/$1"; }
 slurm prolog SLURM_JOB_GPUS=0,1

@@ -1,6 +1,7 @@
 """Does a kubelet's work for the DaemonSet's container, on this host: volumes, variables, probes."""
 
 import os
+import re
 import ssl
 
 from support import BINARY, Server, get, run
@@ -27,17 +28,12 @@ class Pod:
         self.root = root
         self.ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
         mounts = {mount["name"]: mount["mountPath"] for mount in self.container["volumeMounts"]}
-
-        def moved(text):
-            for path in mounts.values():
-                text = text.replace(f'"{path}', f'"{root}/.{path}')
-            return text
-
+        mounted = re.compile(f'"(?={"|".join(mounts.values())})')
         for volume in spec["volumes"]:
             folder = root / mounts[volume["name"]].lstrip("/")
             folder.mkdir(parents=True)
             for file, text in files_of(cluster, namespace, volume).items():
-                (folder / file).write_text(moved(text))
+                (folder / file).write_text(mounted.sub(f'"{root}', text))
         self.args = [f"{root}{it}" if it[0] == "/" else it for it in self.container["args"]]
         self.env = {"PATH": os.environ["PATH"]}
         for variable in self.container["env"]:
