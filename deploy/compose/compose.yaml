@@ -39,6 +39,8 @@ services:
       GF_AUTH_ANONYMOUS_ORG_ROLE: Editor
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_ANALYTICS_REPORTING_ENABLED: "false"
+      # The dashboards hide the emulated NIC unless asked.
+      GF_USERS_HOME_PAGE: /d/rdmapulse-slo?var-hide=nothing
     volumes:
       - ./grafana-datasources.yml:/etc/grafana/provisioning/datasources/rdmapulse.yml:ro,z
       - ./grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/rdmapulse.yml:ro,z

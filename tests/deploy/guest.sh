@@ -44,8 +44,10 @@ dpkg --install "$packages"/*.deb | tee said
 grep -q 'systemctl enable --now rdmapulse' said
 refused systemctl is-active --quiet rdmapulse
 refused test -e /etc/rdmapulse/key
+printf '#!/bin/sh\ntouch /dev/nvidia-uvm\n' | install /dev/stdin /usr/bin/nvidia-modprobe
 systemctl enable --now rdmapulse
 eventually get /readyz
+test -e /dev/nvidia-uvm
 [ "$(stat -c %U "/proc/$(shows MainPID)")" = rdmapulse ]
 grep -Eq '^CapEff:\s0+$' "/proc/$(shows MainPID)/status"
 

@@ -57,7 +57,7 @@ state:
 # These need the Prometheus Operator. Its Prometheus may select them by label, such as release: prometheus.
 podMonitor:
   enabled: false
-  interval: 15s
+  interval: 30s
   labels: {}
 prometheusRule:
   enabled: false
