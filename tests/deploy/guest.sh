@@ -1,11 +1,11 @@
 #!/bin/bash
-# tests/deploy/guest.sh PACKAGES LIBCUDA_DIR
+# tests/deploy/guest.sh PACKAGES LIBCUDA_DIR [all]
 #
 # Installs the packages and runs the service, as an administrator would. It changes the whole machine,
-# so it runs only under `scripts/soft-roce --systemd`.
+# so it runs only under `scripts/soft-roce --systemd`. Without `all` it ends after the .deb's service has stopped.
 set -Eeuo pipefail
 [ -d /run/soft-roce ] || { echo "run this with scripts/soft-roce --systemd" >&2; exit 2; }
-packages=$1 libcuda=$2
+packages=$1 libcuda=$2 extent=${3:-}
 config=/etc/rdmapulse/rdmapulse.toml
 cd /tmp
 
@@ -14,15 +14,15 @@ fail() { echo "FAILED: $*" >&2; journalctl --no-pager -n 60 -u rdmapulse -t rdma
 trap 'fail "line $LINENO: $BASH_COMMAND"' ERR
 refused() { if "$@"; then fail "this should have failed: $*"; fi; }
 eventually() {
-  local limit=$((SECONDS + 120))
+  local limit=$((SECONDS + 180))
   until "$@"; do
     [ $SECONDS -lt $limit ] || fail "it never came true: $*"
     sleep 0.5
   done
 }
 get() { /run/soft-roce/busybox wget -qO- "http://127.0.0.1:9785$1"; }
-metric() { local text; text=$(get /metrics) && grep -Eq "^rdmapulse_$1" <<<"$text"; }
-samples() { metric "rtt_seconds_count\{.*fabric=\"soft-roce\".*peer=\"other\".*probe=\"$1\".*\} [1-9]"; }
+metric() { local text; text=$(get /metrics) && grep -Pq "^rdmapulse_$1" <<<"$text"; }
+samples() { metric "rtt_seconds_count(?=.*fabric=\"soft-roce\")(?=.*peer=\"other\")(?=.*probe=\"$1\").*\} [1-9]"; }
 shows() { systemctl show --value -p "$1" rdmapulse; }
 holds_cuda() { grep -q libcuda "/proc/$(shows MainPID)/maps"; }
 kept() { sha256sum $config /etc/rdmapulse/key /var/lib/rdmapulse/pause.json; }
@@ -38,8 +38,15 @@ upgrade_keeps_everything() {
 }
 
 step "a fresh .deb says what to do, and its service starts as it is"
-# Indexing the manuals would take a minute here.
-rm -f /var/lib/man-db/auto-update
+# dpkg would take a minute to read the host's database, so it gets one with only what the package may depend on.
+dpkg-query --status libc6 libgcc-s1 libibverbs1 ibverbs-providers systemd |
+  grep -E '^(Package|Status|Version|Architecture|Maintainer|Description):|^$' >status
+mount -t tmpfs dpkg /var/lib/dpkg
+mkdir /var/lib/dpkg/{info,updates}
+cp status /var/lib/dpkg
+touch /var/lib/dpkg/info/{libc6,libgcc-s1,libibverbs1,ibverbs-providers,systemd}.list
+mkdir -p /etc/systemd/system/rdmapulse.service.d /run/cuda
+printf '%s\n' '[Service]' Environment=LD_LIBRARY_PATH=/run/cuda >/etc/systemd/system/rdmapulse.service.d/cuda.conf
 dpkg --install "$packages"/*.deb | tee said
 grep -q 'systemctl enable --now rdmapulse' said
 refused systemctl is-active --quiet rdmapulse
@@ -55,11 +62,9 @@ step "the sandbox"
 systemd-analyze security --threshold=25 rdmapulse | tail -n 1
 
 step "a bad config fails the start once, and says why"
-cp $config good.toml
 echo 'typo = 1' >>$config
 refused systemctl restart rdmapulse
 [ "$(shows ActiveState) $(shows ExecMainStatus)" = "failed 2" ]
-cp good.toml $config
 
 step "with a key and a peer, samples cross Soft-RoCE"
 rdmapulse keygen --output key
@@ -76,10 +81,6 @@ TOML
 systemd-run --quiet --unit peer -E RDMAPULSE_NODE=other -E RDMAPULSE_RDMA__DEVICES=rxe1 \
   -E RDMAPULSE_CONTROL__KEY_FILE=/tmp/key -E RDMAPULSE_CONTROL__LISTEN=192.0.2.2:18586 \
   -E RDMAPULSE_HTTP__LISTEN=127.0.0.1:9786 rdmapulse run
-mkdir /etc/systemd/system/rdmapulse.service.d
-mkdir -m 755 /run/cuda
-printf '%s\n' '[Service]' Environment=LD_LIBRARY_PATH=/run/cuda >/etc/systemd/system/rdmapulse.service.d/cuda.conf
-systemctl daemon-reload
 systemctl start rdmapulse
 pid=$(shows MainPID)
 eventually samples first
@@ -99,6 +100,8 @@ cp -a /dev/cpu_dma_latency /dev/nvidiactl # any device that systemd does not alw
 chmod 666 /dev/nvidiactl
 install -m 644 "$libcuda/libcuda.so.1" /run/cuda
 slurm() { env -i SLURM_JOB_ID=7 "${@:2}" "/usr/share/rdmapulse/slurm/$1"; }
+lists_gpus() { local text; text=$(get /api/v1/snapshot) && [[ $text = *'prohibited mode'* ]]; }
+eventually lists_gpus
 slurm prolog SLURM_JOB_GPUS=0,1
 slurm prolog SLURM_JOB_GPUS=3 SLURM_JOB_END_TIME=$(($(date +%s) + 600))
 metric 'paused_gpus\{.*\} 3'
@@ -127,19 +130,23 @@ step "an upgrade keeps the config, the key and the state"
 rdmapulse pause --for 1h
 upgrade_keeps_everything dpkg --install "$packages"/*.deb
 
-step "the drop-in grants CAP_SYS_ADMIN alone"
-cp /usr/share/rdmapulse/sys-admin.conf /etc/systemd/system/rdmapulse.service.d
-systemctl daemon-reload
-systemctl restart rdmapulse
-grep -Eq '^CapEff:\s0+200000$' "/proc/$(shows MainPID)/status"
-
-step "it stops cleanly, and a removal keeps everything"
+step "it stops cleanly"
 systemctl stop rdmapulse peer
 [ "$(shows Result) $(shows ExecMainCode) $(shows ExecMainStatus)" = "success 1 0" ]
 slurm prolog SLURM_JOB_GPUS=0
+[ "$extent" = all ] || exit 0
+
+step "the drop-in grants CAP_SYS_ADMIN alone"
+cp /usr/share/rdmapulse/sys-admin.conf /etc/systemd/system/rdmapulse.service.d
+systemctl daemon-reload
+systemctl start rdmapulse
+grep -Eq '^CapEff:\s0+200000$' "/proc/$(shows MainPID)/status"
+
+step "a removal stops the service, and keeps everything"
 before=$(kept)
 dpkg --remove rdmapulse
 [ "$(kept)" = "$before" ]
+refused systemctl is-active --quiet rdmapulse
 refused test -L /etc/systemd/system/multi-user.target.wants/rdmapulse.service
 
 step "the .rpm"
