@@ -30,8 +30,9 @@ class Cluster:
 
     def submit(self, *objects):
         """Whether the server would take these, with no field that it does not know."""
-        command = "kubectl apply --dry-run=server --validate=strict -f -".split()
-        text = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+        command = ["kubectl", "apply", "--dry-run=server", "--validate=strict", "-f", "-"]
+        # Not as a List, which kubectl would validate by itself.
+        text = "\n".join(map(json.dumps, objects))
         return attempt(*command, env=self.env, input=text)
 
     def create(self, version, kind, name, namespace=None, **fields):
@@ -96,7 +97,7 @@ def start(folder):
             server.until(lambda: get(f"https://{api}/readyz", token, tls)[0] == 200)
             cluster = Cluster(folder)
             cluster.kubectl("create", "-f", CRDS)
-            wait = "wait --for=condition=Established --timeout=3m crd --all".split()
+            wait = ["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]
             server.until(lambda: attempt("kubectl", *wait, env=cluster.env).returncode == 0)
             cluster.create("node.k8s.io/v1", "RuntimeClass", "nvidia", handler="nvidia")
             yield cluster

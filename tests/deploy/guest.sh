@@ -52,7 +52,7 @@ grep -q 'systemctl enable --now rdmapulse' said
 refused systemctl is-active --quiet rdmapulse
 refused test -e /etc/rdmapulse/key
 printf '#!/bin/sh\ntouch /dev/nvidia-uvm\n' | install /dev/stdin /usr/bin/nvidia-modprobe
-systemctl enable --now rdmapulse
+systemctl enable --no-reload --now rdmapulse
 eventually get /readyz
 test -e /dev/nvidia-uvm
 [ "$(stat -c %U "/proc/$(shows MainPID)")" = rdmapulse ]
@@ -153,7 +153,7 @@ step "the .rpm"
 # This is Debian, where rpm knows of no installed library.
 rpm_here() { rpm --dbpath /run/rpm --nodeps "$@"; }
 rpm_here --force-debian --install "$packages"/*.rpm
-systemctl enable --now rdmapulse
+systemctl enable --no-reload --now rdmapulse
 upgrade_keeps_everything rpm_here --force-debian --upgrade --replacepkgs "$packages"/*.rpm
 rpm_here --erase rdmapulse
 refused systemctl is-active --quiet rdmapulse

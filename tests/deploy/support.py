@@ -69,10 +69,9 @@ class Server:
             time.sleep(0.2)
 
 
-def certificate(folder, *names):
-    """A self-signed certificate for 127.0.0.1 and `names`, and its key."""
+def certificate(folder):
+    """A self-signed certificate for 127.0.0.1, and its key."""
     cert, key = folder / "tls.crt", folder / "tls.key"
-    alternatives = ",".join(["IP:127.0.0.1", *(f"DNS:{name}" for name in names)])
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext".split()
-    run(*command, f"subjectAltName={alternatives}", "-out", cert, "-keyout", key)
+    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    run("openssl", "req", "-x509", "-nodes", *names, "-out", cert, "-keyout", key)
     return cert, key
