@@ -10,7 +10,7 @@ config=/etc/rdmapulse/rdmapulse.toml
 cd /tmp
 
 step() { printf '== %3d s: %s\n' $SECONDS "$*"; }
-fail() { echo "FAILED: $*" >&2; journalctl --no-pager -n 60 -u rdmapulse -t rdmapulse -u peer >&2; exit 1; }
+fail() { echo "FAILED: $*" >&2; journalctl --no-pager -n 60 >&2; exit 1; }
 trap 'fail "line $LINENO: $BASH_COMMAND"' ERR
 refused() { if "$@"; then fail "this should have failed: $*"; fi; }
 eventually() {
@@ -20,7 +20,7 @@ eventually() {
     sleep 0.5
   done
 }
-get() { /run/soft-roce/busybox wget -qO- "http://127.0.0.1:9785$1"; }
+get() { /run/soft-roce/busybox wget -qO- "http://127.0.0.1:9785$1" 2>/dev/null; }
 metric() { local text; text=$(get /metrics) && grep -Pq "^rdmapulse_$1" <<<"$text"; }
 samples() { metric "rtt_seconds_count(?=.*fabric=\"soft-roce\")(?=.*peer=\"other\")(?=.*probe=\"$1\").*\} [1-9]"; }
 shows() { systemctl show --value -p "$1" rdmapulse; }
