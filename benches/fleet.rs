@@ -12,9 +12,10 @@ use rdmapulse::mesh::{Member, choice};
 const NODES: usize = 10_000;
 const FANOUT: usize = 4;
 const RAILS: usize = 8;
-/// Until the sliding window is full, a pair's memory and its share of a scrape still grow.
-const WARM_UP: Duration = Duration::from_secs(300);
-const SCRAPES: u32 = 7;
+/// A window has ten slices whatever its length, so a short one that is full costs as much as a long one.
+const WINDOW: &str = "30s";
+const WARM_UP: Duration = Duration::from_secs(40);
+const SCRAPES: u32 = 5;
 const SCRAPE_EVERY: Duration = Duration::from_secs(15);
 
 fn peer_choice() {
@@ -43,7 +44,12 @@ fn many_pairs(peers: usize) -> anyhow::Result<()> {
     let start = |index| {
         let rails: Vec<_> = (1..=RAILS).map(|port| format!("emulated:{port}")).collect();
         let own = if index == 0 { ("HTTP__LISTEN", http.to_string()) } else { ("PEERS__STATIC", String::new()) };
-        let more = [("RDMA__DEVICES", rails.join(",")), ("PEERS__FANOUT", "all".into()), own];
+        let more = [
+            ("RDMA__DEVICES", rails.join(",")),
+            ("PEERS__FANOUT", "all".into()),
+            ("METRICS__WINDOW", WINDOW.into()),
+            own,
+        ];
         Daemon::start(
             star(&addresses, index).into_iter().chain(more.map(|(key, value)| (format!("RDMAPULSE_{key}"), value))),
         )

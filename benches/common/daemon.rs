@@ -1,4 +1,4 @@
-//! The real binary, and what it costs.
+//! The real binary, or the one that `RDMAPULSE_TEST_BINARY` names, and what it costs.
 
 use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
@@ -16,7 +16,8 @@ impl Drop for Daemon {
 
 impl Daemon {
     pub fn start(variables: impl IntoIterator<Item = (String, String)>) -> std::io::Result<Self> {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_rdmapulse"));
+        let other = std::env::var_os("RDMAPULSE_TEST_BINARY");
+        let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_rdmapulse").into()));
         command.arg("run").envs(variables).stderr(Stdio::null()).spawn().map(Self)
     }
 
