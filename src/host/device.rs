@@ -102,6 +102,13 @@ impl Host {
         }
     }
 
+    /// The verbs device of `name`, such as `uverbs0`. `hint` is looked at first.
+    pub fn verbs_device(&self, name: &str, hint: Option<&String>) -> Option<String> {
+        let class = self.sysfs.join("class/infiniband_verbs");
+        let is_its = |uverbs: &String| class.join(uverbs).join("ibdev").text().is_some_and(|owner| owner == name);
+        hint.cloned().filter(is_its).or_else(|| class.names().into_iter().find(is_its))
+    }
+
     /// The rate of a port's link, if it has one.
     pub fn link_rate_gbps(&self, name: &PortName) -> Option<f64> {
         Port::read(&self.device_dir(&name.device)?.join(format!("ports/{}", name.port)), name.port).rate_gbps

@@ -37,6 +37,8 @@ pub struct Verbs {
     /// One for each [`Poster`]. libmlx5 shares doorbell registers under a lock that a
     /// GPU cannot take, so the kernel's queue pairs stay apart from the driver's.
     contexts: Mutex<[Weak<Context>; 2]>,
+    /// Its verbs device, when it last had one.
+    uverbs: Mutex<Option<String>>,
     /// Counters that must not be read again.
     refused: Mutex<BTreeSet<&'static str>>,
 }
@@ -44,7 +46,7 @@ pub struct Verbs {
 impl Verbs {
     /// The port `name`, limited to one GID if `gid_index` is given.
     pub fn new(host: Host, name: PortName, gid_index: Option<u8>) -> Self {
-        Self { host, name, gid_index, contexts: Mutex::default(), refused: Mutex::default() }
+        Self { host, name, gid_index, contexts: Mutex::default(), uverbs: Mutex::default(), refused: Mutex::default() }
     }
 
     fn context(&self, poster: Poster) -> Result<Arc<Context>> {
@@ -68,7 +70,17 @@ impl Nic for Verbs {
     }
 
     fn check(&self) -> Result<()> {
-        self.host.port_is_active(&self.name).map_err(|why| ErrorKind::Device.because(format!("{}: {why}", self.name)))
+        let unusable = |why: &str| ErrorKind::Device.because(format!("{}: {why}", self.name));
+        self.host.port_is_active(&self.name).map_err(|why| unusable(&why))?;
+        // A removal takes the verbs device first, and may then wait for every holder, with the port still active.
+        let mut last = lock(&self.uverbs);
+        match self.host.verbs_device(&self.name.device, last.as_ref()) {
+            None if last.is_some() => {
+                return Err(unusable("the device is being removed; it is taken up again when it returns"));
+            }
+            found => *last = found,
+        }
+        Ok(())
     }
 
     fn describe(&self) -> Result<PortInfo> {
