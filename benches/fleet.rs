@@ -20,7 +20,7 @@ const SCRAPE_EVERY: Duration = Duration::from_secs(15);
 
 fn peer_choice() {
     for (shape, rack) in [("no zones", NODES), ("racks of 32", 32), ("one node apart from all", NODES - 1)] {
-        let member = |n| Member::listed(format!("gpu-{n:05}").parse().unwrap(), (n / rack).to_string());
+        let member = |n: usize| Member::listed(format!("gpu-{n:05}").parse().unwrap(), (n / rack).to_string());
         let members: Vec<_> = (0..NODES).map(member).collect();
         let began = Instant::now();
         let targets = choice::assign(&members, FANOUT);

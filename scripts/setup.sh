@@ -113,17 +113,18 @@ need_guest() {
   compgen -G "${XDG_CACHE_HOME:-$HOME/.cache}/rdmapulse/soft-roce/*/kernel" >/dev/null || refresh_apt
 }
 
-# Debian's prometheus package would start a server, so promtool is taken out of it instead.
-need_promtool() {
-  local tools=${XDG_CACHE_HOME:-$HOME/.cache}/rdmapulse/tools
-  PATH=$PATH:$tools/usr/bin
-  have promtool && return
-  have apt-get || fail "install promtool, which comes with Prometheus, then try again"
-  say "unpacking promtool into $tools"
+# need_unpacked COMMAND PACKAGE. Debian's packages of Prometheus would start servers, so they are unpacked instead.
+unpacked=${XDG_CACHE_HOME:-$HOME/.cache}/rdmapulse/unpacked
+need_unpacked() {
+  local package=$2
+  PATH=$PATH:$unpacked/usr/bin
+  have "$1" && return
+  have apt-get || fail "install $1, then try again"
   refresh_apt
-  local package=prometheus
-  if apt-cache show promtool 2>/dev/null | grep '^Version:' >/dev/null; then package=promtool; fi
-  mkdir -p "$tools"
-  (cd "$tools" && apt-get download -qq "$package" &&
-    dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && rm ./*.deb) || fail "cannot unpack $package"
+  # Newer releases give some commands a package of their own.
+  if apt-cache show "$1" 2>/dev/null | grep '^Version:' >/dev/null; then package=$1; fi
+  say "unpacking $package into $unpacked"
+  mkdir -p "$unpacked"
+  (cd "$unpacked" && apt-get download -qq "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb) ||
+    fail "cannot unpack $package"
 }
