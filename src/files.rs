@@ -44,7 +44,9 @@ pub fn read_secret<T>(setting: &str, path: &Path, what: &str, parse: fn(&str) ->
 
 /// The lines of a list that hold something, numbered from 1 and without their comments.
 pub fn entries(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text.lines().map(|line| line.split_once('#').map_or(line, |(entry, _)| entry).trim());
+    // A carriage return ends a line too, or a comment would take all that follows it.
+    let lines = text.split('\n').flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r'));
+    let lines = lines.map(|line| line.split_once('#').map_or(line, |(entry, _)| entry).trim());
     (1..).zip(lines).filter(|(_, entry)| !entry.is_empty())
 }
 

@@ -86,9 +86,10 @@ fn zones<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>,
 }
 
 fn fanout<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
-    match Value::deserialize(from)? {
-        Value::String(text) if text.trim().eq_ignore_ascii_case("all") => Ok(MAX_FANOUT),
-        Value::Integer(count) if (1..=MAX_FANOUT as i64).contains(&count) => Ok(count as usize),
-        other => Err(D::Error::custom(format!("{other} is not a fanout; give 1 to {MAX_FANOUT} peers, or \"all\""))),
-    }
+    let value = Value::deserialize(from)?;
+    let count = match value.as_str().map_or(value.to_string(), |text| text.trim().to_ascii_lowercase()).as_str() {
+        "all" => Some(MAX_FANOUT),
+        number => number.parse().ok().filter(|count| (1..=MAX_FANOUT).contains(count)),
+    };
+    count.ok_or_else(|| D::Error::custom(format!("{value} is not a fanout; give 1 to {MAX_FANOUT} peers, or \"all\"")))
 }

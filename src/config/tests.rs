@@ -20,7 +20,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let saved = "\u{feff}# ours\r\n[gpu]\r\nengine='GPU'\r\nbudget='0.5 %'\r\n\r\n[[probes]]\r\nsize='4 KiB'\r\n\
                  deadline='50 µs'\r\nobjective='99.9%'";
     assert_eq!(parse(saved, &[]).unwrap(), parse(clean, &[]).unwrap());
-    assert_eq!(parse("gpu.budget = '0.002'", &[]), Ok(Config::default()));
+    assert_eq!(parse("peers.fanout = '4'\ngpu.budget = '0.002'", &[]), Ok(Config::default()));
 }
 
 #[test]

@@ -57,6 +57,7 @@ mod tests {
         let clean = parse("gpu-1 rack1\ngpu-2 rack1\ngpu-7 rack1\n2001:db8::7\n");
         assert_eq!((clean.members.len(), &clean.problem), (4, &None));
         assert_eq!(parse("# ours\r\n\r\n  GPU-[1, 2], gpu-7:18585\t rack1 # new\r\n[2001:DB8::7]"), clean);
+        assert_eq!(parse("# ours\rgpu-[1-2,7] rack1\r2001:db8::7"), clean);
     }
 
     #[test]
