@@ -1,5 +1,5 @@
 //! What scale costs: choosing peers among 10,000, and one daemon with many pairs on the emulated NIC.
-//! The arguments are numbers of peers, each of which has eight rails. The default is 32, for 256 pairs.
+//! The arguments are the operations to try. A `write` keeps both ends polling, so its peers need cores of their own.
 
 mod common;
 
@@ -11,6 +11,7 @@ use rdmapulse::mesh::{Member, choice};
 
 const NODES: usize = 10_000;
 const FANOUT: usize = 4;
+const PEERS: usize = 32;
 const RAILS: usize = 8;
 /// A window has ten slices whatever its length, so a short one that is full costs as much as a long one.
 const WINDOW: &str = "30s";
@@ -38,9 +39,9 @@ fn peer_choice() {
     }
 }
 
-fn many_pairs(peers: usize) -> anyhow::Result<()> {
-    let mut addresses = free_addresses(peers + 2);
-    let http = addresses.remove(peers + 1);
+fn many_pairs(op: &str) -> anyhow::Result<()> {
+    let mut addresses = free_addresses(PEERS + 2);
+    let http = addresses.remove(PEERS + 1);
     let start = |index| {
         let rails: Vec<_> = (1..=RAILS).map(|port| format!("emulated:{port}")).collect();
         let own = if index == 0 { ("HTTP__LISTEN", http.to_string()) } else { ("PEERS__STATIC", String::new()) };
@@ -48,13 +49,14 @@ fn many_pairs(peers: usize) -> anyhow::Result<()> {
             ("RDMA__DEVICES", rails.join(",")),
             ("PEERS__FANOUT", "all".into()),
             ("METRICS__WINDOW", WINDOW.into()),
+            ("PROBES__0__OP", op.into()),
             own,
         ];
         Daemon::start(
             star(&addresses, index).into_iter().chain(more.map(|(key, value)| (format!("RDMAPULSE_{key}"), value))),
         )
     };
-    let daemons = (0..=peers).map(start).collect::<Result<Vec<_>, _>>()?;
+    let daemons = (0..=PEERS).map(start).collect::<Result<Vec<_>, _>>()?;
     std::thread::sleep(WARM_UP);
 
     let first = scrape(http)?;
@@ -69,13 +71,16 @@ fn many_pairs(peers: usize) -> anyhow::Result<()> {
     let total = percent(daemons[0].cpu_seconds()? - before);
     let gain = |name, label| sum(&last, name, label) - sum(&first, name, label);
     let polling = percent(gain("rdmapulse_polling_seconds_total", ""));
-    let (pairs, memory) = (peers * RAILS, daemons[0].peak_mebibytes()?);
+    let (pairs, memory) = (PEERS * RAILS, daemons[0].peak_mebibytes()?);
     anyhow::ensure!(sum(&last, "rdmapulse_pair_up", "") == pairs as f64, "not all pairs are up");
     times.sort_by(f64::total_cmp);
 
     let (sent, series) =
         (gain("rdmapulse_pings_total", ""), last.lines().filter(|line| !line.starts_with('#')).count());
-    println!("{pairs} pairs: {:.1}% of pings sent", 100.0 * sent / (sent + gain("rdmapulse_pings_unsent_total", "")));
+    println!(
+        "{pairs} pairs of {op}: {:.1}% of pings sent",
+        100.0 * sent / (sent + gain("rdmapulse_pings_unsent_total", ""))
+    );
     println!("  peak RSS: {memory:.1} MiB; target 100 {}", verdict(memory < 100.0));
     println!(
         "  CPU: {total:.1}% of a core, and {:.2}% beside polling; target 3 {}",
@@ -92,6 +97,6 @@ fn many_pairs(peers: usize) -> anyhow::Result<()> {
 
 fn main() -> anyhow::Result<()> {
     peer_choice();
-    let counts = arguments().iter().map(|count| count.parse()).collect::<Result<Vec<_>, _>>()?;
-    if counts.is_empty() { many_pairs(32) } else { counts.into_iter().try_for_each(many_pairs) }
+    let ops = Some(arguments()).filter(|ops| !ops.is_empty()).unwrap_or(vec!["read".into(), "write".into()]);
+    ops.iter().try_for_each(|op| many_pairs(op))
 }

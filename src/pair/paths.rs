@@ -7,12 +7,12 @@ use serde::Serialize;
 use super::series::State;
 use crate::nic::port::Path;
 use crate::ping::outcome::{Burst, Outcome, Unsent};
-use crate::stats::distribution::Distribution;
+use crate::stats::distribution::{Distribution, Sparse};
 use crate::stats::sliding::Sliding;
 
 #[derive(Default)]
 struct Slice {
-    times: Distribution,
+    times: Sparse,
     in_time: u64,
     missed: u64,
 }
@@ -64,16 +64,16 @@ impl PathRecord {
     }
 
     fn snapshot(&self, now: Instant) -> PathSnapshot {
-        let mut sum = Slice::default();
+        let (mut times, mut in_time, mut missed) = (Distribution::default(), 0, 0);
         for slice in self.window.live(now) {
-            sum.times.merge(&slice.times);
-            (sum.in_time, sum.missed) = (sum.in_time + slice.in_time, sum.missed + slice.missed);
+            times.merge(&slice.times);
+            (in_time, missed) = (in_time + slice.in_time, missed + slice.missed);
         }
-        let miss_ratio = sum.missed as f64 / (sum.missed + sum.in_time) as f64;
+        let miss_ratio = missed as f64 / (missed + in_time) as f64;
         PathSnapshot {
             flow_label: self.path.flow_label,
             state: self.state,
-            median_seconds: sum.times.quantile(500),
+            median_seconds: times.quantile(500),
             miss_ratio,
         }
     }

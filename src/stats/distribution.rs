@@ -7,14 +7,64 @@ pub const WHOLE: u64 = 1000;
 /// A quantile is unknown until this many samples lie beyond it.
 const LEAST_BEYOND: u64 = 5;
 
-/// Samples in nanoseconds. Figures come out in seconds, and are NaN where unknown.
-#[derive(Clone)]
-pub struct Distribution {
-    histogram: Histogram<u32>,
+/// What is known of samples exactly.
+#[derive(Clone, Copy)]
+struct Moments {
     min: u64,
     max: u64,
     sum: u128,
     sum_of_squares: u128,
+}
+
+impl Default for Moments {
+    fn default() -> Self {
+        Self { min: u64::MAX, max: 0, sum: 0, sum_of_squares: 0 }
+    }
+}
+
+impl Moments {
+    /// Adds a sample, and returns it as it was taken: an hour at most, which no timeout reaches and no sum overflows on.
+    fn record(&mut self, ns: u64) -> u64 {
+        let ns = ns.min(3_600_000_000_000);
+        self.merge(Self { min: ns, max: ns, sum: ns.into(), sum_of_squares: u128::from(ns).pow(2) });
+        ns
+    }
+
+    fn merge(&mut self, other: Self) {
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.sum += other.sum;
+        self.sum_of_squares += other.sum_of_squares;
+    }
+}
+
+/// Samples in the bins of a default [`Distribution`], with no room for the empty ones. A pair keeps twenty of these,
+/// and its pings fill a few dozen bins of over a thousand.
+#[derive(Default)]
+pub struct Sparse {
+    /// The start of each bin and its count, ascending.
+    bins: Vec<(u64, u32)>,
+    moments: Moments,
+}
+
+impl Sparse {
+    /// Adds a sample.
+    pub fn record(&mut self, ns: u64) {
+        let ns = self.moments.record(ns);
+        // Two significant digits are eight significant bits.
+        let spare_bits = (u64::BITS - ns.leading_zeros()).saturating_sub(8);
+        let start = ns >> spare_bits << spare_bits;
+        match self.bins.binary_search_by_key(&start, |bin| bin.0) {
+            Ok(place) => self.bins[place].1 = self.bins[place].1.saturating_add(1),
+            Err(place) => self.bins.insert(place, (start, 1)),
+        }
+    }
+}
+
+/// Samples in nanoseconds. Figures come out in seconds, and are NaN where unknown.
+#[derive(Clone)]
+pub struct Distribution {
+    histogram: Histogram<u32>,
+    moments: Moments,
 }
 
 impl Default for Distribution {
@@ -32,25 +82,21 @@ impl Distribution {
     /// Empty, with quantiles good to this many significant digits, 5 at most.
     pub fn with_digits(digits: u8) -> Self {
         let histogram = Histogram::new(digits).expect("at most 5 digits");
-        Self { histogram, min: u64::MAX, max: 0, sum: 0, sum_of_squares: 0 }
+        Self { histogram, moments: Moments::default() }
     }
 
     /// Adds a sample.
     pub fn record(&mut self, ns: u64) {
-        // An hour, which no timeout reaches and no sum overflows on.
-        let ns = ns.min(3_600_000_000_000);
-        self.histogram.record(ns).expect("the histogram grows to fit");
-        (self.min, self.max) = (self.min.min(ns), self.max.max(ns));
-        self.sum += u128::from(ns);
-        self.sum_of_squares += u128::from(ns).pow(2);
+        self.histogram.record(self.moments.record(ns)).expect("the histogram grows to fit");
     }
 
     /// Adds all the samples of `other`.
-    pub fn merge(&mut self, other: &Self) {
-        self.histogram.add(&other.histogram).expect("the histogram grows to fit");
-        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
-        self.sum += other.sum;
-        self.sum_of_squares += other.sum_of_squares;
+    pub fn merge(&mut self, other: &Sparse) {
+        // The greatest first, so that it grows once.
+        for &(start, count) in other.bins.iter().rev() {
+            self.histogram.record_n(start, count).expect("the histogram grows to fit");
+        }
+        self.moments.merge(other.moments);
     }
 
     /// How many samples there are.
@@ -69,11 +115,11 @@ impl Distribution {
         let count = self.count();
         seconds(match (count * thousandths).div_ceil(WHOLE) {
             _ if count == 0 => f64::NAN,
-            0 | 1 => self.min as f64,
-            rank if rank == count => self.max as f64,
+            0 | 1 => self.moments.min as f64,
+            rank if rank == count => self.moments.max as f64,
             rank => {
                 let top = self.histogram.value_at_quantile((rank as f64 - 0.5) / count as f64);
-                self.histogram.median_equivalent(top).clamp(self.min, self.max) as f64
+                self.histogram.median_equivalent(top).clamp(self.moments.min, self.moments.max) as f64
             }
         })
     }
@@ -81,14 +127,15 @@ impl Distribution {
     /// Each value that has samples, in nanoseconds and ascending, with how many it has.
     pub fn recorded(&self) -> impl Iterator<Item = (u64, u64)> {
         self.histogram.iter_recorded().map(|step| {
-            let ns = self.histogram.median_equivalent(step.value_iterated_to()).clamp(self.min, self.max);
+            let ns =
+                self.histogram.median_equivalent(step.value_iterated_to()).clamp(self.moments.min, self.moments.max);
             (ns, step.count_at_value().into())
         })
     }
 
     /// The mean.
     pub fn mean(&self) -> f64 {
-        seconds(self.sum as f64 / self.count() as f64)
+        seconds(self.moments.sum as f64 / self.count() as f64)
     }
 
     /// The population standard deviation, of two samples or more.
@@ -98,9 +145,29 @@ impl Distribution {
             return f64::NAN;
         }
         // About the whole part of the mean, in integers, so that nothing cancels.
-        let (whole, rest) = (self.sum / count, self.sum % count);
-        let squares = self.sum_of_squares - whole * (self.sum + rest);
+        let (whole, rest) = (self.moments.sum / count, self.moments.sum % count);
+        let squares = self.moments.sum_of_squares - whole * (self.moments.sum + rest);
         let fraction = rest as f64 / count as f64;
         seconds((squares as f64 / count as f64 - fraction * fraction).max(0.0).sqrt())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn sparse_samples_give_the_same_distribution(samples in prop::collection::vec((0..64_u32, any::<u64>()), 1..200)) {
+            let (mut direct, mut merged, mut sparse) = (Distribution::default(), Distribution::default(), Sparse::default());
+            for ns in samples.into_iter().map(|(shift, ns)| ns >> shift) {
+                direct.record(ns);
+                sparse.record(ns);
+            }
+            merged.merge(&sparse);
+            prop_assert!(direct.recorded().eq(merged.recorded()) && direct.mean() == merged.mean());
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::distribution::{Distribution, WHOLE, seconds};
+use super::distribution::{Distribution, Sparse, WHOLE, seconds};
 use super::sliding::Sliding;
 use crate::clock::nanos;
 use crate::ping::outcome::{Outcome, Ping};
@@ -40,8 +40,8 @@ impl Total {
 
 #[derive(Default)]
 struct Slice {
-    first: Distribution,
-    later: Distribution,
+    first: Sparse,
+    later: Sparse,
     differences: Total,
 }
 
@@ -172,35 +172,30 @@ impl Latency {
         differences(pings).for_each(|ns| slice.differences.add(ns));
     }
 
-    /// The window's slices as one, and all its pings together.
-    fn merged(&self, now: Instant) -> (Slice, Distribution) {
-        let mut sum = Slice::default();
-        for slice in self.window.live(now) {
-            sum.first.merge(&slice.first);
-            sum.later.merge(&slice.later);
-            sum.differences = sum.differences.plus(slice.differences);
-        }
-        let mut all = sum.first.clone();
-        all.merge(&sum.later);
-        (sum, all)
+    /// The pings of the window that `pick` takes from each slice.
+    fn merged<const N: usize>(&self, now: Instant, pick: fn(&Slice) -> [&Sparse; N]) -> Distribution {
+        let mut sum = Distribution::default();
+        self.window.live(now).flat_map(pick).for_each(|part| sum.merge(part));
+        sum
     }
 
     /// Shares of the window's pings with the round trip that they did not exceed, as far as there are enough.
     pub fn percentiles(&self, now: Instant) -> Vec<(f64, f64)> {
-        let all = self.merged(now).1;
+        let all = self.merged(now, |it| [&it.first, &it.later]);
         let thousandths = (0..900).step_by(50).chain((900..990).step_by(10)).chain(990..WHOLE);
         thousandths.map(|it| (it as f64 / WHOLE as f64, all.quantile(it))).filter(|point| !point.1.is_nan()).collect()
     }
 
     /// The figures as of `now`.
     pub fn read(&self, now: Instant) -> Reading {
-        let ((sum, all), Cumulative { first, later, .. }) = (self.merged(now), &self.all);
+        let (all, Cumulative { first, later, .. }) = (self.merged(now, |it| [&it.first, &it.later]), &self.all);
+        let differences = self.window.live(now).map(|it| it.differences).fold(Total::default(), Total::plus);
         let rtt = Quantiles::of(&all, first.plus(*later));
         Reading {
             rtt_seconds: rtt,
-            first_rtt_seconds: Quantiles::of(&sum.first, *first),
-            later_rtt_seconds: Quantiles::of(&sum.later, *later),
-            jitter_seconds: Jitter { stddev: all.stddev(), ipdv: sum.differences.mean(), spread: rtt.p99 - rtt.median },
+            first_rtt_seconds: Quantiles::of(&self.merged(now, |it| [&it.first]), *first),
+            later_rtt_seconds: Quantiles::of(&self.merged(now, |it| [&it.later]), *later),
+            jitter_seconds: Jitter { stddev: all.stddev(), ipdv: differences.mean(), spread: rtt.p99 - rtt.median },
             buckets: self.all.buckets(),
         }
     }
