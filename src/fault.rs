@@ -68,7 +68,8 @@ pub struct Fault {
 impl ErrorKind {
     /// Whether it tells of the way between two queue pairs, and not of a host, a device or the control channel.
     pub fn is_of_the_path(self) -> bool {
-        !matches!(self, Self::Connect | Self::Handshake | Self::Control | Self::Device | Self::Cuda | Self::Unsupported)
+        use ErrorKind::{Connect, Control, Cuda, Device, Handshake, LocalProtection, Unsupported};
+        !matches!(self, Connect | Handshake | Control | Device | Cuda | Unsupported | LocalProtection)
     }
 
     /// A fault of this kind.

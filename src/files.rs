@@ -8,19 +8,29 @@ use bytesize::ByteSize;
 
 use crate::config::Invalid;
 
+/// This much is read before the rest, so that a large file that is no text is refused at once.
+const FIRST_LOOK: u64 = 4096;
+
 /// The text of a file, without a byte-order mark. One over `limit` bytes is refused, and not held in memory.
 pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     let file = File::open(path)?;
     let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {}", ByteSize(limit)));
-    if file.metadata()?.len() > limit {
+    let not_text = || io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8");
+    let length = file.metadata()?.len();
+    if length > limit {
         return Err(too_large());
     }
-    let mut bytes = Vec::new();
-    if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+    let (mut file, mut bytes) = (file.take(limit + 1), Vec::new());
+    file.by_ref().take(FIRST_LOOK).read_to_end(&mut bytes)?;
+    if bytes.contains(&0) {
+        return Err(not_text());
+    }
+    bytes.try_reserve_exact(length as usize)?;
+    file.read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
         return Err(too_large());
     }
-    let mut text = String::from_utf8(bytes)
-        .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8; save it as UTF-8"))?;
+    let mut text = String::from_utf8(bytes).map_err(|_| not_text())?;
     if text.starts_with('\u{feff}') {
         text.remove(0);
     }
@@ -39,7 +49,9 @@ pub fn read_secret<T>(setting: &str, path: &Path, what: &str, parse: fn(&str) ->
         Err(error) => error.to_string(),
         Ok(None) => format!("it does not hold {what}"),
     };
-    Err(Invalid(format!("{setting} {shown}: {why}; make one with `rdmapulse keygen --output {shown}`")))
+    Err(Invalid(format!(
+        "{setting} {shown}: {why}; copy it from another node, or on the first make one with `rdmapulse keygen --output {shown}`"
+    )))
 }
 
 /// The lines of a list that hold something, numbered from 1 and without their comments.

@@ -28,6 +28,7 @@ pub mod files;
 pub mod gpu;
 #[doc(hidden)]
 pub mod host;
+mod html;
 #[doc(hidden)]
 pub mod journal;
 #[doc(hidden)]

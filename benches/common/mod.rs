@@ -15,12 +15,8 @@ pub struct Interval {
 
 impl Interval {
     pub fn of(values: &[f64]) -> Self {
-        let count = values.len() as f64;
-        let (mean, freedom) = (values.iter().sum::<f64>() / count, count - 1.0);
-        let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom;
-        // The Cornish-Fisher expansion, good to 0.5% from four degrees of freedom.
-        let t = 1.96 + 2.372 / freedom + 2.823 / freedom.powi(2) + 2.556 / freedom.powi(3);
-        Self { mean, margin: t * (variance / count).sqrt() }
+        let (mean, margin) = rdmapulse::stats::student::mean_and_margin(values);
+        Self { mean, margin }
     }
 }
 

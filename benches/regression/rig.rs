@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use rdmapulse::journal::Fields;
 use rdmapulse::nic::port::Fabric;
 use rdmapulse::ping::outcome::Burst;
 use rdmapulse::ping::spec::Spec;
 use rdmapulse::regress::document::Document;
-use rdmapulse::regress::{Fields, PairId, Registry, Settings, Setup, State, Tracker};
+use rdmapulse::regress::{PairId, Registry, Settings, Setup, State, Tracker};
 
 use super::model::{Fault, Model};
 

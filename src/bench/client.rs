@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::ends::{End, Ends, notice};
+use super::ends::{End, Ends};
 use super::pinger::Pinger;
 use crate::config::{Choice, Config, PeerAddress};
 use crate::control::channel::Channel;
@@ -148,6 +148,6 @@ impl Client {
         };
         let server = End { node, version, name, environment: environment.unwrap_or_default() };
         let fabric = session.fabric();
-        Ends { client, server, fabric, mtu_bytes: session.terms.route.mtu, notice: notice(fabric) }
+        Ends { client, server, fabric, mtu_bytes: session.terms.route.mtu, notice: fabric.notice() }
     }
 }

@@ -37,15 +37,6 @@ pub struct Ends {
     pub notice: Option<&'static str>,
 }
 
-/// What must be said beside any figure from `fabric`.
-pub fn notice(fabric: Fabric) -> Option<&'static str> {
-    match fabric {
-        Fabric::Emulated => Some("The NIC is EMULATED. These figures are of shared memory, not of a network."),
-        Fabric::SoftRoce => Some("The NIC is Soft-RoCE: real RDMA, in software. These are not figures of hardware."),
-        Fabric::Infiniband | Fabric::Roce => None,
-    }
-}
-
 impl End {
     /// One field of its environment, if that is known.
     pub fn fact(&self, key: &str) -> Option<String> {

@@ -4,9 +4,10 @@ use std::time::SystemTime;
 
 use super::ends::{End, Ends};
 use super::report::{Report, Row};
+use crate::journal::Fields;
 use crate::regress::block::unix_ms;
 use crate::regress::document::{Document, Series};
-use crate::regress::{Fields, PairId, Setup};
+use crate::regress::{PairId, Setup};
 
 fn facts<'a>(end: &'a End, prefix: &'a str) -> impl Iterator<Item = (String, String)> {
     let names = end.environment.as_object().into_iter().flat_map(|fields| fields.keys());

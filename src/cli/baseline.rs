@@ -10,10 +10,10 @@ use anyhow::{Context, bail};
 use super::fleet::{Access, Fleet, THIS_HOST};
 use super::orders::{failures, report};
 use super::print;
+use crate::export::http::baseline::{ACCEPT, NO_MATCH, SAMPLES};
 use crate::files::replace;
 use crate::regress::block::unix_ms;
 use crate::regress::document::{Document, LEAST_BURSTS, Unreachable};
-use crate::regress::routes::{ACCEPT, NO_MATCH, SAMPLES};
 use crate::regress::since::Since;
 
 #[derive(clap::Subcommand)]
@@ -84,7 +84,7 @@ pub(super) fn write(path: &Path, text: &str) -> anyhow::Result<()> {
 fn save(Save { from, output, since, access }: Save) -> anyhow::Result<ExitCode> {
     let document = gather(&access.fleet(&from)?, since);
     let (pairs, thin) = (document.pairs.len(), document.pairs.iter().filter(|series| !series.is_enough()).count());
-    let mut notes = vec!["No host has a pair that has connected, so nothing was saved.".to_owned()];
+    let mut notes = vec!["No host gave a pair that has connected, so nothing was saved.".to_owned()];
     if pairs > 0 {
         write(&output, &(serde_json::to_string(&document)? + "\n"))?;
         notes = vec![format!("Pairs saved to {}: {pairs}.", output.display())];

@@ -107,6 +107,7 @@ fn parse_load(text: &str) -> Result<f64, String> {
 
 /// Bytes, as `4096` or `4KiB`. A bare `K` or `M` is binary, as in perftest.
 pub(super) fn parse_size(text: &str) -> Result<u32, String> {
+    let text = text.trim();
     let text = if text.ends_with(['k', 'K', 'm', 'M']) { format!("{text}iB") } else { text.into() };
     let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
     bytes.ok_or_else(|| "give a size from 1 B to 1 MiB, like 8 or 4KiB".into())
@@ -157,7 +158,12 @@ impl EndOptions {
     pub(super) fn paths(&self, config: &Config) -> Vec<Path> {
         let base = config.rdma.path(0);
         let base = Path { mtu: self.mtu.or(base.mtu), out_of_order: self.out_of_order || base.out_of_order, ..base };
-        let or = |listed: &[u8], default| if listed.is_empty() { vec![default] } else { listed.to_vec() };
+        let or = |listed: &[u8], default| {
+            let (mut values, mut seen) =
+                (if listed.is_empty() { vec![default] } else { listed.to_vec() }, BTreeSet::new());
+            values.retain(|&value| seen.insert(value));
+            values
+        };
         let classes = or(&self.tclass, base.traffic_class);
         let with =
             |service_level| classes.iter().map(move |&traffic_class| Path { service_level, traffic_class, ..base });
@@ -255,7 +261,7 @@ mod tests {
 
     #[test]
     fn sizes_are_read_as_perftest_reads_them() {
-        assert_eq!(["8", "4K", "4KiB", "1M"].map(|text| parse_size(text).unwrap()), [8, 4096, 4096, 1 << 20]);
+        assert_eq!(["8", "4K", " 4KiB", "1M"].map(|text| parse_size(text).unwrap()), [8, 4096, 4096, 1 << 20]);
         assert!(parse_size("many").is_err() && parse_size("8GiB").is_err());
     }
 }

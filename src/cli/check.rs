@@ -4,10 +4,16 @@ use std::process::ExitCode;
 
 use crate::config::cost::Cost;
 use crate::config::{Invalid, Source};
+use crate::mesh::Member;
 use crate::mesh::list::Listing;
 use crate::node::discovery::{STRANGER, read_file, view};
 use crate::regress::Registry;
 use crate::secrets::Secrets;
+
+/// So that a host which was read as a zone shows.
+fn with_zone(Member { name, zone, .. }: &Member) -> String {
+    if zone.is_empty() { name.clone() } else { format!("{name} (zone {zone})") }
+}
 
 pub(super) fn check(source: &Source) -> anyhow::Result<ExitCode> {
     let config = source.load()?;
@@ -18,17 +24,20 @@ pub(super) fn check(source: &Source) -> anyhow::Result<ExitCode> {
 
     let view = view(&config, config.control.address(), members);
     let (peers, mesh) = match &config.peers.dns {
-        Some(name) => (
-            config.peers.fanout,
-            format!("It probes up to {} of those that {name} resolves to.\n", config.peers.fanout),
-        ),
-        None if view.chosen.len() + 1 < view.members => {
-            let names: Vec<_> = view.chosen.iter().map(|member| member.name.as_str()).collect();
+        Some(name) => {
+            (config.fanout(), format!("It probes up to {} of those that {name} resolves to.\n", config.fanout()))
+        }
+        None if view.members > 1 => {
+            let names: Vec<_> = view.chosen.iter().map(with_zone).collect();
             let warning = if view.is_a_stranger { format!("warning: {STRANGER}\n") } else { String::new() };
             (names.len(), format!("Of {} other members it probes {}.\n{warning}", view.members - 1, names.join(", ")))
         }
-        None => (view.chosen.len(), String::new()),
+        None => (0, String::new()),
     };
-    super::print(format_args!("The config is valid.\n{mesh}{}", Cost(&config, peers)))?;
+    let limit = match config.fanout() {
+        most if most < config.peers.fanout => format!("A port has queue pairs for {most} peers at most.\n"),
+        _ => String::new(),
+    };
+    super::print(format_args!("The config is valid.\n{mesh}{limit}{}", Cost(&config, peers)))?;
     Ok(ExitCode::SUCCESS)
 }

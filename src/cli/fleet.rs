@@ -1,14 +1,15 @@
 //! Asks many daemons the same thing over HTTP.
 
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::net::Ipv6Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use ureq::http::Uri;
+use ureq::http::{Response, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
-use ureq::{Agent, RequestBuilder};
+use ureq::{Agent, Body, RequestBuilder};
 
 use crate::config::units::parse_duration;
 use crate::config::{HTTP_PORT, Invalid};
@@ -22,7 +23,9 @@ pub(super) const THIS_HOST: &str = "http://127.0.0.1:9785";
 const AT_ONCE: usize = 64;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SECRET_BYTES: u64 = 1 << 20;
-const MAX_ANSWER_BYTES: u64 = 256 << 20;
+const MAX_SAMPLES_BYTES: u64 = 256 << 20;
+/// Of any other answer, only this much is read.
+const MAX_REMARK_BYTES: u64 = 64 << 10;
 /// How much of a refusal is shown.
 const MAX_REFUSAL: usize = 300;
 
@@ -123,20 +126,28 @@ impl Access {
     }
 }
 
-fn body_of(response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Answer<String> {
-    let mut response = response.map_err(|error| match error {
-        ureq::Error::Io(error) => error.to_string(),
+fn remark(body: Body) -> String {
+    let mut bytes = Vec::new();
+    // The status has said what matters, so a remark that breaks off is shown as far as it came.
+    let _ = body.into_reader().take(MAX_REMARK_BYTES).read_to_end(&mut bytes);
+    String::from_utf8_lossy(&bytes).into()
+}
+
+/// The body of a response, if it tells of success.
+fn body_of(response: Result<Response<Body>, ureq::Error>) -> Answer<Body> {
+    let response = response.map_err(|error| match error {
+        ureq::Error::Io(error) => format!("{error}; check that rdmapulse runs there, and its http.listen"),
         ureq::Error::Timeout(_) => "no answer in time".into(),
         other => other.to_string(),
     })?;
-    let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string();
-    let hint = match response.status().as_u16() {
-        200..300 => return body.map_err(|error| format!("its answer cannot be read: {error}")),
+    let (status, body) = (response.status(), response.into_body());
+    let hint = match status.as_u16() {
+        200..300 => return Ok(body),
         401 => "; check --token-file",
         404 => "; is it rdmapulse, and of this release?",
         _ => "",
     };
-    Err(format!("{}: {}{hint}", response.status(), gist(&body.unwrap_or_default())))
+    Err(format!("{status}: {}{hint}", gist(&remark(body))))
 }
 
 /// The start of an answer, fit for one line of a terminal.
@@ -152,12 +163,14 @@ impl Fleet {
 
     /// Reads `path` of one host. A key of `query` with no value is left out.
     pub(super) fn get(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
-        body_of(self.prepared(self.agent.get(format!("{host}{path}")), query).call())
+        let body = body_of(self.prepared(self.agent.get(format!("{host}{path}")), query).call())?;
+        let text = body.into_with_config().limit(MAX_SAMPLES_BYTES).read_to_string();
+        text.map_err(|error| format!("its answer cannot be read: {error}"))
     }
 
     /// Likewise, to change something.
     pub(super) fn post(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
-        body_of(self.prepared(self.agent.post(format!("{host}{path}")), query).send_empty())
+        body_of(self.prepared(self.agent.post(format!("{host}{path}")), query).send_empty()).map(remark)
     }
 
     /// Runs `ask` for every host, many at a time. The results are in the order of the hosts.

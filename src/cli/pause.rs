@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use super::fleet::{Access, Answer, THIS_HOST};
 use super::orders::report;
-use crate::config::units::parse_duration;
 use crate::gpu::inventory::Selector;
-use crate::node::pause::MAX_LENGTH;
+use crate::node::pause::parse_length;
 
 #[derive(clap::Args)]
 pub(super) struct Scope {
@@ -28,13 +27,6 @@ pub(super) struct Options {
     length: Duration,
     #[command(flatten)]
     scope: Scope,
-}
-
-fn parse_length(text: &str) -> Result<Duration, String> {
-    let length = parse_duration(text)?;
-    (!length.is_zero() && length <= MAX_LENGTH)
-        .then_some(length)
-        .ok_or("give more than zero, and 7 days at most".into())
 }
 
 impl Scope {

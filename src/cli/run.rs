@@ -32,6 +32,7 @@ pub(super) async fn run(source: Source) -> anyhow::Result<ExitCode> {
     let pauses = legacy.pauses.clone().map_or_else(|| Pauses::load(config.state_dir.as_deref()), Ok)?;
     let hardware = Hardware::live(&config);
     *lock(&hardware.gpus.barred) = legacy.barred.clone();
+    // A bad key file is told before a missing device.
     Secrets::load(&config)?;
     // A paused node may be in the middle of a driver upgrade, and a restarted one may have lost a GPU.
     if pauses.of_node(SystemTime::now()).is_none() && legacy.pauses.is_none() {

@@ -3,7 +3,6 @@
 use serde::Deserialize;
 
 use super::units::Seconds;
-use crate::control::message::Ask;
 use crate::ping::spec::Spec;
 use crate::schedule::budget::{Policy, SWITCH_COST};
 
@@ -26,29 +25,26 @@ impl Bench {
     pub const UNCAPPED: Self = Self { max_pings: u64::MAX, max_load: f64::INFINITY };
 
     /// Refuses a run that is over a cap. `gpu` is the budget that would pay for it, if any.
-    pub fn admit(&self, ask: &Ask, spec: &Spec, gpu: Option<Policy>) -> Result<(), String> {
+    pub fn admit(&self, pings: u64, load_gbps: f64, spec: &Spec, gpu: Option<Policy>) -> Result<(), String> {
         let Self { max_pings, max_load } = *self;
-        if ask.load_gbps > max_load {
-            return Err(format!(
-                "a load of {} Gb/s is over bench.max_load, {max_load}; raise that there",
-                ask.load_gbps
-            ));
+        if load_gbps > max_load {
+            return Err(format!("a load of {} Gb/s is over bench.max_load, {max_load}; raise that there", load_gbps));
         }
-        if ask.load_gbps == 0.0 && ask.pings > max_pings {
+        if load_gbps == 0.0 && pings > max_pings {
             return Err(format!(
                 "{} pings are over bench.max_pings, {max_pings}; lower -n, or raise that there",
-                ask.pings
+                pings
             ));
         }
         let Some(policy) = gpu.filter(|policy| policy.share < 1.0 && spec.op.is_ping_pong()) else { return Ok(()) };
-        let pinging = super::cost::assumed_rtt(spec).as_secs_f64() * ask.pings as f64;
+        let pinging = super::cost::assumed_rtt(spec).as_secs_f64() * pings as f64;
         let needed = pinging * (1.0 + SWITCH_COST.div_duration_f64(policy.limit));
         let saved = policy.savings();
         if needed > saved.as_secs_f64() {
             return Err(format!(
                 "{} pings would take about {} of its GPU, and gpu.budget allows {} at a time; \
                  use its cpu engine with --server-engine cpu, or lower -n",
-                ask.pings,
+                pings,
                 Seconds(needed),
                 Seconds(saved.as_secs_f64())
             ));

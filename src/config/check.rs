@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use rustix::thread::CpuSet;
+
 use super::{Config, MAX_PATHS};
 use crate::nic::port::Path;
 use crate::nic::{MAX_INLINE, emulated};
@@ -10,6 +12,8 @@ use crate::nic::{MAX_INLINE, emulated};
 const MAX_PROBES: usize = 64;
 const SOONEST_REFRESH: Duration = Duration::from_millis(100);
 const HOUR: Duration = Duration::from_secs(3600);
+/// Queue pairs that one port probes on.
+const MAX_PATHS_OUT: usize = 16_384;
 const MAX_BUCKETS: usize = 256;
 /// The longest name of a node, a zone or a probe.
 pub const MAX_NAME: usize = 253;
@@ -75,6 +79,9 @@ impl Config {
         )?;
         rdma.rails.values().try_for_each(|rail| name("a name in rdma.rails", rail))?;
         within("rdma.refresh", rdma.refresh, SOONEST_REFRESH, HOUR)?;
+        require(self.cpu.affinity.iter().flatten().all(|&cpu| cpu < CpuSet::MAX_CPU), || {
+            format!("cpu.affinity must list cores below {}", CpuSet::MAX_CPU)
+        })?;
         emulated.firmware.iter().try_for_each(|firmware| name("emulated.firmware", firmware))?;
         require(gpu.budget > 0.0, || "gpu.budget is 0; to stay off the GPUs, set gpu.engine = \"cpu\"".into())?;
         within("gpu.launch_limit", gpu.launch_limit, Duration::from_micros(100), Duration::from_secs(5))?;
@@ -125,7 +132,24 @@ impl Config {
             };
             rules().map_err(|why| format!("probes[{index}] ({:?}): {why}", probe.name))?;
         }
-        Ok(())
+        let (peers, each) = (self.peers.fanout.min(self.peers.listed.len()), self.paths_to_a_peer());
+        // The list may hold this node too.
+        require(self.peers.listed.len().saturating_sub(1).min(peers) * each <= MAX_PATHS_OUT, || {
+            format!(
+                "{peers} peers with {each} paths to each are over {MAX_PATHS_OUT} queue pairs for a port; \
+                 lower peers.fanout or flow_labels"
+            )
+        })
+    }
+
+    /// Queue pairs from one port to one peer, for all probes together.
+    pub fn paths_to_a_peer(&self) -> usize {
+        self.probes.iter().map(|probe| probe.paths(self.rdma.path(0)).len()).sum()
+    }
+
+    /// `peers.fanout`, or as many peers as a port has queue pairs for. A file or DNS may bring any number.
+    pub fn fanout(&self) -> usize {
+        self.peers.fanout.min(MAX_PATHS_OUT / self.paths_to_a_peer().max(1))
     }
 
     /// A key that differs in `new`, and takes effect only at a restart.

@@ -75,7 +75,7 @@ impl fmt::Display for Cost<'_> {
             f,
             "node {node}: {peers} peer(s) and {} probe(s), so {} queue pair(s) out of each port",
             probes.len(),
-            peers * probes.iter().map(|probe| probe.paths(self.0.rdma.path(0)).len()).sum::<usize>()
+            peers * self.0.paths_to_a_peer()
         )?;
         for probe in probes {
             let spec = probe.spec();

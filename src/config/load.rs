@@ -11,6 +11,7 @@ const PREFIX: &str = "RDMAPULSE_";
 /// Other variables with the prefix and no `__` are not ours: Kubernetes makes some from a Service's name.
 const TOP_LEVEL_KEYS: [&str; 4] = ["node", "zone", "state_dir", "dedicated"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const LONGEST_LINE_SHOWN: usize = 500;
 
 /// Where a config comes from. A reload reads it again.
 #[derive(Clone, Debug, Default)]
@@ -38,7 +39,7 @@ impl Source {
     /// The config that this text gives, checked.
     pub fn parse(&self, text: &str) -> Result<Config, Invalid> {
         let place = self.file.as_ref().map_or("the config".into(), |path| path.display().to_string());
-        let in_file = |error: toml::de::Error| Invalid(format!("{place}: {}", error.to_string().trim_end()));
+        let in_file = |error: toml::de::Error| Invalid(format!("{place}: {}", abridged(&error.to_string())));
         // The file alone comes first, since only its own text gives an error a line number.
         let mut config: Config = toml::from_str(text).map_err(in_file)?;
         let mut tree = Value::Table(toml::from_str(text).map_err(in_file)?);
@@ -56,6 +57,12 @@ impl Source {
         config.check().map_err(|why| Invalid(format!("{place}{note}: {why}")))?;
         Ok(config)
     }
+}
+
+/// An error quotes its line of the file, however long that is.
+fn abridged(message: &str) -> String {
+    let cut = |line: &str| line.chars().take(LONGEST_LINE_SHOWN).collect::<String>();
+    message.trim_end().lines().map(cut).collect::<Vec<_>>().join("\n")
 }
 
 fn key_of(variable: &str) -> Option<Vec<String>> {

@@ -21,8 +21,8 @@ pub use check::MAX_NAME;
 pub use limits::Limits;
 pub use load::Source;
 pub use names::{Choice, DeviceName, PeerAddress, parse_listen};
-pub use peers::{MAX_FANOUT, Peers};
-pub use probe::{FlowLabels, MAX_PATHS, Probe};
+pub use peers::Peers;
+pub use probe::{MAX_PATHS, Probe};
 use serde::Deserialize;
 
 use crate::engine::{Engine, Registration};

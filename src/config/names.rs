@@ -78,6 +78,12 @@ impl From<SocketAddr> for PeerAddress {
     }
 }
 
+/// A resolver reads `192.0.2.010` in octal, as `192.0.2.8`.
+fn is_padded_address(host: &str) -> bool {
+    host.split('.').all(|part| part.parse::<u32>().is_ok())
+        && host.split('.').any(|part| part.len() > 1 && part.starts_with('0'))
+}
+
 impl FromStr for PeerAddress {
     type Err = String;
 
@@ -89,7 +95,8 @@ impl FromStr for PeerAddress {
             let (host, port) =
                 plain.split_once(':').map_or((&*plain, Ok(CONTROL_PORT)), |(host, port)| (host, port.parse()));
             let fits = (1..=super::MAX_NAME).contains(&host.len())
-                && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+                && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+                && !is_padded_address(host);
             Some(Self { host: host.into(), port: port.ok().filter(|_| fits)? })
         };
         numeric.ok().map(Self::from).or_else(named).filter(|peer| peer.port != 0).ok_or_else(|| {

@@ -30,7 +30,7 @@ pub struct Peers {
 }
 
 /// The most peers that one node probes, and what `fanout = "all"` stands for.
-pub const MAX_FANOUT: usize = 1024;
+const MAX_FANOUT: usize = 1024;
 
 impl Default for Peers {
     fn default() -> Self {

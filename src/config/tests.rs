@@ -10,6 +10,7 @@ fn parse(text: &str, environment: &[(&str, &str)]) -> Result<Config, Invalid> {
 fn the_sample_config_spells_out_the_defaults() {
     let mut sample = parse(include_str!("../../deploy/rdmapulse.toml"), &[]).unwrap();
     assert!(!Cost(&sample, 4).to_string().contains("warning"), "its other probes fit the budget");
+    assert!(sample.probes.iter().any(|probe| probe.size >= 4096), "small pings stay green when the MTU is wrong");
     sample.probes.truncate(1);
     assert_eq!(sample, Config::default());
 }
@@ -21,6 +22,12 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
                  deadline='50 µs'\r\nobjective='99.9%'";
     assert_eq!(parse(saved, &[]).unwrap(), parse(clean, &[]).unwrap());
     assert_eq!(parse("peers.fanout = '4'\ngpu.budget = '0.002'", &[]), Ok(Config::default()));
+}
+
+#[test]
+fn peers_that_are_found_later_get_no_more_queue_pairs_than_a_port_may_have() {
+    let config = parse("peers = { file = 'peers', fanout = 'all' }\n[[probes]]\nflow_labels = 256", &[]).unwrap();
+    assert_eq!(config.fanout(), 64);
 }
 
 #[test]
@@ -44,6 +51,10 @@ fn each_mistake_names_its_place_and_its_fix() {
         ("[[probes]]\n\ninterval = 5", &["line 3", "no unit", "\"5ms\""]),
         ("[[probes]]\ndeadline = '50'", &["line 2", "no unit"]),
         ("[[probes]]\ntimeout = 'soon'", &["line 2", "not a duration"]),
+        ("[[probes]]\ntimeout = '18446744073709551615s 1000000000ns'", &["line 2", "too large"]),
+        ("[[probes]]\ntimeout = '1s 0'", &["line 2", "not a duration"]),
+        ("cpu.affinity = [0, 99999999]", &["cpu.affinity", "below 1024"]),
+        ("peers = { static = 'n[1-100]', fanout = 'all' }\n[[probes]]\nflow_labels = 256", &["16384 queue pairs"]),
         ("[[probes]]\nsize = 0", &["probes[0] (\"write\")", "1 B to 1 MiB"]),
         ("[[probes]]\nsize = '2MiB'", &["size is 2097152"]),
         ("[[probes]]\nsize = -1", &["line 2", "1 B to 1 MiB"]),

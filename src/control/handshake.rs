@@ -70,7 +70,7 @@ fn closed(error: std::io::Error) -> Refusal {
 }
 
 fn keys_differ<E>(_: E) -> Refusal {
-    Reason::Key.because("the keys differ; give every node the same control.key_file")
+    Reason::Key.because("the keys differ; give every node the same control.key_file, and a benchmark --key-file")
 }
 
 /// Exchanges the preambles, and returns both.

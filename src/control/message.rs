@@ -9,7 +9,7 @@ use crate::config::MAX_PATHS;
 use crate::engine::Engine;
 use crate::engine::link::Endpoint;
 use crate::fault::Fault;
-use crate::journal::environment::Fields;
+use crate::journal::Fields;
 use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{Path, PortInfo, PortName};
 use crate::ping::outcome::Unsent;

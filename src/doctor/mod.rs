@@ -3,7 +3,6 @@
 //! `survey` reads the host, `checks` judges what it found, and `text` prints the result.
 
 mod checks;
-pub mod libraries;
 mod redact;
 mod report;
 pub mod selftest;
@@ -12,7 +11,7 @@ mod text;
 
 use std::collections::BTreeMap;
 
-pub use report::{Check, DeviceReport, GidReport, GpuReport, MatrixRow, PortReport, Report, Status, Versions};
+pub use report::{Check, MatrixRow, PortReport, Report, Status};
 use survey::Facts;
 
 use crate::gpu::cuda::supports_dma_buf;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::Live;
 use super::report::{DeviceReport, GidReport, GpuReport, MatrixRow, PortReport, Report, Versions};
-use super::{Live, libraries};
 use crate::gpu::inventory::{GpuInfo, Inventory, cuda_release};
+use crate::host::libraries;
 use crate::host::{Capability, Host, Iommu, Limit, NvidiaDriver, Port, RdmaDevice};
 use crate::nic::port::{Gid, PortName};
 

@@ -1,29 +1,23 @@
 //! A snapshot as plain text, for the demo and the status page.
 
+use strum::IntoEnumIterator;
+
 use crate::config::units::Seconds;
 use crate::engine::ladder::by_cause;
 use crate::fault::ErrorKind;
 use crate::node::snapshot::{PortSnapshot, Snapshot};
 use crate::pair::series::State;
 use crate::pair::snapshot::PairSnapshot;
+use crate::ping::outcome::{Outcome, Unsent};
+use crate::regress;
+use crate::text::{columns, escaped};
 
 const HEADER: [&str; 12] =
     ["PAIR", "PROBE", "STATE", "ENGINES", "FABRIC", "PINGS", "MEDIAN", "P99", "MAX", "JITTER", "IN TIME", "COVERAGE"];
 
-/// Lines up rows in columns, two spaces apart.
-pub fn columns<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        format!("{}\n", cells.join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
-}
-
 /// Rounded down, so that a miss never reads as 100%.
 fn percent(share: f64) -> String {
-    if share.is_nan() { "-".into() } else { format!("{:.2}%", (share * 1e4).floor() / 100.0) }
+    if share.is_nan() { "-".into() } else { format!("{:.2}%", (share * 1e4 + 1e-6).floor() / 100.0) }
 }
 
 fn row(pair: &PairSnapshot) -> [String; 12] {
@@ -49,21 +43,44 @@ fn row(pair: &PairSnapshot) -> [String; 12] {
     ]
 }
 
-/// What its row cannot say. Corruption leaves a pair up.
-fn trouble(pair: &PairSnapshot) -> Option<String> {
+/// Corruption leaves a pair up.
+fn failure(pair: &PairSnapshot) -> Option<String> {
     let fault = pair.last_error.as_ref()?;
-    let what = match pair.state {
-        State::Down | State::Unsupported => format!("is {}", pair.state),
-        _ if fault.kind == ErrorKind::Corruption => "has seen corruption".into(),
+    match pair.state {
+        State::Down | State::Unsupported => Some(format!("is {}: {fault}", pair.state)),
+        _ => (fault.kind == ErrorKind::Corruption).then(|| format!("has seen corruption: {fault}")),
+    }
+}
+
+fn regression(pair: &PairSnapshot) -> Option<String> {
+    let status = pair.baseline.as_ref().filter(|status| status.state == regress::State::Regressed)?;
+    let changed: String = status.suspects.iter().map(|change| format!("; {change}")).collect();
+    Some(escaped(&format!("has regressed: {}{changed}", status.reason.as_ref()?)))
+}
+
+fn low_coverage(pair: &PairSnapshot) -> Option<String> {
+    let counts = (pair.state == State::Up && pair.coverage < 0.5).then_some(pair.totals.counts)?;
+    let preempted = |reason| if reason == Unsent::Preempted { counts.sent(Outcome::Preempted) } else { 0 };
+    let reason = Unsent::iter().filter(|it| !it.is_miss()).max_by_key(|&it| counts.unsent(it) + preempted(it))?;
+    let fix = match reason {
+        Unsent::Budget => "lengthen the interval, or raise gpu.budget",
+        Unsent::LaunchLimit => "lower the burst, or raise gpu.launch_limit",
+        Unsent::Meeting | Unsent::Preempted => "an end was not running; give each an idle core",
         _ => return None,
     };
-    Some(format!("{} {} {what}: {fault}\n", row(pair)[0], pair.labels.probe))
+    Some(format!("had under half of its pings judged ({}): {fix}", <&str>::from(reason)))
+}
+
+/// What its row cannot say.
+fn troubles(pair: &PairSnapshot) -> impl Iterator<Item = String> {
+    let troubles = [failure, regression, low_coverage].into_iter().filter_map(|trouble| trouble(pair));
+    troubles.map(|what| format!("{} {} {what}\n", row(pair)[0], pair.labels.probe))
 }
 
 /// One row for each pair, then what is wrong with any.
 pub fn pairs(snapshot: &Snapshot) -> String {
     let rows: Vec<_> = [HEADER.map(String::from)].into_iter().chain(snapshot.pairs.iter().map(row)).collect();
-    columns(&rows) + &snapshot.pairs.iter().filter_map(trouble).collect::<String>()
+    columns(&rows) + &snapshot.pairs.iter().flat_map(troubles).collect::<String>()
 }
 
 /// What a port runs on, and why on nothing better.
@@ -76,4 +93,14 @@ pub fn port(port: &PortSnapshot) -> String {
     text.extend(port.problem.iter().map(|problem| format!(": {problem}")));
     text.extend(by_cause(&port.fallbacks).map(|(rungs, cause)| format!("\n  not {rungs}: {cause}")));
     text + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_is_rounded_down_but_not_by_its_binary_form() {
+        assert_eq!([0.999_999, 0.57, f64::NAN].map(percent), ["99.99%", "57.00%", "-"]);
+    }
 }

@@ -12,8 +12,7 @@ impl Host {
     /// since firmware logs each refusal.
     pub fn counters(&self, name: &PortName, refused: &mut BTreeSet<&'static str>) -> Readings {
         let usable = self.without_ports(&name.device).objection.is_none();
-        let Some(device) = self.device_dir(&name.device).filter(|_| usable) else { return Readings::new() };
-        let port = device.join(format!("ports/{}", name.port));
+        let Some(port) = self.port_dir(name).filter(|_| usable) else { return Readings::new() };
         let mut readings = Readings::new();
         for counter in COUNTERS.iter().filter(|counter| !refused.contains(counter.path)).collect::<Vec<_>>() {
             match port.join(counter.path).bytes() {

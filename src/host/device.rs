@@ -3,7 +3,7 @@
 use super::Host;
 use super::files::Entry;
 use super::port::{LinkLayer, Port, PortState, require_active};
-use crate::nic::port::PortName;
+use crate::nic::port::{Gid, PortName};
 
 /// An RDMA device as it was when read.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -94,8 +94,7 @@ impl Host {
 
     /// Whether the port is active now, or the cause and the fix. Reads one file.
     pub fn port_is_active(&self, name: &PortName) -> Result<(), String> {
-        let file = self.device_dir(&name.device).map(|dir| dir.join(format!("ports/{}/state", name.port)));
-        match file.map(|file| file.bytes()) {
+        match self.port_dir(name).map(|dir| dir.join("state").bytes()) {
             Some(Ok(text)) => require_active(PortState::parse(&String::from_utf8_lossy(&text))),
             Some(Err(error)) => crate::fault::lack_of_descriptors(&error).map_or(require_active(None), Err),
             None => require_active(None),
@@ -111,7 +110,19 @@ impl Host {
 
     /// The rate of a port's link, if it has one.
     pub fn link_rate_gbps(&self, name: &PortName) -> Option<f64> {
-        Port::read(&self.device_dir(&name.device)?.join(format!("ports/{}", name.port)), name.port).rate_gbps
+        Port::read(&self.port_dir(name)?, name.port).rate_gbps
+    }
+
+    /// The GID that a RoCE port would use with a peer that has every kind.
+    pub fn best_roce_gid(&self, name: &PortName, gid_index: Option<u8>) -> Option<Gid> {
+        let dir = self.port_dir(name)?;
+        let mut port = Some(Port::read(&dir, name.port)).filter(Port::needs_gid)?;
+        port.read_gids(&dir);
+        Gid::best(&port.allowed_gids(gid_index).ok()?)
+    }
+
+    pub(super) fn port_dir(&self, name: &PortName) -> Option<Entry> {
+        Some(self.device_dir(&name.device)?.join(format!("ports/{}", name.port)))
     }
 
     pub(super) fn device_dir(&self, name: &str) -> Option<Entry> {

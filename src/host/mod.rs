@@ -7,6 +7,7 @@ mod counters;
 mod device;
 mod distance;
 mod files;
+pub mod libraries;
 mod management;
 mod nvidia;
 mod pairing;

@@ -124,6 +124,9 @@ fn parse_cpus(list: &str) -> Option<Vec<usize>> {
     for range in list.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         cpus.extend(first.parse::<usize>().ok()?..=last.parse().ok().filter(|&last| last < MOST_CPUS)?);
+        if cpus.len() > MOST_CPUS {
+            return None;
+        }
     }
     Some(cpus)
 }

@@ -1,19 +1,15 @@
 //! What a port runs on, and what a path was set up with.
 #![allow(missing_docs, reason = "docs/metrics.md describes the label that each field feeds")]
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Fields;
 use crate::engine::Registration;
 use crate::host::Distance;
 use crate::nic::NicFacts;
 use crate::nic::ordering::{NicOrdering, Switch};
 use crate::nic::port::{Fabric, Gid, Path, Route};
-
-/// An environment as text, by field. What is unknown is left out.
-pub type Fields = BTreeMap<String, String>;
 
 /// Of a port. What is unknown, or not in use, is `None`.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,15 +1,15 @@
 //! What has happened to a node lately: changes of its environment, and errors. Plain logic that is handed the time.
 
 pub mod environment;
+mod fields;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use environment::Fields;
+pub use fields::{Change, Fields, changes};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use crate::nic::port::PortName;
-use crate::regress::changes;
 
 const MOST_EVENTS: usize = 100;
 /// Environments are remembered for this many ports, peers and paths. Those seen longest ago go first.
@@ -48,6 +48,13 @@ pub struct LastChange {
     pub time: f64,
     /// The old and the new value of each field.
     pub fields: BTreeMap<String, (String, String)>,
+}
+
+impl LastChange {
+    /// By field.
+    pub fn changes(&self) -> impl Iterator<Item = Change> {
+        self.fields.clone().into_iter().map(|(field, (old, new))| Change { field, old, new })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -92,15 +99,10 @@ impl Journal {
         known.seen = time;
         self.unsaved |= known.fields != before;
         for change in changes(&before, &known.fields).into_iter().filter(|it| before.contains_key(&it.field)) {
-            let (field, old, new) = (change.field, change.old, change.new);
+            let (message, Change { field, old, new }) = (change.to_string(), change);
             warn!(subject, field, old, new, "the environment has changed");
             *self.changes.entry(port.clone()).or_default() += 1;
-            self.note(Event {
-                time,
-                kind: "change",
-                subject: subject.clone(),
-                message: format!("{field} {old} to {new}"),
-            });
+            self.note(Event { time, kind: "change", subject: subject.clone(), message });
             if !matches!(scope, Scope::Peer(_)) {
                 let last = self.memory.last_changes.entry(port.to_string()).or_default();
                 if !(0.0..TOGETHER).contains(&(time - last.time)) {

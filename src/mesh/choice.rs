@@ -23,7 +23,7 @@ struct Ring {
 impl Ring {
     fn link(&mut self, from: usize, to: usize) {
         let targets = &mut self.targets[from];
-        if targets.len() < self.fanout && self.load[to] < 2 * self.fanout && !targets.contains(&to) {
+        if targets.len() < self.fanout && self.load[to] < 2 * self.fanout {
             targets.push(to);
             self.load[to] += 1;
         }
@@ -32,14 +32,17 @@ impl Ring {
     /// Fills each member's fanout from the next `reach` members that suit it.
     fn fill(&mut self, reach: usize, suits: impl Fn(usize, usize) -> bool) {
         let count = self.order.len();
+        // Who was last seen to probe each member. Searching the targets would take the square of the fanout.
+        let mut probed_by = vec![None; count];
         for place in 0..count {
             let from = self.order[place];
+            self.targets[from].iter().for_each(|&to| probed_by[to] = Some(from));
             for step in 1..=reach.min(count - 1) {
                 if self.targets[from].len() == self.fanout {
                     break;
                 }
                 let to = self.order[(place + step) % count];
-                if suits(from, to) {
+                if probed_by[to] != Some(from) && suits(from, to) {
                     self.link(from, to);
                 }
             }

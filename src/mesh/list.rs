@@ -7,6 +7,9 @@ use crate::files;
 /// The longest peers file.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// A file with this many is some other file, and each could take a while.
+const MOST_BAD_LINES: usize = 100;
+
 /// Every peer of a list with ranges.
 pub fn addresses(list: &str) -> Result<Vec<PeerAddress>, String> {
     ranges::expand(list)?.iter().map(|host| host.parse()).collect()
@@ -21,9 +24,9 @@ pub struct Listing {
     pub problem: Option<String>,
 }
 
-/// Reads lines of `HOSTS [ZONE]`. A bad line costs only its own peers.
+/// Reads lines of `HOSTS [ZONE]`. A bad line costs only its own peers, unless there are very many.
 pub fn parse(text: &str) -> Listing {
-    let mut listing = Listing::default();
+    let (mut listing, mut bad_lines) = (Listing::default(), 0);
     for (number, entry) in files::entries(text) {
         let mut blame = |why| _ = listing.problem.get_or_insert(format!("line {number}: {why}"));
         match line(entry) {
@@ -32,7 +35,15 @@ pub fn parse(text: &str) -> Listing {
                 break;
             }
             Ok(members) => listing.members.extend(members),
-            Err(why) => blame(why),
+            Err(why) => {
+                blame(why);
+                bad_lines += 1;
+            }
+        }
+        if bad_lines == MOST_BAD_LINES {
+            let stop = format!("; after {MOST_BAD_LINES} bad lines, nothing past line {number} was read");
+            listing.problem = listing.problem.map(|first| first + &stop);
+            break;
         }
     }
     listing
@@ -62,11 +73,17 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_and_costs_no_other() {
-        for (bad, cause) in [("gpu-[9", "no ]"), ("b slots=8", "at most a zone"), ("http://b", "not a peer")] {
+        for (bad, cause) in [
+            ("gpu-[9", "no ]"),
+            ("b slots=8", "at most a zone"),
+            ("http://b", "not a peer"),
+            ("192.0.2.[008-010]", "not a peer"),
+        ] {
             let Listing { members, problem } = parse(&format!("a\n{bad}\nc"));
             let problem = problem.unwrap();
             assert!(members.len() == 2 && problem.starts_with("line 2") && problem.contains(cause), "{problem}");
         }
+        assert_eq!(parse(&format!("a\n{}c", "b:x\n".repeat(MOST_BAD_LINES))).members.len(), 1);
         assert!(parse(&"n[1-60000]\n".repeat(100_000)).problem.unwrap().contains("line 2: the file lists more"));
     }
 }

@@ -37,7 +37,13 @@ fn expand_one(pattern: &str, room: usize) -> Result<Vec<String>, String> {
         if longest(&hosts) + longest(&choices) > MAX_LENGTH {
             return Err(format!("is longer than {MAX_LENGTH} characters"));
         }
-        hosts = hosts.iter().flat_map(|host| choices.iter().map(move |choice| format!("{host}{choice}"))).collect();
+        match &choices[..] {
+            [only] => hosts.iter_mut().for_each(|host| host.push_str(only)),
+            _ => {
+                hosts =
+                    hosts.iter().flat_map(|host| choices.iter().map(move |choice| format!("{host}{choice}"))).collect()
+            }
+        }
         rest = after;
     }
     if hosts.len() > room { Err(too_many()) } else { Ok(hosts) }

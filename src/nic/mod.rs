@@ -17,7 +17,7 @@ use crate::memory::{Owner, Span};
 use crate::mlx5::Queues;
 use crate::ping::trace::Stall;
 use ordering::NicOrdering;
-use port::{Path, PortInfo, PortName, Route};
+use port::{Gid, Path, PortInfo, PortName, Route};
 use request::{Received, Request, Segment};
 use status::{Completion, Failure};
 
@@ -36,6 +36,19 @@ pub struct NicFacts {
     pub port_mtu: Option<u32>,
     pub pcie_link: Option<String>,
     pub numa_node: Option<u32>,
+    /// On RoCE. It is no label, since each path has the GID that its ends agreed on.
+    #[serde(skip)]
+    pub best_gid: Option<Gid>,
+}
+
+impl NicFacts {
+    /// Whether paths that were agreed on under `old` would be agreed on otherwise now.
+    pub fn outdate_paths_of(&self, old: &Self) -> bool {
+        fn differ<T: PartialEq>(old: Option<T>, new: Option<T>) -> bool {
+            old.zip(new).is_some_and(|(old, new)| old != new)
+        }
+        differ(old.port_mtu, self.port_mtu) || differ(old.best_gid, self.best_gid)
+    }
 }
 
 /// One port of one device.
@@ -51,7 +64,7 @@ pub trait Nic: Send + Sync {
     /// The port as it is now, or why it cannot be used. Addresses move, so ask before each connect.
     fn describe(&self) -> Result<PortInfo>;
 
-    /// What it is and how it is linked now. It reads no table, and may block.
+    /// What it is and how it is linked now. It asks no firmware for a table, and may block.
     fn facts(&self) -> NicFacts {
         NicFacts::default()
     }

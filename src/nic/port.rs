@@ -29,6 +29,15 @@ impl Fabric {
         matches!(self, Self::Roce | Self::SoftRoce)
     }
 
+    /// What must be said beside any figure from it.
+    pub fn notice(self) -> Option<&'static str> {
+        match self {
+            Self::Emulated => Some("The NIC is EMULATED. These figures are of shared memory, not of a network."),
+            Self::SoftRoce => Some("The NIC is Soft-RoCE: real RDMA, in software. These are not figures of hardware."),
+            Self::Infiniband | Self::Roce => None,
+        }
+    }
+
     /// A polling thread that did not run for longer than this was preempted. Soft-RoCE does
     /// its work in interrupts on the polling core, so short gaps there are the fabric itself.
     pub fn jump_threshold(self) -> Duration {

@@ -68,8 +68,8 @@ impl Archive {
         loop {
             let failing = !self.last_write_succeeded.load(Relaxed);
             sleep(if failing { RETRY_AFTER } else { LOOK_EVERY }).await;
-            let baselines = failing || self.books.registry.is_due();
-            if baselines || lock(&self.books.journal).is_unsaved() {
+            let baselines = self.books.registry.is_due();
+            if failing || baselines || lock(&self.books.journal).is_unsaved() {
                 let archive = self.clone();
                 // A disk that hangs shows as a stuck worker.
                 let _ = worker::spawn(move || archive.store(baselines)).await;

@@ -88,11 +88,11 @@ pub fn view(config: &Config, listen: SocketAddr, found: Vec<Member>) -> View {
     // A node that is not listed still probes its share, from the place that its name would have.
     let unlisted =
         || zoned(Member { name: config.node.to_lowercase(), ..Member::listed(listen.into(), config.zone.clone()) });
-    let is_a_stranger = selves.is_empty() && others.len() > config.peers.fanout;
+    let is_a_stranger = selves.is_empty() && others.len() > config.fanout();
     let this = selves.into_iter().next().unwrap_or_else(unlisted);
     let zones = [Some(&config.zone), config.peers.zone_of(&config.node), Some(&this.zone)];
     let zone = zones.into_iter().flatten().find(|zone| !zone.is_empty()).cloned().unwrap_or_default();
-    View { zone, is_a_stranger, members: others.len() + 1, chosen: choice::choose(this, others, config.peers.fanout) }
+    View { zone, is_a_stranger, members: others.len() + 1, chosen: choice::choose(this, others, config.fanout()) }
 }
 
 fn report(last: &mut Option<String>, problem: Option<String>, source: &str) {

@@ -9,11 +9,12 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Invalid;
+use crate::config::units::parse_duration;
 
 /// How long a pause lasts unless told.
 pub const DEFAULT_LENGTH: Duration = Duration::from_secs(3600);
 /// And at most, so that a forgotten one ends.
-pub const MAX_LENGTH: Duration = Duration::from_secs(7 * 86_400);
+const MAX_LENGTH: Duration = Duration::from_secs(7 * 86_400);
 const FILE: &str = "pause.json";
 const VERSION: u32 = 1;
 
@@ -30,6 +31,12 @@ impl Default for Pauses {
     fn default() -> Self {
         Self { version: VERSION, node: None, gpus: BTreeMap::new() }
     }
+}
+
+/// The length of a pause, as a flag or a query gives it.
+pub fn parse_length(text: &str) -> Result<Duration, String> {
+    let length = Some(parse_duration(text)?).filter(|length| !length.is_zero() && *length <= MAX_LENGTH);
+    length.ok_or_else(|| "a pause must be longer than zero, and lasts 7 days at most".into())
 }
 
 fn pending(until_ms: u64, now: SystemTime) -> Option<SystemTime> {

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::answers::Answer;
 use crate::pair::penalty::penalty;
+use crate::stats::student::mean_and_margin;
 
-/// The fewest rounds, for which [`t_95`] is good to three decimals.
+/// Fewer rounds tell too little of how much they vary.
 pub const LEAST_ROUNDS: u32 = 10;
 /// Halfway between no extra round trip and one.
 const THRESHOLD: f64 = 0.5;
@@ -34,11 +35,6 @@ pub struct Penalty {
     pub rounds_seconds: Vec<Medians>,
 }
 
-/// Student's two-sided 95% point, by its expansion about the normal one.
-fn t_95(degrees: f64) -> f64 {
-    [1.959_964, 2.372_27, 2.822_5, 2.555_8].iter().rev().fold(0.0, |sum, term| sum / degrees + term)
-}
-
 impl Medians {
     fn penalty(&self) -> f64 {
         penalty(self.write_fetch_add, self.two_writes, self.fetch_add)
@@ -48,10 +44,7 @@ impl Medians {
 impl Penalty {
     /// From at least [`LEAST_ROUNDS`] rounds.
     pub fn of(rounds: Vec<Medians>) -> Self {
-        let count = rounds.len() as f64;
-        let mean = rounds.iter().map(Medians::penalty).sum::<f64>() / count;
-        let variance = rounds.iter().map(|round| (round.penalty() - mean).powi(2)).sum::<f64>() / (count - 1.0);
-        let margin = t_95(count - 1.0) * (variance / count).sqrt();
+        let (mean, margin) = mean_and_margin(&rounds.iter().map(Medians::penalty).collect::<Vec<_>>());
         let interval = [mean - margin, mean + margin];
         let answer = match interval {
             [low, _] if low > THRESHOLD => Answer::Yes,
@@ -75,13 +68,6 @@ mod tests {
     fn penalty(of: [f64; 2]) -> Penalty {
         let round = |penalty| Medians { write_fetch_add: 7.0 + 10.0 * penalty, two_writes: 7.0, fetch_add: 5.0 };
         Penalty::of(of.repeat(5).into_iter().map(round).collect())
-    }
-
-    #[test]
-    fn the_expansion_agrees_with_the_table() {
-        for (degrees, expected) in [(9.0, 2.262), (19.0, 2.093), (120.0, 1.980)] {
-            assert!((t_95(degrees) - expected).abs() < 1e-3);
-        }
     }
 
     #[test]

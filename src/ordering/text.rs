@@ -6,7 +6,7 @@ use super::answers::{Answer, Completions, Finding, Placement};
 use super::penalty::Penalty;
 use super::report::{Class, Report};
 use crate::config::units::Seconds;
-use crate::export::table::columns;
+use crate::text::columns;
 
 const NOT_MEASURED: &str = "Not measured: the run broke off.";
 const NOTHING_ARRIVED: &str = "UNCLEAR: no message arrived.";

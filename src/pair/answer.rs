@@ -126,7 +126,9 @@ impl Answerer {
         let (theirs, rail, path) = (hello.port.clone(), hello.rail.clone(), hello.path);
         blocking(move || {
             let candidate = |port: &LocalPort| {
-                let (name, described) = (port.nic.name(), port.nic.describe());
+                // Asking a driver that hangs would cost a thread for each call, and the other rails their answer.
+                let hang = port.state.borrow().hang();
+                let (name, described) = (port.nic.name(), hang.map_or_else(|| port.nic.describe(), Err));
                 let mut seen = lock(&port.last_seen);
                 *seen = described.clone().ok().or(seen.take());
                 Candidate { rail: config.rdma.rail(&name), name, seen: seen.clone(), fault: described.err() }
@@ -168,7 +170,10 @@ impl Answerer {
         if let Some(ask) = &hello.bench {
             rig = Arc::new(adapt(&own, ask)?);
             let policy = rig.kernel.as_ref().map(|kernel| kernel.policy);
-            self.config.bench.admit(ask, &spec, policy).map_err(|why| ErrorKind::Handshake.because(why))?;
+            self.config
+                .bench
+                .admit(ask.pings, ask.load_gbps, &spec, policy)
+                .map_err(|why| ErrorKind::Handshake.because(why))?;
         }
 
         let terms = Terms { spec, role: Role::Responder, fabric: info.fabric, route, path: hello.path };

@@ -140,6 +140,13 @@ impl Pair {
         let method = Method { engine, peer_engine: peer.engine.clone(), fabric: session.fabric() };
         let mtu = session.terms.route.mtu;
         info!(node = peer.node, port = %peer.port.name, method.engine, method.peer_engine, %method.fabric, mtu, "pair is up");
+        if session.own_mtu != peer.port.mtu {
+            warn!(
+                own = session.own_mtu,
+                peer = peer.port.mtu,
+                "the ends differ in MTU, so the smaller is used; set both alike"
+            );
+        }
         lock(&self.series).connected(self.index(), Connection { labels, method, mtu });
         self.tell_environment(&session);
         Ok(session)

@@ -22,7 +22,7 @@ use tokio::sync::watch;
 use crate::control::key::Keyring;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, Fault, Result, lock};
-use crate::journal::environment::Fields;
+use crate::journal::Fields;
 use crate::mesh::Member;
 use crate::nic::Nic;
 use crate::nic::port::PortInfo;
@@ -38,6 +38,16 @@ pub enum PortState {
     Paused(Instant),
     /// It cannot be used.
     Failed(Fault),
+}
+
+impl PortState {
+    /// Its fault, if that is a driver which has not returned.
+    fn hang(&self) -> Option<Fault> {
+        match self {
+            Self::Failed(fault) if fault.kind == ErrorKind::Stalled => Some(fault.clone()),
+            _ => None,
+        }
+    }
 }
 
 /// Follows a port.

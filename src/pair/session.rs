@@ -11,7 +11,7 @@ use crate::control::message::{About, Ask, Farewell, Hello, Message, News, Offer}
 use crate::engine::link::Terms;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, Fault};
-use crate::journal::environment::{self, Fields};
+use crate::journal::{Fields, environment};
 use crate::nic::ordering::NicOrdering;
 use crate::nic::port::{Fabric, Path, agree};
 use crate::ping::outcome::{Burst, Unsent, judge};
@@ -79,6 +79,8 @@ pub struct Session {
     pub peer: Offer,
     /// What was agreed.
     pub terms: Terms,
+    /// The MTU of this end's port.
+    pub own_mtu: u32,
     /// What this end's NIC says of its ordering.
     pub ordering: NicOrdering,
     /// The environment at either end has changed since it was last read.
@@ -127,6 +129,7 @@ impl Session {
         Ok(Self {
             peer,
             terms,
+            own_mtu: port.mtu,
             ordering,
             has_news: false,
             channel,
@@ -274,7 +277,9 @@ impl Ended {
             Self::Peer(Farewell::Failed(fault)) => {
                 fault.kind.because(format!("at the peer: {}", escaped(&fault.message)))
             }
-            Self::Peer(Farewell::Paused(_)) => ErrorKind::Handshake.because("the peer is paused"),
+            Self::Peer(Farewell::Paused(_)) => {
+                ErrorKind::Handshake.because("the peer is paused; run `rdmapulse resume` there")
+            }
             Self::Peer(Farewell::Restarting) => ErrorKind::Handshake.because("the peer is starting or stopping"),
             Self::Peer(Farewell::Myself) => ErrorKind::Handshake.because("the peer is this node"),
         }

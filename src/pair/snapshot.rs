@@ -10,7 +10,7 @@ use super::paths::PathSnapshot;
 use super::rollup::Totals;
 use super::series::{Labels, Method, State};
 use crate::fault::{ErrorKind, Fault};
-use crate::journal::environment::Fields;
+use crate::journal::Fields;
 use crate::nic::ordering::NicOrdering;
 use crate::ping::outcome::{Outcome, Unsent};
 use crate::ping::spec::Op;

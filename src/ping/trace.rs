@@ -232,6 +232,7 @@ mod tests {
         let record = |cycles| Record { elapsed_ns: 15_360, cycles, ..Record::default() };
         assert_eq!(summary.time_of(&record(22_500)), 15_000);
         assert_eq!(summary.time_of(&record(u64::MAX - 5)), 15_360, "another multiprocessor's counter");
+        assert_eq!(Summary { cycles: 3_000_000, ..summary }.time_of(&record(45_000)), 15_000, "another rate");
     }
 
     #[test]

@@ -8,9 +8,10 @@ use strum::IntoEnumIterator;
 use super::block::{Block, SAVED_BLOCKS, even_out};
 use super::estimate::{Sample, Statistic};
 use super::history::thirds;
-use super::identity::{DEADLINE, Fields};
+use super::identity::DEADLINE;
 use super::judge::Contrast;
 use super::settings::Thresholds;
+use crate::journal::Fields;
 
 /// The chance that a bound is wrong, at each look. A median must also outrun its threshold, which is many times
 /// its error. A tail can sit on the edge of a cluster of slow pings, where only the bound keeps it quiet.

@@ -7,10 +7,11 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::block::{Block, bursts, unix_ms};
-use super::identity::{Fields, PairId};
+use super::identity::PairId;
 use super::since::Since;
 use crate::config::Invalid;
 use crate::files::read_text;
+use crate::journal::Fields;
 use crate::text::printable;
 
 /// The format that this release writes, and the newest that it reads.

@@ -1,11 +1,11 @@
 //! The figures of a run of blocks, with intervals that allow for heavy tails and for bursts that resemble each other.
 
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::block::Block;
 use super::histogram::{Histogram, Pool};
 use crate::stats::distribution::seconds;
+use crate::stats::student::critical_value;
 
 /// A quantile is unknown until this many samples lie beyond it.
 const LEAST_BEYOND: f64 = 5.0;
@@ -72,8 +72,7 @@ fn margin(terms: impl Iterator<Item = (f64, f64)>, risk: f64, least_error: f64) 
     let correlation = (lagged / squares + 1.0 / count).clamp(0.0, MOST_CORRELATION);
     let variance = squares * count / (count - 1.0).max(0.1) * (1.0 + correlation) / (1.0 - correlation);
     let freedom = ((count - 1.0) * (1.0 - correlation.powi(2)) / (1.0 + correlation.powi(2))).max(LEAST_FREEDOM);
-    let t = StudentsT::new(0.0, 1.0, freedom).map_or(f64::NAN, |students| -students.inverse_cdf(risk));
-    t * (variance.sqrt() / total).max(least_error)
+    critical_value(freedom, risk) * (variance.sqrt() / total).max(least_error)
 }
 
 fn ratio(terms: impl Iterator<Item = (f64, f64)>) -> f64 {

@@ -1,15 +1,12 @@
 //! Which pair was measured, how, and on what.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::journal::Fields;
 use crate::nic::port::Fabric;
 use crate::ping::spec::{Posting, Spec};
-
-/// Facts by name, such as an environment. What is unknown is absent.
-pub type Fields = BTreeMap<String, String>;
 
 /// The field of an environment that says what a miss is.
 pub(super) const DEADLINE: &str = "deadline";
@@ -75,30 +72,6 @@ impl Setup {
         environment.extend(limits.map(|(name, limit)| (name.into(), humantime::format_duration(limit).to_string())));
         environment
     }
-}
-
-/// A field that differs. A value that is unknown reads `unknown`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Change {
-    /// Its name.
-    pub field: String,
-    /// What it was.
-    pub old: String,
-    /// What it is.
-    pub new: String,
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} to {}", self.field, self.old, self.new)
-    }
-}
-
-/// The fields that differ, by name.
-pub fn changes(old: &Fields, new: &Fields) -> Vec<Change> {
-    let names: BTreeSet<_> = old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect();
-    let value = |fields: &Fields, name| fields.get(name).map_or("unknown".into(), String::clone);
-    names.into_iter().map(|name| Change { field: name.clone(), old: value(old, name), new: value(new, name) }).collect()
 }
 
 /// Several things on one line.

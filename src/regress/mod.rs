@@ -15,14 +15,12 @@ mod identity;
 pub mod judge;
 mod registry;
 pub mod report;
-pub mod routes;
 mod settings;
 pub mod since;
 mod status;
-
 mod watch;
 
-pub use identity::{Change, Fields, PairId, Setup, changes};
+pub use identity::{PairId, Setup};
 pub use registry::{Registry, Tracker};
 pub use settings::{Rise, Settings, Thresholds};
 pub use status::{Ratios, State, Status};

@@ -12,22 +12,21 @@ use tracing::{info, warn};
 
 use super::block::{Block, SAVED_BLOCKS, even_out, unix_ms};
 use super::document::{Document, Series};
-use super::identity::{Fields, PairId, Setup, listed};
+use super::identity::{PairId, Setup, listed};
 use super::settings::Settings;
 use super::since::Since;
 use super::status::{State, Status};
-
 use super::watch::Watch;
 use crate::config::Invalid;
 use crate::fault::lock;
+use crate::journal::Fields;
 use crate::ping::outcome::Burst;
 use crate::state;
 
 const FILE: &str = "baselines.json";
 const FORMAT: u64 = 1;
-/// How often the state is written if no verdict has changed, and if the last attempt failed.
+/// How often the state is written if no verdict has changed.
 const STORE_EVERY: Duration = Duration::from_secs(3600);
-const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// Of the pairs that are no longer probed: how many are remembered, and for how long their samples and baselines.
 const MOST_ABSENT: usize = 256;
 const SAMPLES_EXPIRE_MS: u64 = 3_600_000;
@@ -148,10 +147,11 @@ impl Registry {
     /// How a pair stood that has not connected since the restart.
     pub fn recall(&self, device: &str, port: &str, peer: &str, probe: &str) -> Option<Status> {
         let (watches, settings) = (lock(&self.watches), self.shared.settings());
-        let wanted = |id: &PairId| {
-            [&id.node, &id.device, &id.port, &id.peer, &id.probe] == [&self.node, device, port, peer, probe]
-        };
-        let (_, watch) = watches.iter().filter(|(id, _)| wanted(id)).max_by_key(|(_, watch)| lock(watch).seen_ms)?;
+        let ends = [self.node.as_str(), device, port, peer];
+        let [node, device, port, peer] = ends.map(String::from);
+        let first = PairId { node, device, port, peer, ..PairId::default() };
+        let to_peer = watches.range(first..).take_while(|(id, _)| [&id.node, &id.device, &id.port, &id.peer] == ends);
+        let (_, watch) = to_peer.filter(|(id, _)| id.probe == probe).max_by_key(|(_, watch)| lock(watch).seen_ms)?;
         Some(lock(watch).status(&settings))
     }
 
@@ -160,7 +160,6 @@ impl Registry {
         let probed: Vec<_> = lock(&self.watches).values().filter(|watch| is_probed(watch)).cloned().collect();
         let mut document = Document::new(probed.iter().map(|watch| lock(watch).series(unix_ms(now))).collect(), now);
         since.into_iter().for_each(|since| document.keep(since));
-
         document
     }
 
@@ -190,10 +189,8 @@ impl Registry {
         let watches: Vec<_> = lock(&self.watches).values().map(Arc::downgrade).collect();
         let pairs = watches.iter().filter_map(|watch| Some(serde_json::to_string(&*lock(&*watch.upgrade()?))));
         let pairs = pairs.collect::<Result<Vec<_>, _>>()?.join(",\n");
-        state::store(path, &format!("{{\"format\":{FORMAT},\"pairs\":[\n{pairs}\n]}}\n")).inspect_err(|_| {
-            self.shared.is_stale.store(true, Relaxed);
-            *lock(&self.next_store) = Instant::now() + RETRY_AFTER;
-        })
+        state::store(path, &format!("{{\"format\":{FORMAT},\"pairs\":[\n{pairs}\n]}}\n"))
+            .inspect_err(|_| self.shared.has_news.store(true, Relaxed))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::identity::Change;
+use crate::journal::Change;
 
 /// The verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]

@@ -10,9 +10,10 @@ use super::block::{Block, SAVED_BLOCKS, bursts, even_out};
 use super::document::{LEAST_BURSTS, Series};
 use super::estimate::{Sample, Statistic};
 use super::history::{History, split_newest};
-use super::identity::{Fields, PairId, Setup, changes, listed};
+use super::identity::{PairId, Setup, listed};
 use super::settings::Settings;
 use super::status::{Ratios, State, Status};
+use crate::journal::{Fields, changes};
 use crate::ping::spec::Spec;
 
 /// How much probing `baseline save` can reach back over.

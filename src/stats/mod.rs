@@ -4,5 +4,6 @@ pub mod anatomy;
 pub mod distribution;
 pub mod latency;
 pub(crate) mod sliding;
+pub mod student;
 pub mod tally;
 pub mod timeline;

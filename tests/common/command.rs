@@ -5,9 +5,11 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use super::{assert_mentions, eventually};
 
-/// The binary, out of reach of the caller's settings. `wrapper` is a command that runs it, such as `prlimit`.
-pub(super) fn wrapped(wrapper: &[&str]) -> Command {
-    let words = [wrapper, &[env!("CARGO_BIN_EXE_rdmapulse")]].concat();
+/// The binary, or the one that `RDMAPULSE_TEST_BINARY` names, out of reach of the caller's settings. `wrapper` is a command that runs it, such as `prlimit`.
+pub fn wrapped(wrapper: &[&str]) -> Command {
+    let binary = std::env::var("RDMAPULSE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_rdmapulse").into());
+    let binary = std::path::absolute(binary).unwrap();
+    let words = [wrapper, &[binary.to_str().unwrap()]].concat();
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).stdin(Stdio::null()).env_remove("RUST_LOG").env_remove("STATE_DIRECTORY");
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("RDMAPULSE_")) {

@@ -82,3 +82,8 @@ fn the_demo_ends_on_time_and_says_what_is_emulated() {
     assert_eq!(row[..7], ["emulated:1", ">", "demo-b", "write", "up", "cpu/cpu", "emulated"]);
     assert!(row[7].parse::<u32>().unwrap() > 0, "{text}");
 }
+
+#[test]
+fn the_shipped_unit_lifts_the_limit_on_locked_memory() {
+    assert!(include_str!("../../deploy/systemd/rdmapulse.service").lines().any(|line| line == "LimitMEMLOCK=infinity"));
+}

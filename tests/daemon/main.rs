@@ -8,6 +8,7 @@ mod bad_input;
 mod commands;
 mod environment;
 mod lifecycle;
+mod limits;
 mod mesh;
 mod operations;
 mod paths;

@@ -134,3 +134,10 @@ fn a_peer_that_is_stopped_is_down_and_is_not_blamed_on_the_fabric() {
     b.signal(Signal::CONT);
     assert_eq!(a.until_gains(OK, 16).sum("pair_up"), 1.0);
 }
+
+#[test]
+fn a_partition_that_the_ends_lack_is_refused_by_value() {
+    let _alone = alone();
+    let (a, _b) = pair("rdma.pkey = 0x8002");
+    a.until_says("partition 0x8002 is not in both P_Key tables");
+}

@@ -4,6 +4,7 @@ mod checks;
 mod counters;
 mod devices;
 mod fixtures;
+mod node;
 mod output;
 mod topology;
 mod tree;

@@ -42,9 +42,9 @@ pub fn no_stale_reply_answers_a_ping_where_the_sequence_wraps(ends: Ends) {
     ends.nics[1].set(&Conditions { delay: MS / 5, ..Conditions::default() });
     for size in [1, 3, 4097] {
         let mut loopback = ends.connect(Spec { size, ..spec() });
-        // Each burst after the first starts on the low byte that the one before ended on.
-        for (lap, bits) in (0..).zip([8, 16, 24, 32]) {
-            loopback.next_seq = (1 << bits) - 4 + 7 * lap % 14;
+        // One burst crosses each boundary, and the next starts on the low byte that it ended on.
+        for (bits, past) in [8, 16, 24, 32].into_iter().flat_map(|bits| [(bits, 0), (bits, 256 + 7)]) {
+            loopback.next_seq = (1 << bits) - 4 + past;
             let pings = whole(&mut loopback, 8).burst.pings;
             assert!(pings.iter().all(|ping| ping.rtt_ns >= 200_000), "{size} B at 2^{bits}: {pings:?}");
         }

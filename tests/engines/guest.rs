@@ -115,6 +115,37 @@ fn no_context_is_ever_taken_on_an_exclusive_or_excluded_gpu() {
 }
 
 #[test]
+fn the_mode_is_asked_again_just_before_a_context_is_made() {
+    let driver = fake();
+    let gpus = Hardware::with(driver.clone()).gpus;
+    let info = gpus.inventory().unwrap().gpus.remove(0);
+    for mode in [ComputeMode::ExclusiveProcess, ComputeMode::Prohibited] {
+        driver.inventory.lock().unwrap().gpus[0].compute_mode = Some(mode);
+        assert!(gpus.open(&info, rdmapulse::config::Gpu::default().policy()).is_err());
+    }
+    assert!(driver.contexts.lock().unwrap().is_empty());
+}
+
+#[test]
+fn a_gpu_that_changes_identity_is_let_go_and_gets_a_new_context() {
+    let (_alone, driver) = (alone(), fake());
+    let two = Two::start(driver.clone(), true, &[]);
+    two.until_on("gpu-on-cpu");
+    driver.inventory.lock().unwrap().gpus[0].uuid = "another".into();
+    two.until(|_| driver.contexts.lock().unwrap().len() == 2);
+    two.until_on("gpu-on-cpu");
+    assert_eq!(driver.contexts.lock().unwrap()[0].strong_count(), 0);
+}
+
+#[test]
+fn a_fall_back_to_host_memory_is_labelled() {
+    let _alone = alone();
+    let two = Two::start(fake(), true, &[]);
+    assert_eq!(two.until_on("gpu-on-cpu").environment["memory"], "host");
+    assert!(two.guest.ports()[0].fallbacks.iter().any(|step| step.rung.contains("dma-buf")));
+}
+
+#[test]
 fn a_sticky_error_is_cured_with_a_new_context() {
     let (_alone, driver) = (alone(), fake());
     let two = Two::start(driver.clone(), true, &[]);
@@ -154,6 +185,7 @@ fn the_budget_covers_both_roles_and_what_it_refuses_is_counted() {
             pair.totals.pings().values().sum::<u64>() <= 32 && pair.state == State::Up,
             "one launch on credit: {pair:?}"
         );
+        assert!(rdmapulse::export::table::pairs(&two.initiator.snapshot()).contains("raise gpu.budget"));
     }
 }
 

@@ -21,7 +21,7 @@ fn the_worst_comes_first_with_what_changed() {
     assert_eq!(column(&report, "peer"), ["b3", "b1", "b0", "b2"]);
     assert_eq!(column(&report, "verdict"), ["regressed", "regressed", "ok", "improved"]);
     assert_eq!(column(&report, "reason")[..2], ["p99", "median, first_median"]);
-    let change = serde_json::json!([{"field": "firmware", "old": "28.39", "new": "28.41", "pairs": 4, "regressed": 2}]);
+    let change = serde_json::json!([{"field": "firmware", "old": "28.39", "new": "28.41", "pairs": 4, "regressed": 2, "nodes": ["a"]}]);
     assert_eq!(report["changes"], change);
     let median = &report["pairs"][1]["statistics"]["median"];
     assert!((median["before"]["value"].as_f64().unwrap() / 6e-6 - 1.0).abs() < 0.04, "{median}");

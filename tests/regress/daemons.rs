@@ -45,8 +45,12 @@ fn a_slow_firmware_is_named_and_stays_a_regression_until_it_is_accepted() {
     let metrics = a.until_is("regressed{peer=b}", 1);
     assert_eq!(metrics.sum("baseline_info{state=regressed,suspects=firmware}"), 1.0);
     assert!(metrics.sum("baseline_ratio{statistic=median}") > 5.0);
+    assert_mentions(&a.get("/status.txt").1, &["b read has regressed", "firmware 28.39 to 28.41"]);
     let found = eventually("compare to be sure", || Some(run(&a, &compare)).filter(|it| it.code != Some(3)));
-    assert_mentions(&printed(found, 1), &["a emulated:1 > b emulated:1 read  regressed", "firmware 28.39 to 28.41"]);
+    assert_mentions(
+        &printed(found, 1),
+        &["a emulated:1 > b emulated:1 read  regressed", "28.39 to 28.41 (pairs: 1, regressed: 1) at a"],
+    );
 
     eventually("the verdict to be stored", || {
         let state: Value = serde_json::from_slice(&fs::read(a.home.path("state/baselines.json")).ok()?).unwrap();

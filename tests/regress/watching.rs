@@ -105,7 +105,8 @@ fn a_new_firmware_is_judged_against_the_old_baseline_and_named() {
 fn another_method_is_not_comparable_and_the_old_verdict_returns_with_the_old_method() {
     let on_cpu = Setup { engine: "cpu".into(), ..setup() };
     let shorter = Setup { spec: Spec { burst: 8, ..Spec::default() }, ..setup() };
-    for (other, change) in [(on_cpu, "engine gpu to cpu"), (shorter, "burst 32 to 8")] {
+    let larger = Setup { spec: Spec { size: 4096, ..Spec::default() }, ..setup() };
+    for (other, change) in [(on_cpu, "engine gpu to cpu"), (shorter, "burst 32 to 8"), (larger, "size 8 to 4096")] {
         let mut rig = regress(learn(Rig::new(7)));
         rig.connect(other, "28.39");
         rig.run(7200, Fault::None);

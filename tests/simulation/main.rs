@@ -58,6 +58,26 @@ fn a_seed_replays() {
 }
 
 #[test]
+fn a_driver_that_hangs_costs_no_more_threads_as_time_goes_on() {
+    let scenario = async || {
+        let mut run = Run::begin(1, Some(Duration::from_secs(5))).await;
+        run.hang_a_driver().await;
+        run.end().await
+    };
+    assert!(simulate(1, scenario).is_some());
+}
+
+#[test]
+fn pairs_follow_the_best_gid() {
+    let scenario = async || {
+        let mut run = Run::begin(1, Some(Duration::from_secs(5))).await;
+        run.move_the_gid().await;
+        run.end().await
+    };
+    assert!(simulate(1, scenario).is_some());
+}
+
+#[test]
 #[ignore = "takes minutes"]
 fn a_year_with_faults_every_day() {
     for seed in seeds(1..2) {

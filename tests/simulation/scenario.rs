@@ -14,6 +14,7 @@ use crate::{clock, tcp};
 
 const RECOVERY: Duration = Duration::from_secs(30);
 const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -117,9 +118,7 @@ impl Run {
                 as_host(members[who].host.clone(), members[who].node.shut_down()).await;
                 members[who].host.killed.cancel();
             }
-            Fault::Pause(who) => {
-                as_host(members[who].host.clone(), members[who].node.pause(None, 3600 * SECOND)).await.unwrap()
-            }
+            Fault::Pause(who) => as_host(members[who].host.clone(), members[who].node.pause(None, HOUR)).await.unwrap(),
             Fault::Reload(who, more, is_good, is_fresh) => {
                 let had_moved = !members[who].node.config().zone.is_empty();
                 assert_eq!(members[who].reload(more).await, is_good);
@@ -176,6 +175,28 @@ impl Run {
         }
         self.mend().await;
         self.recover().await;
+    }
+
+    /// Has the driver of node 0 hang for hours, and fails if that costs ever more threads.
+    pub async fn hang_a_driver(&mut self) {
+        wire::HUNG.set(Some(0));
+        self.wait(600 * SECOND, false).await;
+        let early = world::alive();
+        self.wait(2 * HOUR, false).await;
+        // A retry may be under way at either moment.
+        assert!(world::alive() <= early + 4, "{early} tasks and jobs have become {}", world::alive());
+        wire::HUNG.take();
+        self.recover().await;
+    }
+
+    /// Moves the best GID under pairs that work, and fails unless they connect anew.
+    pub async fn move_the_gid(&mut self) {
+        let reconnects = |run: &Self| run.members[0].pair().unwrap().totals.reconnects;
+        let before = reconnects(self);
+        wire::GID_INDEX.set(4);
+        self.wait(HOUR, false).await;
+        self.recover().await;
+        assert!(reconnects(self) > before);
     }
 
     /// Stops both nodes, and fails if anything of them is left.

@@ -13,7 +13,7 @@ use rdmapulse::nic::ordering::NicOrdering;
 use rdmapulse::nic::port::{Fabric, Gid, Path, PortInfo, PortName, Route};
 use rdmapulse::nic::request::{Payload, Received, Request, Segment};
 use rdmapulse::nic::status::{Completion, Failure};
-use rdmapulse::nic::{Access, Address, Keys, Memory, Needs, Nic, QueuePair};
+use rdmapulse::nic::{Access, Address, Keys, Memory, Needs, Nic, NicFacts, QueuePair};
 
 use crate::clock;
 use crate::world::{self, Host};
@@ -50,6 +50,10 @@ thread_local! {
     pub static CONDITIONS: Cell<Conditions> = Cell::default();
     /// The host whose port is down.
     pub static DOWN: Cell<Option<usize>> = const { Cell::new(None) };
+    /// The host whose driver does not return.
+    pub static HUNG: Cell<Option<usize>> = const { Cell::new(None) };
+    /// Of the best GID of every port.
+    pub static GID_INDEX: Cell<u8> = const { Cell::new(0) };
     /// Replies that have landed.
     pub static REPLIES: Cell<u64> = const { Cell::new(0) };
     static ENDS: RefCell<BTreeMap<u32, End>> = RefCell::default();
@@ -80,6 +84,10 @@ pub fn land_what_is_due() {
     });
 }
 
+fn gid() -> Gid {
+    Gid { index: GID_INDEX.get(), address: "2001:db8::1".parse().unwrap(), v2: true }
+}
+
 pub struct Port(pub usize);
 
 impl Nic for Port {
@@ -88,12 +96,15 @@ impl Nic for Port {
     }
 
     fn check(&self) -> Result<()> {
+        while HUNG.get() == Some(self.0) {
+            world::rest(Duration::from_secs(1));
+        }
         if DOWN.get() == Some(self.0) { Err(ErrorKind::Device.because("the port is down")) } else { Ok(()) }
     }
 
     /// As Soft-RoCE, whose polls may be as far apart as these.
     fn describe(&self) -> Result<PortInfo> {
-        let gids = vec![Gid { index: 0, address: "2001:db8::1".parse().unwrap(), v2: true }];
+        let gids = vec![gid()];
         let (name, pkeys) = (self.name(), vec![0xffff]);
         self.check().map(|()| PortInfo {
             name,
@@ -104,6 +115,10 @@ impl Nic for Port {
             gids,
             pkeys,
         })
+    }
+
+    fn facts(&self) -> NicFacts {
+        NicFacts { best_gid: Some(gid()), ..NicFacts::default() }
     }
 
     fn needs_self_test(&self) -> bool {
@@ -179,6 +194,8 @@ impl QueuePair for Qp {
     }
 
     fn connect(&mut self, peer: &Address, _: &Route, path: &Path) -> Result<()> {
+        // Resolving an address blocks, which only a job may.
+        world::rest(Duration::from_millis(1));
         self.peer = Some((peer.qpn, *path));
         Ok(())
     }

@@ -86,7 +86,22 @@ fn the_ends_agree_on_the_smaller_mtu() {
         let (a, _b) = guest.pair(CPU, "probes = [{ size = 10000 }]");
         let metrics = a.until_gains("pings_total{outcome=ok}", 8);
         assert_eq!((metrics.sum("path_mtu_bytes"), metrics.sum("errors_total")), (agreed, 0.0));
+        assert_eq!(a.home.events("the ends differ in MTU").is_empty(), first == second);
     }
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE"]
+fn a_wire_that_drops_full_packets_fails_the_large_probe_alone() {
+    let guest = Guest::take();
+    guest.run("ip link set veth0 mtu 9000; ip link set veth1 mtu 9000");
+    // IP packets of 4096 B and more.
+    guest.impair("u16 0x1000 0x1000 at 2", "loss 100%");
+    let (a, _b) =
+        guest.pair(CPU, "rdma.retry_count = 3\nprobes = [{ name = 'small' }, { name = 'full', size = 4096 }]");
+    a.until_gains("path_errors_total{probe=full}", 1);
+    let metrics = a.until_gains("pings_total{probe=small,outcome=ok}", 8);
+    assert_eq!(["errors_total{probe=small}", "pings_total{probe=full,outcome=ok}"].map(|it| metrics.sum(it)), [0.0; 2]);
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! A report as one page that needs no other file, no script and no network.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
-use super::plot::{COLOURS, Line, Plot, percentile_ticks};
 use super::table;
 use crate::bench::report::{Report, Row};
+use crate::html::frame;
+use crate::html::plot::{COLOURS, Line, Plot, percentile_ticks};
 
 type Figure = (&'static str, fn(&Row) -> f64);
 
@@ -126,21 +127,4 @@ pub fn page(report: &Report) -> String {
         }
     };
     frame(&title, body)
-}
-
-/// A whole page around `body`, with the style of all reports.
-pub fn frame(title: &str, body: Markup) -> String {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) }
-                style { (PreEscaped(include_str!("report.css"))) }
-            }
-            body { h1 { (title) } (body) }
-        }
-    };
-    page.into_string() + "\n"
 }

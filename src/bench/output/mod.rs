@@ -1,7 +1,6 @@
 //! The forms that a report takes, JSON apart.
 
 pub mod html;
-pub(crate) mod plot;
 pub mod raw;
 mod table;
 pub mod text;

@@ -34,7 +34,8 @@ pub(super) fn ports(facts: &Facts) -> Finding {
     Finding::about(findings).unwrap_or_else(|| {
         Finding::new(Status::Fail, "no RDMA port").with_fix(
             "load the NIC's driver (mlx5_ib for a ConnectX), and in a container pass the device in; \
-             without a NIC, Soft-RoCE works: rdma link add rxe0 type rxe netdev INTERFACE",
+             without a NIC, Soft-RoCE works: rdma link add rxe0 type rxe netdev INTERFACE; \
+             `rdmapulse demo` needs neither",
         )
     })
 }

@@ -5,10 +5,9 @@ use serde::Deserialize;
 
 use super::{Refusal, Service};
 use crate::config::Invalid;
-use crate::config::units::parse_duration;
 use crate::gpu::inventory::Selector;
 use crate::node::injection::Injected;
-use crate::node::pause::{DEFAULT_LENGTH, MAX_LENGTH};
+use crate::node::pause::{DEFAULT_LENGTH, parse_length};
 
 // Each change runs as a task of its own, so that a client who hangs up cannot leave it half done.
 
@@ -36,10 +35,7 @@ pub(super) async fn pause(
     Query(scope): Query<Scope>,
 ) -> Result<String, Refusal> {
     let (gpu, length) =
-        (scope.gpu()?, scope.length.as_deref().map_or(Ok(DEFAULT_LENGTH), parse_duration).map_err(Invalid)?);
-    if length.is_zero() || length > MAX_LENGTH {
-        return Err(Invalid("a pause must be longer than zero, and lasts 7 days at most".into()).into());
-    }
+        (scope.gpu()?, scope.length.as_deref().map_or(Ok(DEFAULT_LENGTH), parse_length).map_err(Invalid)?);
     let note = if node.config().state_dir.is_none() { "; set state_dir for a pause to outlast a restart" } else { "" };
     let whole = gpu.is_none();
     let change = async move {

@@ -1,6 +1,7 @@
 //! The HTTP side.
 
 mod admin;
+pub mod baseline;
 mod guard;
 mod reads;
 mod renderer;
@@ -23,7 +24,6 @@ use tokio::sync::Notify;
 use crate::config::Invalid;
 use crate::node::Node;
 use crate::node::injection::Injector;
-use crate::regress;
 
 /// What the routes act on.
 #[derive(Clone)]
@@ -64,14 +64,17 @@ impl Service {
         Ok(Self { node, paused, injector, renderer: Renderer::start()?, examined })
     }
 
+    async fn render<T: IntoResponse>(self, how: impl FnOnce(&Node) -> T + Send + 'static) -> Result<Response, Refusal> {
+        Ok(self.renderer.run(move || how(&self.node).into_response()).await?)
+    }
+
     fn routes(self) -> Router {
         let guard = |need| from_fn_with_state((self.node.clone(), need), guard::guard);
         let changes = Router::new()
             .route("/-/reload", post(admin::reload))
             .route("/-/pause", post(admin::pause))
             .route("/-/resume", post(admin::resume))
-            .with_state(self.clone())
-            .merge(regress::routes::admin(self.node.baselines()))
+            .route(baseline::ACCEPT, post(baseline::accept))
             .route_layer(guard(Need::Change));
         let reads = Router::new()
             .route("/", get(reads::page))
@@ -81,16 +84,15 @@ impl Service {
             .route("/api/v1/snapshot", get(reads::snapshot))
             .route("/api/v1/pair", get(reads::pair))
             .route("/api/v1/doctor", get(reads::doctor))
-            .with_state(self.clone())
-            .merge(regress::routes::reads(self.node.baselines()))
+            .route(baseline::SAMPLES, get(baseline::samples))
             .route_layer(guard(Need::Read));
         Router::new()
             .route("/-/inject", post(admin::inject).route_layer(guard(Need::Play)))
             .route("/healthz", get(reads::health))
             .route("/readyz", get(reads::ready))
-            .with_state(self.clone())
             .merge(changes)
             .merge(reads)
+            .with_state(self)
     }
 
     /// Serves until `stop`, then finishes the requests under way.

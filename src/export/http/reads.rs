@@ -26,12 +26,6 @@ const EXAMINED_FOR: Duration = Duration::from_secs(300);
 /// What `doctor` last found, and when.
 pub(super) type Examined = tokio::sync::Mutex<Option<(Instant, Vec<Check>)>>;
 
-impl Service {
-    async fn render<T: IntoResponse>(self, how: impl FnOnce(&Node) -> T + Send + 'static) -> Result<Response, Refusal> {
-        Ok(self.renderer.run(move || how(&self.node).into_response()).await?)
-    }
-}
-
 pub(super) async fn scrape(State(service): State<Service>) -> Result<Response, Refusal> {
     let respond = |node: &Node| {
         let parts = metrics::render(&node.snapshot());

@@ -55,7 +55,7 @@ impl Context {
         Ok(Self(Arc::new(Shared { cuda, module, streams, registered, broken: false.into() })))
     }
 
-    /// Runs a kernel of `blocks` one-thread blocks to its end.
+    /// Runs a kernel of `blocks` one-thread blocks to its end, for a test or a benchmark.
     ///
     /// # Safety
     /// `arguments` must point to the kernel's parameters, and what they name must be valid on the GPU.

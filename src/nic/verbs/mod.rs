@@ -20,7 +20,7 @@ use context::Context;
 use super::counters::Readings;
 use super::port::{Fabric, PortInfo, PortName};
 use super::{Needs, Nic, NicFacts, Poster, QueuePair};
-use crate::fault::{ErrorKind, Result, lock};
+use crate::fault::{ErrorKind, Fault, Result, lock};
 use crate::host::Host;
 
 /// Fails if libibverbs is not installed.
@@ -49,6 +49,10 @@ impl Verbs {
         Self { host, name, gid_index, contexts: Mutex::default(), uverbs: Mutex::default(), refused: Mutex::default() }
     }
 
+    fn unusable(&self, why: &str) -> Fault {
+        ErrorKind::Device.because(format!("{}: {why}", self.name))
+    }
+
     fn context(&self, poster: Poster) -> Result<Arc<Context>> {
         let slot = &mut lock(&self.contexts)[poster as usize];
         if let Some(context) = slot.upgrade() {
@@ -70,13 +74,12 @@ impl Nic for Verbs {
     }
 
     fn check(&self) -> Result<()> {
-        let unusable = |why: &str| ErrorKind::Device.because(format!("{}: {why}", self.name));
-        self.host.port_is_active(&self.name).map_err(|why| unusable(&why))?;
+        self.host.port_is_active(&self.name).map_err(|why| self.unusable(&why))?;
         // A removal takes the verbs device first, and may then wait for every holder, with the port still active.
         let mut last = lock(&self.uverbs);
         match self.host.verbs_device(&self.name.device, last.as_ref()) {
             None if last.is_some() => {
-                return Err(unusable("the device is being removed; it is taken up again when it returns"));
+                return Err(self.unusable("the device is being removed; it is taken up again when it returns"));
             }
             found => *last = found,
         }
@@ -84,14 +87,13 @@ impl Nic for Verbs {
     }
 
     fn describe(&self) -> Result<PortInfo> {
-        let unusable = |why: String| ErrorKind::Device.because(format!("{}: {why}", self.name));
         let device = self.host.rdma_device(&self.name.device);
-        let port = device.usable_port(self.name.port).map_err(unusable)?;
-        let gids = port.allowed_gids(self.gid_index).map_err(unusable)?;
+        let port = device.usable_port(self.name.port).map_err(|why| self.unusable(&why))?;
+        let gids = port.allowed_gids(self.gid_index).map_err(|why| self.unusable(&why))?;
 
         let attributes = self.context(Poster::Driver)?.query_port(self.name.port)?;
         if attributes.state != sys::IBV_PORT_ACTIVE {
-            return Err(unusable("the port has just gone down".into()));
+            return Err(self.unusable("the port has just gone down"));
         }
         let fabric = match attributes.link_layer {
             sys::IBV_LINK_LAYER_ETHERNET if device.software => Fabric::SoftRoce,
@@ -120,6 +122,7 @@ impl Nic for Verbs {
             nic_model: device.model,
             firmware: device.firmware,
             numa_node: device.numa_node,
+            best_gid: self.host.best_roce_gid(&self.name, self.gid_index),
         }
     }
 

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::config::Config;
-use crate::doctor::libraries;
 use crate::engine::ladder::{StepDown, Wish, climb};
 use crate::engine::rig::{Kernel, Rig};
 use crate::engine::{Engine, Registration};
 use crate::fault::{ErrorKind, Fault, Result};
 use crate::gpu::inventory::{GpuInfo, cuda_release};
 use crate::gpu::lane::Attachment;
+use crate::host::libraries;
 use crate::journal::environment::Environment;
 use crate::nic::Nic;
 use crate::nic::port::Fabric;

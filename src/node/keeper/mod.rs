@@ -19,8 +19,8 @@ use crate::config::Config;
 use crate::engine::ladder::by_cause;
 use crate::engine::rig::Rig;
 use crate::fault::{ErrorKind, lock};
-use crate::journal::environment::{Environment, Fields};
-use crate::journal::{Journal, Scope};
+use crate::journal::environment::Environment;
+use crate::journal::{Fields, Journal, Scope};
 use crate::pair::PortState;
 use crate::schedule::backoff::Backoff;
 use crate::worker::{self, blocking};
@@ -63,7 +63,7 @@ impl Keeper {
                 |(at, under): &(Instant, _)| at.elapsed() < config.rdma.refresh && Arc::ptr_eq(under, &config);
             if !looked.as_ref().is_some_and(is_fresh) {
                 looked = Some((Instant::now(), config.clone()));
-                // Paths agree on their MTU when they connect.
+                // Paths agree on their MTU and GIDs when they connect.
                 if self.refresh().await {
                     pursued = None;
                 }
@@ -149,17 +149,17 @@ impl Keeper {
         self.environment.send_replace(fields);
     }
 
-    /// Brings the environment up to date with the NIC, if the port is ready. Returns whether its MTU is another.
+    /// Brings the environment up to date with the NIC, if the port is ready. Returns whether its paths are outdated.
     async fn refresh(&self) -> bool {
         let (nic, Some(old)) = (self.site.nic.clone(), lock(&self.status).environment.clone()) else { return false };
         let Ok(nic) = blocking(move || nic.check().map(|()| nic.facts())).await else { return false };
-        let has_other_mtu = old.nic.port_mtu.zip(nic.port_mtu).is_some_and(|(old, new)| old != new);
+        let are_outdated = nic.outdate_paths_of(&old.nic);
         if nic != old.nic {
             let environment = Environment { nic, ..old };
             self.announce(&environment);
             lock(&self.status).environment = Some(environment);
         }
-        has_other_mtu
+        are_outdated
     }
 
     /// Tells the sessions, and returns once they have given up the rig that was in use.

@@ -10,8 +10,9 @@ use strum::IntoEnumIterator;
 
 use super::document::{Document, Unreachable};
 use super::estimate::Statistic;
-use super::identity::{Change, PairId, listed};
+use super::identity::{PairId, listed};
 use super::settings::Thresholds;
+use crate::journal::Change;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::EnumIter)]
@@ -70,6 +71,7 @@ pub struct Difference {
     pub change: Change,
     pub pairs: usize,
     pub regressed: usize,
+    pub nodes: BTreeSet<String>,
 }
 
 /// All that was found. Every report is made from this, and the JSON is this. `docs/regressions.md` describes it.
@@ -100,7 +102,13 @@ fn ids(document: &Document) -> BTreeSet<&PairId> {
 fn differences(pairs: &[Pair]) -> Vec<Difference> {
     let mut found = BTreeMap::new();
     for (pair, change) in pairs.iter().flat_map(|pair| pair.changes.iter().map(move |change| (pair, change))) {
-        let difference = found.entry(change).or_insert(Difference { change: change.clone(), pairs: 0, regressed: 0 });
+        let difference = found.entry(change).or_insert(Difference {
+            change: change.clone(),
+            pairs: 0,
+            regressed: 0,
+            nodes: BTreeSet::new(),
+        });
+        difference.nodes.insert(if change.field.starts_with("peer_") { &pair.id.peer } else { &pair.id.node }.clone());
         difference.pairs += 1;
         difference.regressed += usize::from(pair.verdict == Verdict::Regressed);
     }

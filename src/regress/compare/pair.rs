@@ -6,10 +6,11 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use super::Verdict;
+use crate::journal::{Change, changes};
 use crate::regress::block::{Block, bursts};
 use crate::regress::document::{LEAST_BURSTS, Series};
 use crate::regress::estimate::{Sample, Statistic};
-use crate::regress::identity::{Change, DEADLINE, PairId, changes, listed};
+use crate::regress::identity::{DEADLINE, PairId, listed};
 use crate::regress::judge::{Contrast, Finding};
 use crate::regress::settings::Thresholds;
 

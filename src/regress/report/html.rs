@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 
 use super::wording::{self, HEADER};
-use crate::bench::output::html::frame;
-use crate::bench::output::plot::{Line, Plot, percentile_ticks};
+use crate::html::frame;
+use crate::html::plot::{Line, Plot, percentile_ticks};
 use crate::regress::compare::{Comparison, Pair, Verdict};
 use crate::regress::identity::listed;
 use crate::text::escaped;

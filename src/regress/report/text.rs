@@ -1,9 +1,8 @@
 //! A comparison for a terminal.
 
 use super::wording::{self, HEADER};
-use crate::export::table::columns;
 use crate::regress::compare::Comparison;
-use crate::text::escaped;
+use crate::text::{columns, escaped};
 
 /// The pairs, worst first, and the conclusion last, where it stays on the screen.
 pub fn text(comparison: &Comparison) -> String {

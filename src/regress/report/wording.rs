@@ -2,15 +2,15 @@
 
 use strum::IntoEnumIterator;
 
-use crate::bench::ends::notice;
 use crate::config::units::Seconds;
+use crate::nic::port::Fabric;
 use crate::regress::compare::{Comparison, Difference, Pair, Verdict};
 use crate::regress::estimate::{Interval, Statistic};
 use crate::regress::identity::listed;
 use crate::regress::judge::Finding;
 use crate::regress::{Rise, Thresholds};
 
-/// How many regressed pairs the conclusion names.
+/// How many regressed pairs the conclusion names, and how many nodes a change.
 const NAMED: usize = 3;
 
 pub const HEADER: [&str; 5] = ["statistic", "before", "after", "change", ""];
@@ -80,13 +80,17 @@ pub fn legend(comparison: &Comparison) -> [String; 2] {
 
 /// What must be said of figures that are not of hardware.
 pub fn notices(comparison: &Comparison) -> impl Iterator<Item = &'static str> {
-    comparison.fabrics.iter().filter_map(|name| notice(serde_json::from_value(name.as_str().into()).ok()?))
+    comparison.fabrics.iter().filter_map(|name| Fabric::notice(serde_json::from_value(name.as_str().into()).ok()?))
+}
+
+fn difference(Difference { change, pairs, regressed, nodes }: &Difference) -> String {
+    let named = listed(&Vec::from_iter(nodes.iter().take(NAMED)));
+    let more = if nodes.len() > NAMED { format!(" and {} more", nodes.len() - NAMED) } else { String::new() };
+    format!("{change} (pairs: {pairs}, regressed: {regressed}) at {named}{more}")
 }
 
 /// The lists that follow the pairs, under their titles. None is empty.
 pub fn lists(comparison: &Comparison) -> impl Iterator<Item = (&'static str, Vec<String>)> {
-    let difference =
-        |Difference { change, pairs, regressed }: &_| format!("{change} (pairs: {pairs}, regressed: {regressed})");
     let lists = [
         ("What changed", comparison.changes.iter().map(difference).collect::<Vec<_>>()),
         ("Missing after", comparison.missing.iter().map(ToString::to_string).collect()),

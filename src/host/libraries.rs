@@ -14,7 +14,8 @@ pub fn rdma_core() -> Option<String> {
     loaded.chain(installed.iter().filter_map(|link| link.canonicalize().ok())).find_map(|path| release_of(&path))
 }
 
-pub(super) fn doca() -> Option<String> {
+/// The release of DOCA, if it is installed.
+pub fn doca() -> Option<String> {
     DOCA_VERSION_FILES.iter().find_map(|path| Some(fs::read_to_string(path).ok()?.split_whitespace().next()?.into()))
 }
 

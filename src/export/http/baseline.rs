@@ -1,0 +1,53 @@
+//! The routes of baselines.
+
+use std::time::SystemTime;
+
+use axum::extract::{Query, State};
+use axum::response::{Json, Response};
+use serde::Deserialize;
+
+use super::{Refusal, Service};
+use crate::config::Invalid;
+use crate::worker;
+
+/// Where a daemon gives its samples.
+pub const SAMPLES: &str = "/api/v1/baseline";
+/// Where it is told to learn anew.
+pub const ACCEPT: &str = "/-/baseline/accept";
+/// The answer to an `accept` that changed nothing. On one host of many that is no error.
+pub const NO_MATCH: &str = "no pair matches";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Span {
+    since: Option<String>,
+}
+
+pub(super) async fn samples(
+    State(service): State<Service>,
+    Query(Span { since }): Query<Span>,
+) -> Result<Response, Refusal> {
+    let since = since.as_deref().filter(|since| !since.is_empty()).map(str::parse).transpose().map_err(Invalid)?;
+    service.render(move |node| Json(node.baselines().document(since, SystemTime::now()))).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Scope {
+    peer: Option<String>,
+    probe: Option<String>,
+}
+
+pub(super) async fn accept(
+    State(Service { node, .. }): State<Service>,
+    Query(scope): Query<Scope>,
+) -> Result<String, Refusal> {
+    let [peer, probe] = [scope.peer, scope.probe].map(|name| name.filter(|name| !name.is_empty()));
+    let registry = node.baselines();
+    // It runs to its end even if the client hangs up.
+    match worker::spawn(move || (registry.accept(peer.as_deref(), probe.as_deref()), registry.store())).await? {
+        (0, _) => Ok(format!("{NO_MATCH}\n")),
+        (count, Ok(())) => Ok(format!("accepted; pairs that learn their baselines anew: {count}\n")),
+        (_, Err(error)) => Err(error.context("accepted, but not yet stored").into()),
+    }
+}

@@ -1,0 +1,75 @@
+//! Input past a limit is refused by its cause, within 256 MiB of memory and five seconds of CPU time.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpListener;
+
+use crate::common::{Finished, Home, assert_mentions, finish, wrapped};
+
+fn capped(home: &Home, line: &str) -> Finished {
+    let mut command = wrapped(&["prlimit", "--as=268435456", "--cpu=5"]);
+    finish(command.current_dir(home.path("")).args(line.split(' ')))
+}
+
+#[test]
+fn a_huge_file_is_refused_wherever_a_file_is_read() {
+    let home = Home::new("a");
+    for (name, size) in [("huge", 1 << 30), ("larger", (1 << 30) + 1)] {
+        File::create(home.path(name)).unwrap().set_len(size).unwrap();
+    }
+    for (key, why) in [
+        ("peers.file", "over 16.0 MiB"),
+        ("control.key_file", "over 16.0 KiB"),
+        ("http.token_file", "over 16.0 KiB"),
+        ("baseline.file", "not UTF-8"),
+    ] {
+        fs::write(home.path("config"), format!("{key} = 'huge'")).unwrap();
+        capped(&home, "check --config config").assert_refused(2, &[key, why]);
+    }
+    for (line, why) in [
+        ("check --config huge", "over 1.0 MiB"),
+        ("check --config /dev/zero", "not UTF-8"),
+        ("compare larger larger", "over 1.0 GiB"),
+        ("compare /dev/zero /dev/zero", "not UTF-8"),
+    ] {
+        capped(&home, line).assert_refused(2, &[why]);
+    }
+}
+
+#[test]
+fn a_huge_range_is_refused_wherever_hosts_are_listed() {
+    let (home, range) = (Home::new("a"), "gpu-[0-99999999999]");
+    fs::write(home.path("peers"), format!("{range}\n").repeat(100_000)).unwrap();
+    for config in
+        [format!("peers.static = '{range}'"), format!("peers.zones.a = '{range}'"), "peers.file = 'peers'".into()]
+    {
+        fs::write(home.path("config"), config).unwrap();
+        capped(&home, "check --config config").assert_refused(2, &["65536 hosts"]);
+    }
+    for command in ["pause", "resume", "baseline accept", "baseline save --output out --from"] {
+        capped(&home, &format!("{command} {range}")).assert_refused(2, &["65536 hosts"]);
+    }
+}
+
+#[test]
+fn a_mistake_in_a_long_line_is_told_briefly() {
+    let home = Home::new("a");
+    fs::write(home.path("config"), format!("node = '{}", "a".repeat(900_000))).unwrap();
+    let refused = capped(&home, "check --config config");
+    refused.assert_refused(2, &["line 1"]);
+    assert!(refused.stderr.len() < 2000);
+}
+
+#[test]
+fn an_endless_answer_is_cut_short() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let server = std::thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
+        stream.write_all(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n").unwrap();
+        (0..).take_while(|_| stream.write_all(&[b'x'; 1 << 20]).is_ok()).count()
+    });
+    assert_mentions(&capped(&Home::new("a"), &format!("resume {address}")).stderr, &["404", "xxx"]);
+    assert!(server.join().unwrap() < 64, "MiB were sent");
+}
