@@ -19,7 +19,8 @@ pub const REQUEST_FAILED: u32 = 13;
 pub const RESPONDER_FAILED: u32 = 14;
 
 static HARNESS: LazyLock<Result<Library, String>> = LazyLock::new(|| {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder =
+        tempfile::tempdir_in(option_env!("CARGO_TARGET_TMPDIR").map_or(std::env::temp_dir(), Into::into)).unwrap();
     let library = folder.path().join("harness.so");
     let output = Command::new("c++")
         .current_dir(env!("CARGO_MANIFEST_DIR"))
