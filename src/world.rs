@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io;
 use std::net::SocketAddr;
+use std::sync::mpsc::{Receiver, RecvError, TryRecvError};
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
@@ -28,6 +29,11 @@ pub trait World: Sync {
 
     /// Runs a job that may block.
     fn work(&self, job: Box<dyn FnOnce() + Send>);
+
+    /// Lets other jobs run for a moment if they share this one's thread, and returns whether they do.
+    fn give_way(&self) -> bool {
+        false
+    }
 
     /// Dials a peer.
     fn connect(&self, peer: PeerAddress) -> BoxFuture<'static, io::Result<Box<dyn Stream>>>;
@@ -87,4 +93,14 @@ pub fn enter(world: &'static dyn World) {
 /// Runs a task in the world of this thread.
 pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
     current().spawn(task.boxed())
+}
+
+/// Blocks a job until another has sent it something, or has gone.
+pub fn receive<T>(receiver: &Receiver<T>) -> Result<T, RecvError> {
+    loop {
+        match receiver.try_recv() {
+            Err(TryRecvError::Empty) if current().give_way() => {}
+            result => return result.or_else(|_| receiver.recv()),
+        }
+    }
 }

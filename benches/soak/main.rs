@@ -26,18 +26,21 @@ const LOOKS_IN_A_PART: u32 = 15;
 
 /// Two daemons that probe each other. The first is the one that is measured.
 fn start(setting: &str) -> anyhow::Result<[Daemon; 2]> {
-    let every_10_ms = "interval = '10ms'\nburst = 32";
-    let (configs, probe) = match setting {
-        "emulated" => (["", ""], every_10_ms),
-        "gpu" => (["gpu = { engine = 'gpu', budget = '100%' }", ""], every_10_ms),
+    let (often, in_bulk) = ("interval = '10ms'\nburst = 32", "interval = '100ms'\nburst = 320");
+    let (configs, probes) = match setting {
+        // So that two cores will do, each end has its own, and the peer's bursts seldom fall on the daemon's.
+        "emulated" => (["cpu.affinity = [0]", "cpu.affinity = [1]"], [often, "interval = '1s'"]),
+        "gpu" => (["gpu = { engine = 'gpu', budget = '100%' }", ""], [often; 2]),
         // Emulated cores cannot book a hundred bursts a second.
-        "soft-roce" => (["rdma.devices = ['rxe0']", "rdma.devices = ['rxe1']"], "interval = '100ms'\nburst = 320"),
+        "soft-roce" => (["rdma.devices = ['rxe0']", "rdma.devices = ['rxe1']"], [in_bulk, "interval = '1s'"]),
         _ => bail!("give emulated, gpu or soft-roce; then a length and a number of reconnects, or neither"),
     };
     // A window and a baseline that are full within the warm-up.
     let shared = "state_dir = 'state'\nmetrics.window = '30s'\nbaseline = { learn = '20s', window = '10s' }";
-    let home = |name, config| Home::new(name).with(shared).with(config).with_probes(probe);
-    let (a, b) = (home("a", configs[0]), home("b", configs[1]));
+    let limits = if setting == "emulated" { "deadline = '50us'\ntimeout = '10ms'" } else { "" };
+    let [a, b] = [0, 1].map(|end| {
+        Home::new(["a", "b"][end]).with(shared).with(configs[end]).with_probes(probes[end]).with_probes(limits)
+    });
     let addresses = [a.address(), b.address()];
     Ok([a.probing(&addresses[1..]).start(), b.probing(&addresses[..1]).start()])
 }

@@ -9,6 +9,7 @@ use super::lane::{self, Lane};
 use crate::clock::{Pinned, polling};
 use crate::fault::{ErrorKind, Result, lock};
 use crate::schedule::budget::{Budget, Policy, Usage};
+use crate::world;
 
 /// The launches of one GPU. It outlives contexts, so that a reconnect earns no new budget.
 pub struct Launcher {
@@ -127,7 +128,7 @@ impl Seat {
         if first {
             self.0.fly(cpus);
         }
-        receiver.recv().map_err(|_| ErrorKind::Cuda.because("the thread that ran the launch has died"))?
+        world::receive(&receiver).map_err(|_| ErrorKind::Cuda.because("the thread that ran the launch has died"))?
     }
 }
 

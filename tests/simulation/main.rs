@@ -2,6 +2,7 @@
 //! network. `RDMAPULSE_SEEDS=FIRST..END` picks the seeds, and one of them replays a failure.
 
 mod clock;
+mod gpu;
 mod member;
 mod scenario;
 mod tcp;
@@ -14,6 +15,8 @@ use std::time::Duration;
 use scenario::Run;
 
 const QUICK_SET: Range<u64> = 0..200;
+/// Of real time. A seed takes a tenth of a second.
+const PATIENCE: Duration = Duration::from_secs(120);
 const DAY: Duration = Duration::from_secs(86_400);
 
 fn seeds(usual: Range<u64>) -> Range<u64> {
@@ -22,16 +25,19 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
     text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(first, end)| number(first)..number(end))
 }
 
-/// On a thread of its own, since all of a world is its thread's.
+/// On a thread of its own, since all of a world is its thread's. One that hangs fails.
 fn simulate<F: Future<Output = Vec<String>>>(
     seed: u64,
+    within: Duration,
     scenario: impl FnOnce() -> F + Send + 'static,
 ) -> Option<Vec<String>> {
-    std::thread::spawn(move || world::run(seed, scenario())).join().ok()
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(world::run(seed, scenario())));
+    receiver.recv_timeout(within).ok()
 }
 
 fn episodes(seed: u64) -> Option<Vec<String>> {
-    simulate(seed, async move || {
+    simulate(seed, PATIENCE, async move || {
         println!("seed {seed}");
         let mut run = Run::begin(seed, None).await;
         for _ in 0..3 {
@@ -64,7 +70,7 @@ fn a_driver_that_hangs_costs_no_more_threads_as_time_goes_on() {
         run.hang_a_driver().await;
         run.end().await
     };
-    assert!(simulate(1, scenario).is_some());
+    assert!(simulate(1, PATIENCE, scenario).is_some());
 }
 
 #[test]
@@ -74,7 +80,7 @@ fn pairs_follow_the_best_gid() {
         run.move_the_gid().await;
         run.end().await
     };
-    assert!(simulate(1, scenario).is_some());
+    assert!(simulate(1, PATIENCE, scenario).is_some());
 }
 
 #[test]
@@ -89,6 +95,6 @@ fn a_year_with_faults_every_day() {
             }
             run.end().await
         };
-        assert!(simulate(seed, year).is_some(), "seed {seed} fails");
+        assert!(simulate(seed, DAY, year).is_some(), "seed {seed} fails");
     }
 }

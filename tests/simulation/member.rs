@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rdmapulse::config::Source;
-use rdmapulse::gpu::on_cpu::OnCpu;
 use rdmapulse::node::Node;
 use rdmapulse::node::hardware::Hardware;
 use rdmapulse::node::pause::Pauses;
@@ -14,6 +13,7 @@ use rdmapulse::pair::series::State;
 use rdmapulse::pair::snapshot::PairSnapshot;
 use tempfile::NamedTempFile;
 
+use crate::gpu::InTurn;
 use crate::world::{Host, as_host};
 use crate::{clock, wire};
 
@@ -78,7 +78,7 @@ impl Member {
         let file = NamedTempFile::new().unwrap();
         std::fs::write(&file, config(number, shape, "")).unwrap();
         let source = Source { file: Some(file.path().into()), environment: Vec::new() };
-        let hardware = Hardware { stand_in: Some(Arc::new(wire::Port(number))), ..Hardware::with(Arc::new(OnCpu)) };
+        let hardware = Hardware { stand_in: Some(Arc::new(wire::Port(number))), ..Hardware::with(Arc::new(InTurn)) };
         let start = Node::start(source.clone(), source.load().unwrap(), hardware, pauses);
         let node = as_host(host.clone(), start).await.unwrap();
         Self { host, node, shape, file, started: clock::now(), account: None }

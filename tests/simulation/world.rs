@@ -145,6 +145,11 @@ impl World for Simulated {
         }));
     }
 
+    fn give_way(&self) -> bool {
+        rest(Duration::from_millis(1));
+        true
+    }
+
     fn connect(&self, peer: PeerAddress) -> BoxFuture<'static, io::Result<Box<dyn Stream>>> {
         tcp::connect(peer.port).boxed()
     }
