@@ -100,7 +100,9 @@ impl Launch {
         let (mut lanes, owners): (Vec<_>, Vec<_>) = lock(&self.cabin).take().into_iter().flatten().unzip();
         let result = polling(|| lane::launch(&mut lanes, self.booking.limit));
         let longest = lanes.iter().map(Lane::elapsed).max().filter(|_| result.is_ok());
-        lock(&self.budget).charge(longest.unwrap_or(self.booking.limit), self.booking.interval.is_some());
+        // A kernel leaves at its limit, so it was not running for the rest. A frozen machine would else owe hours.
+        let length = longest.map_or(self.booking.limit, |longest| longest.min(self.booking.limit));
+        lock(&self.budget).charge(length, self.booking.interval.is_some());
         for (lane, owner) in lanes.into_iter().zip(owners) {
             // An owner that has gone no longer wants its lane.
             let _ = owner.send(result.clone().map(|()| lane));

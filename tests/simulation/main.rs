@@ -57,6 +57,12 @@ fn every_promise_holds_under_any_faults() {
 }
 
 #[test]
+fn a_host_that_freezes_under_a_kernel_is_charged_no_more_than_a_launch() {
+    let story = episodes(1860).unwrap();
+    assert!(story[0].contains("gpu_budget: Some") && story.iter().any(|line| line == "Freeze(0) for 1.536s"));
+}
+
+#[test]
 fn a_seed_replays() {
     for seed in 0..10 {
         assert_eq!(episodes(seed).unwrap(), episodes(seed).unwrap(), "seed {seed}");
