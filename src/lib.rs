@@ -13,6 +13,7 @@ pub mod clock;
 pub mod config;
 #[doc(hidden)]
 pub mod control;
+mod crew;
 mod crowd;
 #[doc(hidden)]
 pub mod doctor;

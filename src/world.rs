@@ -56,7 +56,7 @@ impl World for Real {
     }
 
     fn work(&self, job: Box<dyn FnOnce() + Send>) {
-        tokio::task::spawn_blocking(job);
+        crate::crew::work(job);
     }
 
     fn connect(&self, PeerAddress { host, port }: PeerAddress) -> BoxFuture<'static, io::Result<Box<dyn Stream>>> {

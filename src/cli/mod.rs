@@ -120,6 +120,7 @@ fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
 fn on_runtime(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8192).build()?;
     let result = runtime.block_on(work);
+    crate::crew::dismiss();
     // A thread that is still in a driver or a burst ends with the process.
     runtime.shutdown_timeout(Duration::from_millis(300));
     result
