@@ -1,5 +1,5 @@
 //! What scale costs: choosing peers among 10,000, and one daemon with many pairs on the emulated NIC.
-//! The arguments are the operations to try. A `write` keeps both ends polling, so its peers need cores of their own.
+//! The arguments are the operations to try, or `tenfold`. A `write` keeps both ends polling, so its peers need cores of their own.
 
 mod common;
 
@@ -39,9 +39,27 @@ fn peer_choice() {
     }
 }
 
-fn many_pairs(op: &str) -> anyhow::Result<()> {
-    let mut addresses = free_addresses(PEERS + 2);
-    let http = addresses.remove(PEERS + 1);
+/// What one daemon took. CPU time is in percent of a core.
+struct Cost {
+    pairs: usize,
+    percent_sent: f64,
+    mebibytes: f64,
+    cpu: f64,
+    polling: f64,
+    series: usize,
+    /// Ascending.
+    scrapes_ms: Vec<f64>,
+}
+
+impl Cost {
+    fn median_scrape_ms(&self) -> f64 {
+        self.scrapes_ms[self.scrapes_ms.len() / 2]
+    }
+}
+
+fn measure(op: &str, peers: usize) -> anyhow::Result<Cost> {
+    let mut addresses = free_addresses(peers + 2);
+    let http = addresses.remove(peers + 1);
     let start = |index| {
         let rails: Vec<_> = (1..=RAILS).map(|port| format!("emulated:{port}")).collect();
         let own = if index == 0 { ("HTTP__LISTEN", http.to_string()) } else { ("PEERS__STATIC", String::new()) };
@@ -56,7 +74,7 @@ fn many_pairs(op: &str) -> anyhow::Result<()> {
             star(&addresses, index).into_iter().chain(more.map(|(key, value)| (format!("RDMAPULSE_{key}"), value))),
         )
     };
-    let daemons = (0..=PEERS).map(start).collect::<Result<Vec<_>, _>>()?;
+    let daemons = (0..=peers).map(start).collect::<Result<Vec<_>, _>>()?;
     std::thread::sleep(WARM_UP);
 
     let first = scrape(http)?;
@@ -71,23 +89,27 @@ fn many_pairs(op: &str) -> anyhow::Result<()> {
     let total = percent(daemons[0].cpu_seconds()? - before);
     let gain = |name, label| sum(&last, name, label) - sum(&first, name, label);
     let polling = percent(gain("rdmapulse_polling_seconds_total", ""));
-    let (pairs, memory) = (PEERS * RAILS, daemons[0].peak_mebibytes()?);
+    let (pairs, memory) = (peers * RAILS, daemons[0].peak_mebibytes()?);
     anyhow::ensure!(sum(&last, "rdmapulse_pair_up", "") == pairs as f64, "not all pairs are up");
     times.sort_by(f64::total_cmp);
 
     let (sent, series) =
         (gain("rdmapulse_pings_total", ""), last.lines().filter(|line| !line.starts_with('#')).count());
+    let percent_sent = 100.0 * sent / (sent + gain("rdmapulse_pings_unsent_total", ""));
+    Ok(Cost { pairs, percent_sent, mebibytes: memory, cpu: total, polling, series, scrapes_ms: times })
+}
+
+fn many_pairs(op: &str) -> anyhow::Result<()> {
+    let cost = measure(op, PEERS)?;
+    let Cost { pairs, percent_sent, mebibytes, cpu, polling, series, .. } = cost;
+    println!("{pairs} pairs of {op}: {percent_sent:.1}% of pings sent");
+    println!("  peak RSS: {mebibytes:.1} MiB; target 100 {}", verdict(mebibytes < 100.0));
     println!(
-        "{pairs} pairs of {op}: {:.1}% of pings sent",
-        100.0 * sent / (sent + gain("rdmapulse_pings_unsent_total", ""))
+        "  CPU: {cpu:.1}% of a core, and {:.2}% beside polling; target 3 {}",
+        cpu - polling,
+        verdict(cpu - polling < 3.0)
     );
-    println!("  peak RSS: {memory:.1} MiB; target 100 {}", verdict(memory < 100.0));
-    println!(
-        "  CPU: {total:.1}% of a core, and {:.2}% beside polling; target 3 {}",
-        total - polling,
-        verdict(total - polling < 3.0)
-    );
-    let (median, longest) = (times[times.len() / 2], times[times.len() - 1]);
+    let (median, longest) = (cost.median_scrape_ms(), cost.scrapes_ms[cost.scrapes_ms.len() - 1]);
     println!(
         "  a scrape of {series} series: median {median:.1} ms, longest {longest:.1}; target 50 {}",
         verdict(median < 50.0)
@@ -95,8 +117,27 @@ fn many_pairs(op: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The default fanout against ten times as many peers.
+fn tenfold() -> anyhow::Result<()> {
+    let (usual, more) = (measure("read", FANOUT)?, measure("read", 10 * FANOUT)?);
+    println!("{} pairs against {}; target 10 times", more.pairs, usual.pairs);
+    for (what, usual, more) in [
+        ("peak RSS, MiB", usual.mebibytes, more.mebibytes),
+        ("CPU, % of a core", usual.cpu, more.cpu),
+        ("a scrape, ms", usual.median_scrape_ms(), more.median_scrape_ms()),
+    ] {
+        println!(
+            "  {what}: {more:.1} against {usual:.1}, {:.1} times; {}",
+            more / usual,
+            verdict(more <= 10.0 * usual)
+        );
+    }
+    Ok(())
+}
+
 fn main() -> anyhow::Result<()> {
     peer_choice();
-    let ops = Some(arguments()).filter(|ops| !ops.is_empty()).unwrap_or(vec!["read".into(), "write".into()]);
-    ops.iter().try_for_each(|op| many_pairs(op))
+    let all = ["read", "write", "tenfold"].map(String::from).into();
+    let parts = Some(arguments()).filter(|parts| !parts.is_empty()).unwrap_or(all);
+    parts.iter().try_for_each(|part| if part == "tenfold" { tenfold() } else { many_pairs(part) })
 }
