@@ -69,24 +69,24 @@ fn a_seed_replays() {
     }
 }
 
-#[test]
-fn a_driver_that_hangs_costs_no_more_threads_as_time_goes_on() {
-    let scenario = async || {
+/// Fails unless two nodes that probe every few seconds come through `trial`, and leave nothing behind.
+fn put_through(trial: impl AsyncFnOnce(&mut Run) + Send + 'static) {
+    let scenario = async move || {
         let mut run = Run::begin(1, Some(Duration::from_secs(5))).await;
-        run.hang_a_driver().await;
+        trial(&mut run).await;
         run.end().await
     };
     assert!(simulate(1, PATIENCE, scenario).is_some());
 }
 
 #[test]
+fn a_driver_that_hangs_costs_no_more_threads_as_time_goes_on() {
+    put_through(Run::hang_a_driver);
+}
+
+#[test]
 fn pairs_follow_the_best_gid() {
-    let scenario = async || {
-        let mut run = Run::begin(1, Some(Duration::from_secs(5))).await;
-        run.move_the_gid().await;
-        run.end().await
-    };
-    assert!(simulate(1, PATIENCE, scenario).is_some());
+    put_through(Run::move_the_gid);
 }
 
 #[test]
