@@ -10,7 +10,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, bail};
 use strum::IntoEnumIterator;
 
-use super::bench_ends::{EndOptions, TIMEOUT, parse_size, progress};
+use super::bench_ends::progress;
+use super::bench_flags::{EndOptions, TIMEOUT, parse_size};
 use super::print;
 use crate::bench::output::html;
 use crate::bench::output::raw::Raw;

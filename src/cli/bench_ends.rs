@@ -1,117 +1,21 @@
-//! What `bench` and `ordering` share: the flags that set up an end, and the server.
+//! Sets up an end for `bench` and `ordering`: a client that dials, or the server.
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::net::IpAddr;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::bail;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio_util::sync::CancellationToken;
 
+use super::bench_flags::EndOptions;
 use crate::bench::client::{Client, Setup};
-use crate::bench::{load, server};
-use crate::config::units::parse_duration;
-use crate::config::{Choice, Config, DeviceName, Invalid, PeerAddress, Source};
+use crate::bench::server;
+use crate::config::{Config, DeviceName, Invalid, PeerAddress};
 use crate::control::key::Keyring;
-use crate::engine::Engine;
 use crate::export::table;
-use crate::gpu::inventory::Selector;
-use crate::nic::port::Path;
 use crate::node::hardware::Hardware;
-
-/// The GPU is the benchmark's own, so a launch may be long.
-const LAUNCH_LIMIT: Duration = Duration::from_millis(200);
-pub(super) const TIMEOUT: Duration = Duration::from_millis(500);
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "This end")]
-pub(super) struct EndOptions {
-    /// A server or a running daemon, as HOST or HOST:PORT. Without it, wait as the server.
-    #[arg(help_heading = None)]
-    server: Option<PeerAddress>,
-    /// The same as SERVER, as NVIDIA's tool spells it.
-    #[arg(short = 'c', long, value_name = "SERVER", conflicts_with = "server")]
-    connect: Option<PeerAddress>,
-    /// The TCP port to dial or to listen on. [default: 18585]
-    #[arg(short = 'p', long)]
-    port: Option<u16>,
-    /// The key of both ends, from `rdmapulse keygen`. Without one, both stay on loopback.
-    #[arg(long, value_name = "FILE")]
-    key_file: Option<PathBuf>,
-    /// Leave loopback without a key. Anyone who reaches the server can then use its NIC and GPU.
-    #[arg(long, conflicts_with = "key_file")]
-    no_key: bool,
-    /// As the server, stay for further clients.
-    #[arg(long)]
-    keep: bool,
-    /// The NIC, such as mlx5_0, mlx5_0:1 or emulated. [default: a client's first usable one; all of a server's]
-    #[arg(short = 'd', long, alias = "ib-dev")]
-    device: Option<DeviceName>,
-    /// The port of the NIC.
-    #[arg(short = 'i', long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
-    ib_port: Option<u8>,
-    /// The GID index. [default: the best that both ends have]
-    #[arg(short = 'x', long, value_name = "N")]
-    gid_index: Option<u8>,
-    /// The GPU, by PCI address, index or UUID. [default: the nearest to the NIC]
-    #[arg(short = 'g', long)]
-    gpu: Option<Selector>,
-    /// auto, gpu, gpu-assisted, gpu-proxy or cpu. A named engine never falls back.
-    #[arg(long, value_name = "E")]
-    pub(super) engine: Option<Choice<Engine>>,
-    /// Ignored, for the sake of perftest's scripts.
-    #[arg(short = 'F', long = "CPU-freq")]
-    _cpu_freq: bool,
-
-    /// The server's engine. [default: the client's if that is named, else the server's best]
-    #[arg(long, value_name = "E", help_heading = BOTH)]
-    pub(super) server_engine: Option<Choice<Engine>>,
-    /// The path MTU. [default: the lesser of the two ports']
-    #[arg(short = 'm', long, help_heading = BOTH)]
-    #[arg(value_parser = PossibleValuesParser::new(MTUS).try_map(|mtu| mtu.parse::<u32>()))]
-    mtu: Option<u32>,
-    /// Messages up to this size travel inside their request. [default: 28]
-    #[arg(short = 'I', long = "inline_size", alias = "inline-size", value_name = "BYTES", help_heading = BOTH)]
-    inline: Option<u32>,
-    /// The service level; for `ordering`, a list. [default: 0]
-    #[arg(short = 'S', long, value_name = "N", value_delimiter = ',', help_heading = BOTH)]
-    sl: Vec<u8>,
-    /// The traffic class; for `ordering`, a list. [default: 0]
-    #[arg(long, value_name = "N", value_delimiter = ',', help_heading = BOTH)]
-    tclass: Vec<u8>,
-    /// The flow label, which on RoCE picks the ECMP path. [default: 1]
-    #[arg(long = "flow_label", alias = "flow-label", value_name = "N", help_heading = BOTH)]
-    flow_label: Option<u32>,
-    /// Ask both NICs for out-of-order placement (MLX5DV_QP_CREATE_OOO_DP).
-    #[arg(long, help_heading = BOTH)]
-    out_of_order: bool,
-    /// How long to wait for a reply. [default: 500ms]
-    #[arg(long, value_name = "D", value_parser = parse_duration, help_heading = BOTH)]
-    pub(super) timeout: Option<Duration>,
-    /// Keep this many Gb/s of large WRITEs going each way between the two ends.
-    #[arg(long, value_name = "GBPS", value_parser = parse_load, help_heading = BOTH)]
-    pub(super) load: Option<f64>,
-}
-
-const MTUS: [&str; 5] = ["256", "512", "1024", "2048", "4096"];
-const BOTH: &str = "Both ends, set by the client";
-
-fn parse_load(text: &str) -> Result<f64, String> {
-    let rate = text.trim().parse().ok().filter(|rate| load::RATES.contains(rate));
-    rate.ok_or_else(|| format!("give a number of Gb/s from {} to {}", load::RATES.start(), load::RATES.end()))
-}
-
-/// Bytes, as `4096` or `4KiB`. A bare `K` or `M` is binary, as in perftest.
-pub(super) fn parse_size(text: &str) -> Result<u32, String> {
-    let text = text.trim();
-    let text = if text.ends_with(['k', 'K', 'm', 'M']) { format!("{text}iB") } else { text.into() };
-    let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
-    bytes.ok_or_else(|| "give a size from 1 B to 1 MiB, like 8 or 4KiB".into())
-}
 
 /// A bar on stderr, which shows only on a terminal.
 pub(super) fn progress(pings: u64) -> ProgressBar {
@@ -124,52 +28,6 @@ fn is_loopback(server: &PeerAddress) -> bool {
 }
 
 impl EndOptions {
-    /// The server to dial, or `None` to be one.
-    pub(super) fn server(&self) -> Option<PeerAddress> {
-        let PeerAddress { host, port } = self.server.clone().or(self.connect.clone())?;
-        Some(PeerAddress { host, port: self.port.unwrap_or(port) })
-    }
-
-    /// This end's config: a benchmark's defaults, then the user's variables, then the flags.
-    pub(super) fn config(&self) -> Result<Config, Invalid> {
-        let mut source = Source::new(None);
-        let defaults = [("GPU__BUDGET", "1".into()), ("GPU__LAUNCH_LIMIT", format!("{LAUNCH_LIMIT:?}"))];
-        source.environment.splice(..0, defaults.map(|(key, value)| (format!("RDMAPULSE_{key}"), value)));
-        let key_file = self.key_file.iter().map(|path| path.to_string_lossy().into());
-        source.environment.extend(key_file.map(|path| ("RDMAPULSE_CONTROL__KEY_FILE".into(), path)));
-        let mut config = source.load()?;
-        // The daemon's state is not a benchmark's to change.
-        config.state_dir = None;
-        config.gpu.engine = self.engine.unwrap_or(config.gpu.engine);
-        let rdma = &mut config.rdma;
-        rdma.devices = self.device.clone().map_or(rdma.devices.clone(), |device| vec![device]);
-        rdma.devices.iter_mut().for_each(|name| name.port = self.ib_port.or(name.port));
-        rdma.gid_index = self.gid_index.or(rdma.gid_index);
-        rdma.inline = self.inline.unwrap_or(rdma.inline);
-        rdma.flow_label = self.flow_label.or(rdma.flow_label);
-        config.check().map_err(Invalid)?;
-        if self.no_key {
-            config.control.key_file = None;
-        }
-        Ok(config)
-    }
-
-    /// A path for each service level with each traffic class.
-    pub(super) fn paths(&self, config: &Config) -> Vec<Path> {
-        let base = config.rdma.path(0);
-        let base = Path { mtu: self.mtu.or(base.mtu), out_of_order: self.out_of_order || base.out_of_order, ..base };
-        let or = |listed: &[u8], default| {
-            let (mut values, mut seen) =
-                (if listed.is_empty() { vec![default] } else { listed.to_vec() }, BTreeSet::new());
-            values.retain(|&value| seen.insert(value));
-            values
-        };
-        let classes = or(&self.tclass, base.traffic_class);
-        let with =
-            |service_level| classes.iter().map(move |&traffic_class| Path { service_level, traffic_class, ..base });
-        or(&self.sl, base.service_level).into_iter().flat_map(with).collect()
-    }
-
     /// Finds the ports that the flags mean, and names them and their GPU in `config`.
     fn hardware(&self, config: &mut Config) -> anyhow::Result<Hardware> {
         let hardware = Hardware::live(config);
@@ -206,15 +64,6 @@ impl EndOptions {
         Ok(Client::meet(Setup { config, hardware, server, key, stop }).await?)
     }
 
-    fn listen_address(&self, config: &Config) -> SocketAddr {
-        let usual = config.control.address();
-        let everywhere = self.no_key && config.control.listen.is_none();
-        SocketAddr::new(
-            if everywhere { Ipv4Addr::UNSPECIFIED.into() } else { usual.ip() },
-            self.port.unwrap_or(usual.port()),
-        )
-    }
-
     /// Waits as the server, until a client has come and gone.
     pub(super) async fn serve(&self, mut config: Config) -> anyhow::Result<ExitCode> {
         let termination = super::termination()?;
@@ -235,33 +84,5 @@ impl EndOptions {
         }
         node.shut_down().await;
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::Parser;
-
-    use super::*;
-
-    #[derive(Parser)]
-    struct Flags {
-        #[command(flatten)]
-        end: EndOptions,
-    }
-
-    #[test]
-    fn a_server_leaves_loopback_only_with_a_key_or_when_told_to() {
-        let cases = [("", "127.0.0.1:18585"), ("--no-key -p 7", "0.0.0.0:7"), ("--key-file key", "0.0.0.0:18585")];
-        for (flags, expected) in cases {
-            let end = Flags::parse_from(["bench"].into_iter().chain(flags.split_whitespace())).end;
-            assert_eq!(end.listen_address(&end.config().unwrap()).to_string(), expected);
-        }
-    }
-
-    #[test]
-    fn sizes_are_read_as_perftest_reads_them() {
-        assert_eq!(["8", "4K", " 4KiB", "1M"].map(|text| parse_size(text).unwrap()), [8, 4096, 4096, 1 << 20]);
-        assert!(parse_size("many").is_err() && parse_size("8GiB").is_err());
     }
 }

@@ -3,6 +3,7 @@
 mod baseline;
 mod bench;
 mod bench_ends;
+mod bench_flags;
 mod check;
 mod compare;
 mod demo;

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use super::bench_ends::{EndOptions, TIMEOUT, parse_size, progress};
+use super::bench_ends::progress;
+use super::bench_flags::{EndOptions, TIMEOUT, parse_size};
 use super::print;
 use crate::config::Choice;
 use crate::engine::Engine;
