@@ -3,6 +3,8 @@
 //!
 //!     scripts/soft-roce --cargo bench --bench perftest [-- write send read fetch-add]
 
+mod common;
+
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -149,8 +151,7 @@ fn main() -> Result<()> {
         let known = OPERATIONS.into_iter().find(|operation| operation.name == name);
         known.with_context(|| format!("{name:?} is not one of {:?}", OPERATIONS.map(|operation| operation.name)))
     };
-    // Cargo adds that flag.
-    let picked: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").map(find).collect::<Result<_>>()?;
+    let picked: Vec<_> = common::arguments().into_iter().map(find).collect::<Result<_>>()?;
     // Starting takes longer than a run. It sleeps between clients, and each gets new queue pairs.
     let _server = serve(RDMAPULSE, "bench --keep --engine cpu", OUR_PORT)?;
 

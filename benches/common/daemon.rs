@@ -1,9 +1,11 @@
 //! The real binary, or the one that `RDMAPULSE_TEST_BINARY` names, and what it costs.
 
 use std::net::SocketAddr;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
 use anyhow::Context;
+
+use super::harness::rdmapulse;
 
 /// A daemon that ends with its benchmark.
 pub struct Daemon(Child);
@@ -16,25 +18,25 @@ impl Drop for Daemon {
 
 impl Daemon {
     pub fn start(variables: impl IntoIterator<Item = (String, String)>) -> std::io::Result<Self> {
-        let other = std::env::var_os("RDMAPULSE_TEST_BINARY");
-        let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_rdmapulse").into()));
-        command.arg("run").envs(variables).stderr(Stdio::null()).spawn().map(Self)
-    }
-
-    fn read(&self, file: &str) -> anyhow::Result<String> {
-        Ok(std::fs::read_to_string(format!("/proc/{}/{file}", self.0.id()))?)
+        rdmapulse(&["run"]).envs(variables).stderr(Stdio::null()).spawn().map(Self)
     }
 
     pub fn cpu_seconds(&self) -> anyhow::Result<f64> {
-        let ticks = self.read("stat")?.split(' ').skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;
+        let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
         Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
     }
 
     pub fn peak_mebibytes(&self) -> anyhow::Result<f64> {
-        let status = self.read("status")?;
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        Ok(kibibytes.context("no VmHWM")?.parse::<f64>()? / 1024.0)
+        Ok(status_of(self.0.id(), "VmHWM")? / 1024.0)
     }
+}
+
+/// A number of /proc/PID/status.
+pub fn status_of(pid: u32, key: &str) -> anyhow::Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')?.split_whitespace().next());
+    Ok(value.with_context(|| format!("no {key}"))?.parse()?)
 }
 
 pub fn scrape(http: SocketAddr) -> anyhow::Result<String> {

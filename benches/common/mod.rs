@@ -2,6 +2,8 @@
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
 pub mod daemon;
+#[path = "../../tests/common/mod.rs"]
+pub mod harness;
 
 use std::fmt;
 use std::net::{SocketAddr, TcpListener};

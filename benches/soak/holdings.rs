@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use anyhow::Context;
 use nvml_wrapper::Nvml;
 
-use crate::common::{Daemon, finish};
+use crate::common::daemon::status_of;
+use crate::common::harness::{Daemon, finish};
 
 /// By name.
 pub type Holdings = BTreeMap<&'static str, f64>;
@@ -19,16 +19,15 @@ fn rdma_resources(kind: &str) -> f64 {
 
 /// The emulated NIC has no queue pairs in the kernel. Each of its own shows as shared mappings.
 pub fn of(daemon: &Daemon, is_emulated: bool, nvml: Option<&Nvml>) -> anyhow::Result<Holdings> {
-    let read = |file| std::fs::read_to_string(format!("/proc/{}/{file}", daemon.pid()));
-    let status = read("status")?;
-    let field = |key| status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok());
+    let pid = daemon.pid();
     let mut held = Holdings::from([
-        ("RSS, KiB", field("VmRSS:").context("no VmRSS")?),
-        ("threads", field("Threads:").context("no Threads")?),
+        ("RSS, KiB", status_of(pid, "VmRSS")?),
+        ("threads", status_of(pid, "Threads")?),
         ("descriptors", daemon.open_files().len() as f64),
     ]);
     if is_emulated {
-        held.insert("shared mappings", read("maps")?.matches("/memfd:").count() as f64);
+        let maps = std::fs::read_to_string(format!("/proc/{pid}/maps"))?;
+        held.insert("shared mappings", maps.matches("/memfd:").count() as f64);
     } else {
         let kinds = [("queue pairs", "qp"), ("completion queues", "cq"), ("registrations", "mr")];
         held.extend(kinds.map(|(name, kind)| (name, rdma_resources(kind))));

@@ -3,9 +3,9 @@
 //!
 //!     cargo bench --bench soak -- emulated [LENGTH [RECONNECTS]]
 //!     cargo bench --bench soak -- gpu 5m 200
-//!     scripts/soft-roce --cargo bench --bench soak -- soft-roce 5m 100
+//!     SOFT_ROCE_TIMEOUT=2400 scripts/soft-roce --cargo bench --bench soak -- soft-roce
 
-#[path = "../../tests/common/mod.rs"]
+#[path = "../common/mod.rs"]
 mod common;
 mod holdings;
 
@@ -14,7 +14,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use common::{Daemon, Home};
+use common::harness::{Daemon, Home};
+use common::{arguments, verdict};
 use holdings::Holdings;
 use nvml_wrapper::Nvml;
 use rustix::process::Signal;
@@ -71,7 +72,7 @@ fn median(looks: &[Holdings], name: &str) -> f64 {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments = arguments();
     let argument = |index: usize, default| arguments.get(index).map_or(default, String::as_str);
     let (setting, length) = (argument(0, "emulated"), humantime::parse_duration(argument(1, "30m"))?);
     let rounds: u32 = argument(2, "1000").parse()?;
@@ -106,11 +107,7 @@ fn main() -> anyhow::Result<ExitCode> {
         let medians: Vec<_> = parts.iter().map(|looks| median(looks, name)).collect();
         let growth = medians[medians.len() - 1] / medians[1] - 1.0;
         let is_met = growth.abs() <= TOLERANCE;
-        println!(
-            "  {name}: {medians:?}, {:+.1}% since warm; {}",
-            100.0 * growth,
-            if is_met { "met" } else { "MISSED" }
-        );
+        println!("  {name}: {medians:?}, {:+.1}% since warm; {}", 100.0 * growth, verdict(is_met));
         if !is_met {
             status = ExitCode::FAILURE;
         }

@@ -18,8 +18,7 @@ pub fn turn() -> MutexGuard<'static, ()> {
 }
 
 pub fn rdmapulse(arguments: &str, variables: Variables) -> Command {
-    let binary = std::env::var_os("RDMAPULSE_TEST_BINARY");
-    let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_rdmapulse").into()));
+    let mut command = crate::common::wrapped(&[]);
     command.args(arguments.split_whitespace()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.envs(variables.iter().map(|(key, value)| (format!("RDMAPULSE_{key}"), value)));
     command

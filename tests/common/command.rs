@@ -5,7 +5,8 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use super::{assert_mentions, eventually};
 
-/// The binary, or the one that `RDMAPULSE_TEST_BINARY` names, out of reach of the caller's settings. `wrapper` is a command that runs it, such as `prlimit`.
+/// The binary, or the one that `RDMAPULSE_TEST_BINARY` names, out of reach of the caller's settings.
+/// `wrapper` is a command that runs it, such as `prlimit`.
 pub fn wrapped(wrapper: &[&str]) -> Command {
     let binary = std::env::var("RDMAPULSE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_rdmapulse").into());
     let binary = std::path::absolute(binary).unwrap();
