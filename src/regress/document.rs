@@ -23,6 +23,7 @@ pub const LEAST_BURSTS: u64 = 24;
 
 /// The samples of one probe on one pair. `docs/regressions.md` describes each field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Flat")]
 #[allow(missing_docs, reason = "described in the manual")]
 pub struct Series {
     #[serde(flatten)]
@@ -31,6 +32,30 @@ pub struct Series {
     pub method: Fields,
     pub environment: Fields,
     pub blocks: Vec<Block>,
+}
+
+/// A series as it is read. `flatten` would hold every unknown key in memory, at sixteen times its size.
+#[derive(Deserialize)]
+struct Flat {
+    node: String,
+    device: String,
+    port: String,
+    peer: String,
+    peer_device: String,
+    peer_port: String,
+    probe: String,
+    saved_ms: u64,
+    method: Fields,
+    environment: Fields,
+    blocks: Vec<Block>,
+}
+
+impl From<Flat> for Series {
+    fn from(flat: Flat) -> Self {
+        let Flat { node, device, port, peer, peer_device, peer_port, probe, .. } = flat;
+        let id = PairId { node, device, port, peer, peer_device, peer_port, probe };
+        Self { id, saved_ms: flat.saved_ms, method: flat.method, environment: flat.environment, blocks: flat.blocks }
+    }
 }
 
 /// A host that gave no answer that could be used.

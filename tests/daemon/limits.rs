@@ -73,3 +73,41 @@ fn an_endless_answer_is_cut_short() {
     assert_mentions(&capped(&Home::new("a"), &format!("resume {address}")).stderr, &["404", "xxx"]);
     assert!(server.join().unwrap() < 64, "MiB were sent");
 }
+
+#[test]
+fn a_pipe_that_nothing_writes_to_is_refused_wherever_a_file_is_read() {
+    let home = &Home::new("a");
+    rustix::fs::mkfifoat(rustix::fs::CWD, home.path("pipe"), 0o600.into()).unwrap();
+    let mut lines = vec!["run --config pipe".to_owned(), "compare pipe pipe".into()];
+    for (command, key) in [("check", "peers.file"), ("run", "control.key_file"), ("check", "baseline.file")] {
+        fs::write(home.path(key), format!("{key} = 'pipe'")).unwrap();
+        lines.push(format!("{command} --config {key}"));
+    }
+    std::thread::scope(|scope| {
+        for line in &lines {
+            scope.spawn(move || capped(home, line).assert_refused(2, &["it is a pipe", "give a file"]));
+        }
+    });
+}
+
+#[test]
+fn a_pipe_is_read_however_slow_its_writer() {
+    for seconds in [0, 6] {
+        let script = format!(r#""$0" check --config <(sleep {seconds}; echo 'node = "piped"')"#);
+        assert_mentions(&finish(&mut wrapped(&["bash", "-c", &script])).success(), &["node piped"]);
+    }
+}
+
+#[test]
+fn what_a_baseline_holds_beside_its_own_keys_is_passed_over_and_not_kept() {
+    let (home, saved) = (Home::new("a"), include_str!("../regress/format-1/before.json"));
+    let padded = saved.replacen("\"probe\":", &format!("\"notes\":[{}0],\"probe\":", "0,".repeat(10 << 20)), 1);
+    assert!(padded.len() > saved.len());
+    let [plain, padded] = [saved, &padded].map(|text| {
+        fs::write(home.path("baseline"), text).unwrap();
+        let Finished { code, stdout, .. } = capped(&home, "compare baseline baseline");
+        (code, stdout)
+    });
+    assert!(plain.1.contains("pair"), "{plain:?}");
+    assert_eq!(plain, padded);
+}

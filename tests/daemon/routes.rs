@@ -125,14 +125,15 @@ fn a_stuck_worker_shows_in_the_health_check_until_it_returns() {
     let [peers, pipe, plain] = ["peers", "pipe", "plain"].map(|name| home.path(name));
     std::fs::write(&peers, "").unwrap();
     let a = home.start();
-    // Opening a pipe that nobody writes to hangs, as a dead file server does.
+    // Reading a pipe whose writer says nothing hangs, as a dead file server does.
     rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, 0o600.into()).unwrap();
+    let writer = std::fs::File::options().read(true).write(true).open(&pipe).unwrap();
     std::fs::hard_link(&pipe, &plain).and_then(|()| std::fs::rename(&plain, &peers)).unwrap();
     a.until_is("stuck_workers", 1);
     assert_eq!(a.get("/healthz"), (503, "1 worker(s) stuck in a driver or on a disk; see dmesg\n".into()));
 
     std::fs::write(&plain, "").and_then(|()| std::fs::rename(&plain, &peers)).unwrap();
-    std::fs::write(&pipe, "").unwrap();
+    drop(writer);
     a.until_is("stuck_workers", 0);
     assert_eq!(a.get("/healthz").0, 200);
 }
