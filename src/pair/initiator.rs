@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::time::{sleep, sleep_until};
+use tokio::time::sleep_until;
 use tracing::{debug, info, warn};
 
 use super::series::{Connection, Labels, Method, Series, State};
@@ -21,8 +21,6 @@ use crate::ping::stages::Stages;
 use crate::schedule::backoff::Backoff;
 use crate::schedule::timetable::{Phase, Timetable};
 
-/// How long before a tick both ends are booked.
-const LEAD: Duration = Duration::from_millis(20);
 /// For how long a peer that said it was restarting may be away without being down.
 const RESTART_GRACE: Duration = Duration::from_secs(30);
 
@@ -250,7 +248,6 @@ impl Initiator {
         };
         self.ticks.timetable.skip_to(Moment::now());
 
-        let lead = LEAD.min(self.pair.spec.interval / 2);
         while session.is_under(*self.pair.identity.keys.borrow()) {
             let tick = self.ticks.timetable.next();
             tokio::select! {
@@ -260,7 +257,7 @@ impl Initiator {
                     return None;
                 }
                 ended = session.farewell() => return Some(ended),
-                () = sleep(tick.instant.saturating_duration_since(Instant::now() + lead)) => {}
+                () = sleep_until(self.ticks.timetable.booking().instant.into()) => {}
             }
             self.ticks.timetable.advance(Moment::now());
             let round = session.burst(Moment::now().at(tick.instant), self.pair.spec.burst).await;

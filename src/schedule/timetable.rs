@@ -7,6 +7,8 @@ use crate::clock::{Moment, nanos};
 
 /// The widest spread of phases. Intervals from twice this up share the ticks that they can.
 const MAX_SPREAD: Duration = Duration::from_millis(500);
+/// How long before a tick both ends are booked, at least.
+const LEAD: Duration = Duration::from_millis(20);
 
 /// Where in its slot a tick falls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +68,15 @@ impl Timetable {
         let Phase::Shuffled(seed) = self.phase else { return self.slot };
         let spread_ns = nanos(MAX_SPREAD).min(self.interval_ns as u64 / 2);
         self.slot.shifted((mix(self.slot.wall_ns as u64 ^ seed) % spread_ns) as i64)
+    }
+
+    /// When to book the next tick. Pairs with phases of their own are booked in batches: most of a booking's cost is
+    /// the waking of a thread whose caches are cold.
+    pub fn booking(&self) -> Moment {
+        let lead_ns = (nanos(LEAD) as i64).min(self.interval_ns / 2);
+        let latest = self.next().shifted(-lead_ns);
+        let is_batched = ![Phase::Fixed, Phase::FLEET].contains(&self.phase) && 4 * lead_ns <= self.interval_ns;
+        latest.shifted(if is_batched { -latest.wall_ns.rem_euclid(lead_ns) } else { 0 })
     }
 
     /// Moves on by one tick, and lines up with the wall clock as it reads `now`.
@@ -130,6 +141,20 @@ mod tests {
         let mut all = [0, 1, 2].map(share).concat();
         all.sort_unstable();
         assert_eq!(all, ticks(SECOND, Phase::FLEET, at(1), 12));
+    }
+
+    #[test]
+    fn many_pairs_are_booked_at_few_moments_and_none_of_them_late() {
+        let start = at(1);
+        let lead = |interval, phase| {
+            let timetable = Timetable::new(interval, phase, start);
+            (timetable.booking().wall_ns, timetable.next().instant - timetable.booking().instant)
+        };
+        let leads: Vec<_> = (1..=256).map(|seed| lead(SECOND, Phase::Shuffled(seed))).collect();
+        assert!(leads.iter().all(|(_, lead)| (LEAD..2 * LEAD).contains(lead)));
+        assert_eq!(leads.iter().map(|(at, _)| at).collect::<std::collections::BTreeSet<_>>().len(), 25);
+        assert_eq!([Phase::FLEET, Phase::Fixed].map(|phase| lead(SECOND, phase).1), [LEAD; 2]);
+        assert_eq!(lead(LEAD, Phase::Shuffled(1)).1, LEAD / 2);
     }
 
     #[test]

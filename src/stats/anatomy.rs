@@ -139,8 +139,11 @@ impl Anatomy {
 /// Cuts a list down to its [`SLOWEST`], in that order.
 pub fn keep_slowest<T>(all: &mut Vec<T>, ping: impl Fn(&T) -> &SlowPing) {
     let order = |a: &SlowPing, b: &SlowPing| b.rtt_seconds.total_cmp(&a.rtt_seconds).then(b.time.total_cmp(&a.time));
+    if all.len() > SLOWEST {
+        all.select_nth_unstable_by(SLOWEST, |a, b| order(ping(a), ping(b)));
+        all.truncate(SLOWEST);
+    }
     all.sort_by(|a, b| order(ping(a), ping(b)));
-    all.truncate(SLOWEST);
 }
 
 #[cfg(test)]
