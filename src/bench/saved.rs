@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use super::ends::{End, Ends};
 use super::report::{Report, Row};
 use crate::journal::Fields;
+use crate::journal::environment::PEER;
 use crate::regress::block::unix_ms;
 use crate::regress::document::{Document, Series};
 use crate::regress::{PairId, Setup};
@@ -15,7 +16,7 @@ fn facts<'a>(end: &'a End, prefix: &'a str) -> impl Iterator<Item = (String, Str
 }
 
 fn environment(report: &Report, ends: &Ends) -> Fields {
-    let mut fields: Fields = facts(&ends.client, "").chain(facts(&ends.server, "peer_")).collect();
+    let mut fields: Fields = facts(&ends.client, "").chain(facts(&ends.server, PEER)).collect();
     let path = [
         ("mtu", ends.mtu_bytes.to_string()),
         ("service_level", report.path.service_level.to_string()),

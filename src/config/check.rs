@@ -134,7 +134,7 @@ impl Config {
         }
         let (peers, each) = (self.peers.fanout.min(self.peers.listed.len()), self.paths_to_a_peer());
         // The list may hold this node too.
-        require(self.peers.listed.len().saturating_sub(1).min(peers) * each <= MAX_PATHS_OUT, || {
+        require(self.peers.listed.len().saturating_sub(1).min(peers) <= self.fanout(), || {
             format!(
                 "{peers} peers with {each} paths to each are over {MAX_PATHS_OUT} queue pairs for a port; \
                  lower peers.fanout or flow_labels"

@@ -3,7 +3,7 @@
 use super::Host;
 use super::files::Entry;
 use super::port::{LinkLayer, Port, PortState, require_active};
-use crate::nic::port::{Gid, PortName};
+use crate::nic::port::PortName;
 
 /// An RDMA device as it was when read.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -108,17 +108,14 @@ impl Host {
         hint.cloned().filter(is_its).or_else(|| class.names().into_iter().find(is_its))
     }
 
-    /// The rate of a port's link, if it has one.
-    pub fn link_rate_gbps(&self, name: &PortName) -> Option<f64> {
-        Port::read(&self.port_dir(name)?, name.port).rate_gbps
-    }
-
-    /// The GID that a RoCE port would use with a peer that has every kind.
-    pub fn best_roce_gid(&self, name: &PortName, gid_index: Option<u8>) -> Option<Gid> {
-        let dir = self.port_dir(name)?;
-        let mut port = Some(Port::read(&dir, name.port)).filter(Port::needs_gid)?;
-        port.read_gids(&dir);
-        Gid::best(&port.allowed_gids(gid_index).ok()?)
+    /// A port without its P_Keys, and with its GIDs only on RoCE. It is cheap enough to read again and again.
+    pub fn link(&self, name: &PortName) -> Port {
+        let Some(dir) = self.port_dir(name) else { return Port::default() };
+        let mut port = Port::read(&dir, name.port);
+        if port.needs_gid() {
+            port.read_gids(&dir);
+        }
+        port
     }
 
     pub(super) fn port_dir(&self, name: &PortName) -> Option<Entry> {

@@ -67,7 +67,9 @@ fn gid_type(gid: Gid, fabric: Fabric) -> &'static str {
     }
 }
 
-/// The fields of a path that do not start with `peer_`.
+/// What the name of a field of the far end starts with.
+pub const PEER: &str = "peer_";
+/// The fields of a path that do not.
 pub const PATH_FIELDS: [&str; 6] = ["mtu", "service_level", "traffic_class", "gid_type", "gid_index", "ordering"];
 
 /// The fields of a path. `orderings` are what the NICs of this end and of the peer say.
@@ -95,5 +97,5 @@ pub fn of_peer(theirs: &Fields) -> Fields {
             && !matches!(name, "device" | "port" | "zone")
     };
     let plain = theirs.iter().filter(|(name, _)| is_plain(name)).take(MOST_FIELDS);
-    plain.map(|(name, text)| (format!("peer_{name}"), crate::text::printable(text))).collect()
+    plain.map(|(name, text)| (format!("{PEER}{name}"), crate::text::printable(text))).collect()
 }

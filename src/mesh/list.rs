@@ -7,7 +7,7 @@ use crate::files;
 /// The longest peers file.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// A file with this many is some other file, and each could take a while.
+/// A file with this many is some other file. A line may list thousands of hosts before its mistake.
 const MOST_BAD_LINES: usize = 100;
 
 /// Every peer of a list with ranges.

@@ -113,7 +113,8 @@ fn local_cpus_come_from_the_function_or_its_node() {
     let function = tree.function(&behind_switch(0), 1);
     tree.sys.set("devices/system/node/node1/cpulist", "4-5");
     assert_eq!(tree.host.local_cpus("0000:10:00.0"), [4, 5]);
-    for (list, cpus) in [("0-2,8,10-11", &[0, 1, 2, 8, 10, 11][..]), ("0-x", &[]), ("0-99999999999", &[])] {
+    let (good, again_and_again) = (("0-2,8,10-11", &[0, 1, 2, 8, 10, 11][..]), ["0-8191"; 100].join(","));
+    for (list, cpus) in [good, ("0-x", &[]), ("0-99999999999", &[]), (&again_and_again, &[])] {
         function.set("local_cpulist", list);
         assert_eq!(tree.host.local_cpus("0000:10:00.0"), cpus);
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::families::{Families, Labels};
 use super::names::*;
 use crate::config::Detail;
+use crate::journal::environment::{PATH_FIELDS, PEER};
 use crate::nic::ordering::NicOrdering;
 use crate::pair::rollup::{Rollup, Totals};
 use crate::pair::series::State;
@@ -53,8 +54,7 @@ fn in_full(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
         out.gauge(NIC_ORDERING, &labels.with_all(claim), 1);
     }
     if !pair.environment.is_empty() {
-        let beyond_the_port =
-            |name: &str| name.starts_with("peer_") || crate::journal::environment::PATH_FIELDS.contains(&name);
+        let beyond_the_port = |name: &str| name.starts_with(PEER) || PATH_FIELDS.contains(&name);
         out.gauge(PAIR_ENVIRONMENT, &labels.with_all(pair.environment.iter().filter(|it| beyond_the_port(it.0))), 1);
     }
 }

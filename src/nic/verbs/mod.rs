@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, Weak};
 use context::Context;
 
 use super::counters::Readings;
-use super::port::{Fabric, PortInfo, PortName};
+use super::port::{Fabric, Gid, PortInfo, PortName};
 use super::{Needs, Nic, NicFacts, Poster, QueuePair};
 use crate::fault::{ErrorKind, Fault, Result, lock};
 use crate::host::Host;
@@ -113,16 +113,16 @@ impl Nic for Verbs {
     }
 
     fn facts(&self) -> NicFacts {
-        let device = self.host.without_ports(&self.name.device);
+        let (device, link) = (self.host.without_ports(&self.name.device), self.host.link(&self.name));
         let attributes = self.context(Poster::Driver).and_then(|context| context.query_port(self.name.port));
         NicFacts {
-            link_rate_gbps: self.host.link_rate_gbps(&self.name),
+            link_rate_gbps: link.rate_gbps,
             port_mtu: attributes.ok().map(|attributes| mtu_bytes(attributes.active_mtu)),
             pcie_link: device.pci.and_then(|pci| self.host.pcie_link(&pci, "current")),
             nic_model: device.model,
             firmware: device.firmware,
             numa_node: device.numa_node,
-            best_gid: self.host.best_roce_gid(&self.name, self.gid_index),
+            best_gid: link.allowed_gids(self.gid_index).ok().and_then(|gids| Gid::best(&gids)),
         }
     }
 

@@ -13,6 +13,7 @@ use super::estimate::Statistic;
 use super::identity::{PairId, listed};
 use super::settings::Thresholds;
 use crate::journal::Change;
+use crate::journal::environment::PEER;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::EnumIter)]
@@ -108,7 +109,7 @@ fn differences(pairs: &[Pair]) -> Vec<Difference> {
             regressed: 0,
             nodes: BTreeSet::new(),
         });
-        difference.nodes.insert(if change.field.starts_with("peer_") { &pair.id.peer } else { &pair.id.node }.clone());
+        difference.nodes.insert(if change.field.starts_with(PEER) { &pair.id.peer } else { &pair.id.node }.clone());
         difference.pairs += 1;
         difference.regressed += usize::from(pair.verdict == Verdict::Regressed);
     }

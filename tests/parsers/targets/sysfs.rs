@@ -71,7 +71,7 @@ pub fn check(input: &[u8]) -> bool {
         report.redact();
         serde_json::to_string(&report).unwrap();
         Counters::default().update(&host.counters(&port, &mut BTreeSet::new()));
-        assert!(host.link_rate_gbps(&port).is_none_or(|rate| rate > 0.0) && host.local_cpus(pci).len() <= 1 << 16);
+        assert!(host.link(&port).rate_gbps.is_none_or(|rate| rate > 0.0) && host.local_cpus(pci).len() <= 1 << 16);
         let _ = (host.pcie_link(pci, "current"), host.resident_bytes());
         let is_usable = !tree.usable().is_empty();
         write(tree, index, FILES[index].2.as_bytes());
