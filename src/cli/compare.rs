@@ -62,7 +62,7 @@ pub(super) struct Options {
 fn is_file(source: &str) -> bool {
     let path = Path::new(source);
     let looks_so = source.contains('/') || path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-    !source.contains("://") && (looks_so || path.is_file())
+    !source.contains("://") && (looks_so || path.exists() && !path.is_dir())
 }
 
 impl Options {

@@ -76,11 +76,12 @@ fn an_endless_answer_is_cut_short() {
 
 #[test]
 fn a_pipe_that_nothing_writes_to_is_refused_wherever_a_file_is_read() {
-    let home = &Home::new("a");
-    rustix::fs::mkfifoat(rustix::fs::CWD, home.path("pipe"), 0o600.into()).unwrap();
-    let mut lines = vec!["run --config pipe".to_owned(), "compare pipe pipe".into()];
+    // `compare` must not take it for a host, and no host has this name.
+    let (home, pipe) = (&Home::new("a"), "pipe.invalid");
+    rustix::fs::mkfifoat(rustix::fs::CWD, home.path(pipe), 0o600.into()).unwrap();
+    let mut lines = vec![format!("run --config {pipe}"), format!("compare {pipe} {pipe}")];
     for (command, key) in [("check", "peers.file"), ("run", "control.key_file"), ("check", "baseline.file")] {
-        fs::write(home.path(key), format!("{key} = 'pipe'")).unwrap();
+        fs::write(home.path(key), format!("{key} = '{pipe}'")).unwrap();
         lines.push(format!("{command} --config {key}"));
     }
     std::thread::scope(|scope| {
@@ -108,6 +109,6 @@ fn what_a_baseline_holds_beside_its_own_keys_is_passed_over_and_not_kept() {
         let Finished { code, stdout, .. } = capped(&home, "compare baseline baseline");
         (code, stdout)
     });
-    assert!(plain.1.contains("pair"), "{plain:?}");
+    assert!(plain.1.contains("Pairs: 1 ok"), "{plain:?}");
     assert_eq!(plain, padded);
 }
