@@ -6,7 +6,8 @@ pub mod daemon;
 pub mod harness;
 
 use std::fmt;
-use std::net::{SocketAddr, TcpListener};
+use std::mem::ManuallyDrop;
+use std::net::SocketAddr;
 
 /// A mean, and the half-width of its 95% interval by Student's t.
 #[derive(Clone, Copy)]
@@ -32,10 +33,10 @@ pub fn verdict(met: bool) -> &'static str {
     if met { "met" } else { "MISSED" }
 }
 
-/// Loopback addresses that were free a moment ago, for nodes that must know each other's.
+/// Loopback addresses for nodes that must know each other's. They stay reserved, or a node that starts earlier
+/// could take one for a connection of its own.
 pub fn free_addresses(count: usize) -> Vec<SocketAddr> {
-    let listeners: Vec<_> = (0..count).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
-    listeners.iter().map(|listener| listener.local_addr().unwrap()).collect()
+    (0..count).map(|_| ManuallyDrop::new(harness::reserved_port()).local_addr().unwrap()).collect()
 }
 
 /// The variables of node `index` of a star on the emulated NIC, with a 15 us round trip.

@@ -29,15 +29,20 @@ pub struct Home {
     config: Table,
     /// What each probe has unless it says otherwise.
     probe: Table,
-    /// Bound and not listening, so the port is ours and refuses connections while no daemon is on it.
     control: TcpSocket,
+}
+
+/// Bound and not listening, so the port is ours and refuses connections while no daemon is on it.
+pub fn reserved_port() -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).and_then(|()| socket.bind((Ipv4Addr::LOCALHOST, 0).into())).unwrap();
+    socket
 }
 
 impl Home {
     /// A node on the emulated NIC and the `cpu` engine, with limits that a busy machine can meet.
     pub fn new(node: &str) -> Self {
-        let control = TcpSocket::new_v4().unwrap();
-        control.set_reuseaddr(true).and_then(|()| control.bind((Ipv4Addr::LOCALHOST, 0).into())).unwrap();
+        let control = reserved_port();
         let listen = control.local_addr().unwrap().to_string();
         let config = toml! {
             node = node

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 #[allow(unused_imports, reason = "each test crate uses a part")]
 pub use command::{Finished, finish, new_key, rdmapulse, wrapped};
-pub use daemon::{Daemon, Home};
+pub use daemon::{Daemon, Home, reserved_port};
 pub use metrics::Metrics;
 use rustix::fs::{FlockOperation, flock};
 
