@@ -6,10 +6,11 @@
 mod common;
 
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use common::harness::Process;
 
 /// An operation of `bench`, and the tool that does the same.
 #[derive(Clone, Copy)]
@@ -62,22 +63,11 @@ fn is_listening(port: u16) -> bool {
     ["/proc/net/tcp", "/proc/net/tcp6"].iter().flat_map(std::fs::read_to_string).any(|table| table.lines().any(listens))
 }
 
-/// Ends when it is dropped.
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        // It may have exited already.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 /// Starts a server on rxe1, and waits until it listens.
-fn serve(program: &str, arguments: &str, port: u16) -> Result<Server> {
+fn serve(program: &str, arguments: &str, port: u16) -> Result<Process> {
     let mut command = command(program, &format!("{arguments} -p {port} -d rxe1"));
     let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-    let mut server = Server(child.with_context(|| format!("cannot run {program}; is perftest installed?"))?);
+    let mut server = Process(child.with_context(|| format!("cannot run {program}; is perftest installed?"))?);
     let began = Instant::now();
     while !is_listening(port) {
         ensure!(server.0.try_wait()?.is_none() && began.elapsed().as_secs() < 30, "this does not listen: {command:?}");

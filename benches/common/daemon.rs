@@ -1,34 +1,32 @@
 //! The real binary, or the one that `RDMAPULSE_TEST_BINARY` names, and what it costs.
 
 use std::net::SocketAddr;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
 use anyhow::Context;
 
-use super::harness::rdmapulse;
+use super::harness::{Process, rdmapulse};
 
 /// A daemon that ends with its benchmark.
-pub struct Daemon(Child);
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
+pub struct Daemon(Process);
 
 impl Daemon {
     pub fn start(variables: impl IntoIterator<Item = (String, String)>) -> std::io::Result<Self> {
-        rdmapulse(&["run"]).envs(variables).stderr(Stdio::null()).spawn().map(Self)
+        rdmapulse(&["run"]).envs(variables).stderr(Stdio::null()).spawn().map(Process).map(Self)
+    }
+
+    fn pid(&self) -> u32 {
+        self.0.0.id()
     }
 
     pub fn cpu_seconds(&self) -> anyhow::Result<f64> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid()))?;
         let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
         Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
     }
 
     pub fn peak_mebibytes(&self) -> anyhow::Result<f64> {
-        Ok(status_of(self.0.id(), "VmHWM")? / 1024.0)
+        Ok(status_of(self.pid(), "VmHWM")? / 1024.0)
     }
 }
 

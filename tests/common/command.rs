@@ -32,7 +32,7 @@ pub fn new_key() -> String {
 }
 
 /// A process that does not outlive its test.
-pub(super) struct Process(pub(super) Child);
+pub struct Process(pub Child);
 
 impl Process {
     #[track_caller]
