@@ -21,6 +21,7 @@ use crate::config::choice::Choice;
 use crate::config::load::Source;
 use crate::daemon::hardware::Hardware;
 use crate::daemon::injection::{InjectedFault, Injector};
+use crate::daemon::loops::example;
 use crate::daemon::node::Node;
 use crate::daemon::pauses::Pauses;
 use crate::daemon::port::snapshot::{PortSnapshot, Readiness};
@@ -64,7 +65,8 @@ pub(super) struct Options {
 
 /// The demo probes more often than the daemon, so that the 99th percentile and a verdict show within seconds.
 /// Its thresholds are wide, because the host may be busy with other work.
-const DEFAULTS: [(&str, &str); 10] = [
+const DEFAULTS: [(&str, &str); 11] = [
+    ("LOOPS__0", "{ name = 'demo', objective = 0.9, max_miss_run = 20 }"),
     ("PROBES__0__INTERVAL", "200ms"),
     ("GPU__BUDGET", "2%"),
     ("RDMA__REFRESH", "1s"),
@@ -173,7 +175,7 @@ fn introduction(port: &PortSnapshot, why_emulated: Option<String>, http: SocketA
         "No GPU is in use: the CPU posts and times each ping."
     };
     format!(
-        "demo-a pings demo-b, in one process.\n{nic}\n{poster}\n{}The status page is at http://{http}/, and the metrics at http://{http}/metrics. Times are round trips.\n\n",
+        "demo-a pings demo-b, in one process.\n{nic}\n{poster}\nThe loop named demo is a CPU thread that stands in for a control loop.\n{}The status page is at http://{http}/, and the metrics at http://{http}/metrics. Times are round trips.\n\n",
         table::port(port)
     )
 }
@@ -202,6 +204,7 @@ pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
     let (device, why_emulated) = options.choose_device(&hardware);
     let (responder, _) = start_node(options.source("demo-b", &device, None), &hardware).await?;
     let (node, port) = start_node(options.source("demo-a", &device, Some(responder.address())), &hardware).await?;
+    node.watch_loops([("demo".into(), example::start()?)].into())?;
     print(introduction(&port, why_emulated, listener.local_addr()?))?;
     let injector = (port.name.device == emulated::DEVICE).then(|| Injector::new(&node));
     tokio::spawn(

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::mps;
 use super::output::print;
 use crate::base::error::Invalid;
 use crate::config::load::Source;
@@ -46,8 +47,9 @@ pub(super) fn doctor(options: Options) -> anyhow::Result<ExitCode> {
         examine(&Host::at(root("--sysfs-root", options.sysfs_root)?, root("--procfs-root", options.procfs_root)?), None)
     } else {
         let config = Source::new(options.config).load()?;
+        mps::join_as_allowed(&config)?;
         let hardware = Hardware::live(&config);
-        let mut report = examine(&hardware.host, Some(&DriverFacts::query(&hardware)));
+        let mut report = examine(&hardware.host, Some(&DriverFacts::query(&hardware, &config)));
         if options.selftest {
             report.checks.extend(self_test::run(&hardware, &config)?);
         }

@@ -14,6 +14,7 @@ mod keygen;
 mod log_queue;
 mod logging;
 mod manual;
+mod mps;
 mod ordering;
 mod output;
 mod pause;
@@ -90,14 +91,15 @@ struct ConfigFile {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start(cli.log_format, if matches!(cli.command, Command::Run(_)) { "info" } else { "error" });
+    let _kernels_finish = mps::KernelsFinish;
     let result = match cli.command {
-        Command::Demo(options) => on_runtime(demo::demo(options)),
+        Command::Demo(options) => measure(demo::demo(options)),
         Command::Run(file) => on_runtime(run::run(Source::new(file.config))),
         Command::Check(file) => check::check(&Source::new(file.config)),
         Command::Keygen(options) => keygen::keygen(options),
         Command::Doctor(options) => doctor::doctor(options),
-        Command::Bench(options) => on_runtime(bench::bench(options)),
-        Command::Ordering(options) => on_runtime(ordering::ordering(options)),
+        Command::Bench(options) => measure(bench::bench(options)),
+        Command::Ordering(options) => measure(ordering::ordering(options)),
         Command::Baseline(command) => baseline::baseline(command),
         Command::Compare(options) => compare::compare(options),
         Command::Pause(options) => pause::pause(options),
@@ -111,6 +113,12 @@ pub fn main() -> ExitCode {
     });
     let _ = log_queue::LogWriter.flush();
     status
+}
+
+/// Runs a command that may use a GPU and has no config file. It reports a bad variable itself.
+fn measure(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    mps::join_as_allowed(&Source::new(None).load().unwrap_or_default())?;
+    on_runtime(work)
 }
 
 /// One thread serves the network. Timed work and drivers get threads of their own.

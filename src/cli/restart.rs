@@ -1,5 +1,5 @@
 //! Replaces the daemon with a fresh copy of itself, under the same process id. Nothing else
-//! makes libcuda close the driver's files, or forget that a kernel has faulted.
+//! makes libcuda close the driver's files, forget that a kernel has faulted, or join or leave an MPS server.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeSet;
@@ -15,9 +15,12 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use serde::{Deserialize, Serialize};
 
 use super::log_queue::LogWriter;
+use super::mps::KernelsFinish;
 use crate::base::sync::lock;
 use crate::daemon::node::Node;
 use crate::daemon::pauses::Pauses;
+use crate::engine::gpu::cuda::mps::membership;
+use crate::host::mps::PIPE_VARIABLE;
 
 const STATE_VARIABLE: &str = "RDMAPULSE_RESTART_STATE";
 
@@ -73,6 +76,8 @@ pub(super) fn in_place(node: &Node, before: &RestartState, listener: OwnedFd) ->
         .arg0(arguments.next().unwrap_or_default())
         .args(arguments)
         .env(STATE_VARIABLE, serde_json::json!(state).to_string());
+    command.env(PIPE_VARIABLE, &membership().pipe_directory);
+    drop(KernelsFinish);
     LogWriter.flush().ok();
     anyhow::Error::new(command.exec()).context("cannot restart in place; start rdmapulse again")
 }

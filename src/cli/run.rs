@@ -9,15 +9,15 @@ use futures_util::StreamExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use signal_hook::consts::SIGHUP;
-use signal_hook_tokio::Signals;
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::log_queue;
+use super::mps;
 use super::restart;
-use super::signals::termination;
+use super::signals::{catch, termination};
 use crate::base::error::Invalid;
 use crate::base::sync::lock;
 use crate::config::Config;
@@ -26,6 +26,8 @@ use crate::daemon::hardware::Hardware;
 use crate::daemon::node::Node;
 use crate::daemon::pauses::Pauses;
 use crate::daemon::secrets::Secrets;
+use crate::engine::gpu::cuda::mps::membership;
+use crate::engine::kinds::Engine;
 use crate::export::http::server;
 use crate::export::http::service::Service;
 use crate::tools::doctor;
@@ -35,11 +37,12 @@ const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(300);
 
 pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
-    let (termination, mut hangup) = (termination()?, Signals::new([SIGHUP])?);
+    let (termination, mut hangup) = (termination()?, catch(&[SIGHUP])?);
     tokio::pin!(termination);
-    log_queue::start()?;
     source.warnings().iter().for_each(|warning| warn!("{warning}"));
     let config = load_with_state_dir(&mut source)?;
+    mps::join_as_allowed(&config)?;
+    log_queue::start()?;
     let (restart_state, inherited_listener) = restart::inherit();
     let pauses = restart_state.pauses.clone().map_or_else(|| Pauses::load(config.state_dir.as_deref()), Ok)?;
     let hardware = Hardware::live(&config);
@@ -59,6 +62,7 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
     let socket = listener.as_fd().try_clone_to_owned()?;
     let mut health = tokio::time::interval_at(Instant::now() + restart_state.fault_backoff(), HEALTH_INTERVAL);
     let node = Node::start(source, config, hardware, pauses).await?;
+    node.watch_loops(Default::default())?;
     info!(node = node.config().node, http = %listener.local_addr()?, control = %node.address(), "listening");
     let (service, stop) = (Service::new(node.clone(), None, doctor::examine_node)?, CancellationToken::new());
     let server = tokio::spawn(service.clone().serve(listener, stop.clone()));
@@ -85,7 +89,7 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
             _ = watchdog.tick() => notify_systemd(&[NotifyState::Watchdog]),
             // libcuda keeps the driver in use until the process image ends, with or without a context.
             () = service.paused.notified() => if driver.holds_device_files() && can_restart(&node) { break true },
-            _ = health.tick() => if driver.is_poisoned() && can_restart(&node) { break true },
+            _ = health.tick() => if (driver.is_poisoned() || mps_has_changed(&node)) && can_restart(&node) { break true },
         }
     };
     info!("{}", if restart { "restarting in place, to let go of the NVIDIA driver" } else { "shutting down" });
@@ -103,6 +107,18 @@ fn notify_systemd(states: &[NotifyState<'_>]) {
     if let Err(error) = sd_notify::notify(states) {
         warn!("cannot notify systemd: {error}; check NotifyAccess and RestrictAddressFamilies in the unit");
     }
+}
+
+/// Whether the MPS control daemon has come or gone. One that is told to quit waits for its last client.
+fn mps_has_changed(node: &Node) -> bool {
+    let config = node.config();
+    let is_relevant = config.gpu.engine.0 != Some(Engine::Cpu) && !node.is_paused()
+        || node.hardware().gpus.driver().holds_device_files();
+    let has_changed = is_relevant && membership().is_outdated(config.gpu.mps);
+    if has_changed {
+        info!("the MPS control daemon to use has changed");
+    }
+    has_changed
 }
 
 /// Whether the config still loads. A restart reads it again, and would exit on a bad one.

@@ -47,7 +47,11 @@ impl Cost<'_> {
             )?;
         }
         for probe in probes.iter().filter(|probe| probe.continuous) {
-            writeln!(f, "warning: {:?} is continuous, and takes the whole GPU or a core for each pair", probe.name)?;
+            writeln!(
+                f,
+                "warning: {:?} is continuous, and takes a core for each pair, or without MPS the whole GPU",
+                probe.name
+            )?;
         }
         Ok(())
     }

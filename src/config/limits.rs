@@ -1,4 +1,4 @@
-//! The `[limits]` table: what all peers together may ask of this node.
+//! The `[limits]` table: what all peers and loops together may ask of this node.
 
 use serde::Deserialize;
 
@@ -17,10 +17,12 @@ pub struct Limits {
     pub ping_rate: u32,
     /// In cores.
     pub polling: f64,
+    /// Loops that are read, apart from those that the config lists.
+    pub loops: u8,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { paths: 2048, size: MAX_SIZE, memory: 2 << 30, ping_rate: 500_000, polling: 4.0 }
+        Self { paths: 2048, size: MAX_SIZE, memory: 2 << 30, ping_rate: 500_000, polling: 4.0, loops: 32 }
     }
 }

@@ -49,7 +49,7 @@ impl Source {
         let overrides = variables::overrides(&self.environment);
         for variable in &overrides {
             let refused = |why: String| Invalid(format!("{}: {why}", variable.name));
-            variable.check_probe_number(config.probes.len()).map_err(refused)?;
+            variable.check_table_number(&config).map_err(refused)?;
             (layers, config) = overlay(layers, variable).map_err(|error| refused(error.to_string()))?;
         }
 

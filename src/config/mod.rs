@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod choice;
+pub mod control_loop;
 pub mod cost;
 pub mod limits;
 pub mod load;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 use bench::Bench;
 use choice::Choice;
+use control_loop::ControlLoop;
 use limits::Limits;
 use peers::Peers;
 use probe::Probe;
@@ -27,13 +29,14 @@ use crate::base::names::{DeviceName, PortName};
 use crate::base::units;
 use crate::engine::kinds::{Engine, QueueMemory, Registration};
 use crate::host::gpus::Selector;
+use crate::host::mps::MpsPolicy;
 use crate::measure::regression::settings;
 use crate::measure::schedule::budget::Policy;
 use crate::rdma::emulated::conditions::Conditions;
 use crate::rdma::route::Path;
 
-/// The objective of the probe that runs when none is configured.
-const DEFAULT_OBJECTIVE: f64 = 0.999;
+/// The objective of the probe that runs when none is configured, and of a loop that is given none.
+pub const DEFAULT_OBJECTIVE: f64 = 0.999;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -41,6 +44,7 @@ pub struct Config {
     pub node: String,
     pub zone: String,
     pub state_dir: Option<PathBuf>,
+    pub loop_dir: PathBuf,
     pub dedicated: bool,
     pub http: Http,
     pub control: Control,
@@ -54,6 +58,7 @@ pub struct Config {
     pub bench: Bench,
     pub emulated: Conditions,
     pub probes: Vec<Probe>,
+    pub loops: Vec<ControlLoop>,
 }
 
 impl Default for Config {
@@ -62,6 +67,7 @@ impl Default for Config {
             node: rustix::system::uname().nodename().to_string_lossy().into(),
             zone: String::new(),
             state_dir: None,
+            loop_dir: "/dev/shm/rdmapulse".into(),
             dedicated: false,
             http: Http::default(),
             control: Control::default(),
@@ -75,6 +81,7 @@ impl Default for Config {
             bench: Bench::default(),
             emulated: Conditions::default(),
             probes: vec![Probe { objective: Some(DEFAULT_OBJECTIVE), ..Probe::default() }],
+            loops: Vec::new(),
         }
     }
 }
@@ -186,6 +193,9 @@ pub struct Gpu {
     pub exclude: Vec<Selector>,
     pub spare: Option<Selector>,
     pub map: BTreeMap<String, Selector>,
+    #[serde(deserialize_with = "units::variant")]
+    pub mps: MpsPolicy,
+    pub stall_loops: bool,
     pub record_first: bool,
     pub kernel_on_cpu: bool,
 }
@@ -201,6 +211,8 @@ impl Default for Gpu {
             exclude: Vec::new(),
             spare: None,
             map: BTreeMap::new(),
+            mps: MpsPolicy::Auto,
+            stall_loops: false,
             record_first: false,
             kernel_on_cpu: false,
         }

@@ -31,6 +31,7 @@ pub struct Probe {
     pub timeout: Duration,
     #[serde(deserialize_with = "units::some_share")]
     pub objective: Option<f64>,
+    pub max_miss_run: Option<u32>,
     #[serde(deserialize_with = "units::variant")]
     pub posting: Posting,
     pub continuous: bool,
@@ -66,6 +67,7 @@ impl Default for Probe {
             deadline,
             timeout,
             objective,
+            max_miss_run: None,
             posting,
             continuous,
             service_level,

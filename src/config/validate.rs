@@ -9,11 +9,16 @@ use super::Config;
 use super::probe::MAX_PATHS;
 use crate::base::names::check_name;
 use crate::engine::kinds::{Engine, QueueMemory};
+use crate::measure::loops::layout;
+use crate::measure::ping::spec::Spec;
 use crate::rdma::emulated;
 use crate::rdma::needs::MAX_INLINE;
 use crate::rdma::route::Path;
 
 const MAX_PROBES: usize = 64;
+const MAX_LOOPS: usize = 64;
+/// Rings are read ten times a second.
+const MIN_STOPPED_AFTER: Duration = Duration::from_millis(500);
 const MIN_REFRESH: Duration = Duration::from_millis(100);
 const HOUR: Duration = Duration::from_secs(3600);
 /// The most queue pairs that one port probes on.
@@ -30,6 +35,12 @@ fn within(key: &str, value: Duration, min: Duration, max: Duration) -> Result<()
 
 fn at_most(key: &str, count: usize, max: usize) -> Result<(), String> {
     require(count <= max, || format!("{key} has {count} entries; it may have {max} at most"))
+}
+
+fn check_objective(objective: Option<f64>) -> Result<(), String> {
+    require(objective.is_none_or(|share| share > 0.0 && share < 1.0), || {
+        "objective must be above 0 and below 1, such as 0.999; to allow no miss at all, set max_miss_run = 0".into()
+    })
 }
 
 impl Config {
@@ -59,6 +70,7 @@ impl Config {
         require(self.bench.max_load >= 0.0, || "bench.max_load must be a number of Gb/s, from 0 up".into())?;
         self.check_hardware()?;
         self.check_metrics()?;
+        self.check_loops()?;
         self.check_probes()
     }
 
@@ -103,6 +115,40 @@ impl Config {
         })
     }
 
+    fn check_loops(&self) -> Result<(), String> {
+        require(self.loop_dir != std::path::Path::new(""), || {
+            "loop_dir is empty; name a folder, or leave it out".into()
+        })?;
+        at_most("loops", self.loops.len(), MAX_LOOPS)?;
+        for (index, it) in self.loops.iter().enumerate() {
+            let rules = || {
+                layout::check_name(&it.name)?;
+                require(self.loops[..index].iter().all(|other| other.name != it.name), || {
+                    "name is taken by an earlier loop; give each its own".into()
+                })?;
+                check_objective(it.objective)?;
+                let shortest = Duration::from_nanos(1);
+                it.deadline.map_or(Ok(()), |deadline| within("deadline", deadline, shortest, layout::MAX_DEADLINE))?;
+                it.stopped_after.map_or(Ok(()), |after| within("stopped_after", after, MIN_STOPPED_AFTER, 24 * HOUR))
+            };
+            rules().map_err(|why| format!("loops[{index}] ({:?}): {why}", it.name))?;
+        }
+        Ok(())
+    }
+
+    /// A kernel leaves at `gpu.launch_limit`, so the end of a longer burst would never be sent.
+    fn check_fits_a_launch(&self, spec: &Spec) -> Result<(), String> {
+        let (length, limit) = (spec.paced_length(), self.gpu.launch_limit);
+        require(spec.continuous || self.gpu.engine.0 == Some(Engine::Cpu) || length < limit, || {
+            let burst = spec.slots_in(limit - Duration::from_nanos(1));
+            let lower = if burst > 0 { format!("set burst to {burst} or less, ") } else { String::new() };
+            format!(
+                "burst times pace is {length:?}, which does not fit gpu.launch_limit, {limit:?}; {lower}raise that limit, \
+                 set continuous = true, or set gpu.engine = \"cpu\""
+            )
+        })
+    }
+
     fn check_probes(&self) -> Result<(), String> {
         at_most("probes", self.probes.len(), MAX_PROBES)?;
         for (index, probe) in self.probes.iter().enumerate() {
@@ -115,11 +161,12 @@ impl Config {
                     "a continuous probe fills its interval; leave burst out".into()
                 })?;
                 require(!probe.continuous || self.dedicated, || {
-                    "a continuous probe takes a whole GPU or core at each end; set dedicated = true on both nodes"
+                    "a continuous probe takes a core, or without MPS a whole GPU, at each end; set dedicated = true on both nodes"
                         .into()
                 })?;
-                require(probe.objective.is_none_or(|share| share > 0.0 && share < 1.0), || {
-                    "objective must be above 0 and below 1, such as 0.999".into()
+                check_objective(probe.objective)?;
+                require(probe.max_miss_run.is_none() || probe.pace.is_some(), || {
+                    "max_miss_run counts slots of a pace; set pace, such as \"50us\"".into()
                 })?;
                 let paths = probe.paths(self.rdma.path(0));
                 let labels: BTreeSet<_> = paths.iter().map(|path| path.flow_label).collect();
@@ -130,7 +177,8 @@ impl Config {
                     "a continuous probe has one path; leave flow_labels out".into()
                 })?;
                 paths.iter().try_for_each(Path::check)?;
-                probe.spec().check()
+                probe.spec().check()?;
+                self.check_fits_a_launch(&probe.spec())
             };
             rules().map_err(|why| format!("probes[{index}] ({:?}): {why}", probe.name))?;
         }

@@ -7,11 +7,14 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
 use super::Config;
+use super::control_loop::ControlLoop;
 use super::probe::Probe;
 
 const PREFIX: &str = "RDMAPULSE_";
 /// Other variables with the prefix and no `__` are not ours: Kubernetes makes some from a Service's name.
-const TOP_LEVEL_KEYS: [&str; 4] = ["node", "zone", "state_dir", "dedicated"];
+const TOP_LEVEL_KEYS: [&str; 5] = ["node", "zone", "state_dir", "loop_dir", "dedicated"];
+/// The keys that hold a list of tables.
+const LISTS: [&str; 2] = ["probes", "loops"];
 /// The tables whose keys are the user's own.
 const MAPS: [&str; 3] = ["gpu__map", "rdma__rails", "peers__zones"];
 
@@ -28,11 +31,11 @@ fn key_of(name: &str) -> Option<Vec<String>> {
     (key.len() > 1 || TOP_LEVEL_KEYS.contains(&&*key[0])).then_some(key)
 }
 
-/// The variables that set keys, with probes in the order of their numbers. Of two with one name, the later wins.
+/// The variables that set keys, with the tables of a list in the order of their numbers. Of two with one name, the later wins.
 pub(super) fn overrides(environment: &[(String, String)]) -> Vec<Variable<'_>> {
     let variables = environment.iter().filter_map(|(name, text)| Some(Variable { name, key: key_of(name)?, text }));
     let mut variables: Vec<_> = variables.collect();
-    variables.sort_by_key(|variable| (variable.probe_number(), variable.key.clone()));
+    variables.sort_by_key(|variable| (variable.table_number(), variable.key.clone()));
     variables
 }
 
@@ -50,16 +53,19 @@ fn with_floats_as_text(value: toml::Value) -> Value {
 }
 
 impl Variable<'_> {
-    fn probe_number(&self) -> Option<usize> {
-        self.key.get(1).filter(|_| self.key[0] == "probes")?.parse().ok()
+    fn table_number(&self) -> Option<usize> {
+        self.key.get(1).filter(|_| LISTS.contains(&&*self.key[0]))?.parse().ok()
     }
 
-    /// A number picks one of the `probes` that there are, or adds the next one.
-    pub(super) fn check_probe_number(&self, probes: usize) -> Result<(), String> {
-        if self.key[0] == "probes" && self.probe_number().is_none_or(|number| number > probes) {
-            return Err(format!("after probes comes a number from 0 to {probes}"));
+    /// A number picks one of the tables that a list has, or adds the next one.
+    pub(super) fn check_table_number(&self, config: &Config) -> Result<(), String> {
+        let mut lengths = LISTS.into_iter().zip([config.probes.len(), config.loops.len()]);
+        match lengths.find(|(list, _)| *list == self.key[0]) {
+            Some((list, length)) if self.table_number().is_none_or(|number| number > length) => {
+                Err(format!("after {list} comes a number from 0 to {length}"))
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// The `config` crate turns text into the type of its key. It has no syntax for lists, tables or hexadecimal.
@@ -79,8 +85,8 @@ impl Variable<'_> {
     /// A path as the `config` crate writes it, and what to merge there. The rest of the key goes into the value,
     /// since a path cannot hold a name such as `mlx5_0:1`.
     pub(super) fn setting(&self) -> (String, Value) {
-        let (path, rest) = match self.probe_number() {
-            Some(number) => (format!("probes[{number}]"), &self.key[2..]),
+        let (path, rest) = match self.table_number() {
+            Some(number) => (format!("{}[{number}]", self.key[0]), &self.key[2..]),
             None => (self.key[0].clone(), &self.key[1..]),
         };
         (path, rest.iter().rfold(self.value(), |value, part| Map::from([(part.clone(), value)]).into()))
@@ -107,11 +113,12 @@ fn keys_of<'de, T: Deserialize<'de>>(sample: impl IntoDeserializer<'de, KnownKey
     T::deserialize(sample.into_deserializer()).err().unwrap_or_default().0
 }
 
-/// Every key, with `__` between its parts. Those of a probe are given for the one with this number.
-fn all_keys(probe: usize) -> Vec<String> {
+/// Every key, with `__` between its parts. Those of a list are given for the table with this number.
+fn all_keys(number: usize) -> Vec<String> {
     let unknown = || BTreeMap::from([("", ())]);
     let mut keys = Vec::from(TOP_LEVEL_KEYS.map(String::from));
-    keys.extend(keys_of::<Probe>(unknown()).iter().map(|key| format!("probes__{probe}__{key}")));
+    keys.extend(keys_of::<Probe>(unknown()).iter().map(|key| format!("probes__{number}__{key}")));
+    keys.extend(keys_of::<ControlLoop>(unknown()).iter().map(|key| format!("loops__{number}__{key}")));
     for &table in keys_of::<Config>(unknown()) {
         for &key in keys_of::<Config>(BTreeMap::from([(table, unknown())])) {
             let inner = keys_of::<Config>(BTreeMap::from([(table, BTreeMap::from([(key, unknown())]))]));
@@ -131,9 +138,9 @@ pub(super) fn meant_by(name: &str) -> Option<String> {
         Some(format!("{map}__{entry}"))
     };
     let nearest = || {
-        let probe = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(0);
+        let number = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(0);
         let mistakes = |key: String| (strsim::osa_distance(&spelt, &letters(&key)), key);
-        let (mistakes, key) = all_keys(probe).into_iter().map(mistakes).min()?;
+        let (mistakes, key) = all_keys(number).into_iter().map(mistakes).min()?;
         // Two letters turn a short key into another word.
         (mistakes <= if key.len() < 8 { 1 } else { 2 }).then_some(key)
     };

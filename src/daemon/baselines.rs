@@ -14,12 +14,11 @@ use tracing::{info, warn};
 use crate::base::error::Invalid;
 use crate::base::state_file;
 use crate::base::sync::lock;
-use crate::measure::fields::Fields;
 use crate::measure::ping::outcome::Burst;
 use crate::measure::regression::block::{Block, SAVED_BLOCKS, even_out, unix_ms};
 use crate::measure::regression::detector::Detector;
 use crate::measure::regression::document::{Document, Series};
-use crate::measure::regression::identity::{PairId, Setup, listed};
+use crate::measure::regression::identity::{Description, PairId, listed};
 use crate::measure::regression::settings::Settings;
 use crate::measure::regression::since::Since;
 use crate::measure::regression::status::{BaselineState, BaselineStatus};
@@ -149,7 +148,7 @@ impl BaselineStore {
     }
 
     /// Says that a pair has connected, or that its environment has changed. The same id continues the same history.
-    pub fn track(&self, id: PairId, setup: Setup, environment: Fields) -> BaselineTracker {
+    pub fn track(&self, id: PairId, description: Description) -> BaselineTracker {
         let mut detectors = lock(&self.detectors);
         let entry = detectors
             .entry(id.clone())
@@ -157,7 +156,7 @@ impl BaselineStore {
             .clone();
         let mut detector = lock(&entry);
         let was_pinned = lock(&self.pinned).get(&id).is_some_and(|series| detector.pin(series));
-        self.shared.needs_store_now.fetch_or(detector.set_up(&setup, environment) || was_pinned, Relaxed);
+        self.shared.needs_store_now.fetch_or(detector.set_up(description) || was_pinned, Relaxed);
         drop(detector);
         BaselineTracker { detector: entry, shared: self.shared.clone() }
     }
@@ -190,7 +189,7 @@ impl BaselineStore {
     }
 
     /// Makes the pairs of this peer and probe learn their baselines anew, and returns how many they are. `None` matches
-    /// any.
+    /// any. A loop has no peer, and its name stands for the probe.
     pub fn accept(&self, peer: Option<&str>, probe: Option<&str>) -> usize {
         let detectors = lock(&self.detectors);
         let wanted = |id: &PairId| peer.is_none_or(|it| it == id.peer) && probe.is_none_or(|it| it == id.probe);
@@ -227,12 +226,17 @@ impl BaselineStore {
 impl BaselineTracker {
     /// Adds a burst that ended at `time`.
     pub fn record(&self, burst: &Burst, time: SystemTime) {
-        self.add(|detector| Block::of_burst(burst, detector.spec.burst > 1, time));
+        self.add(|detector| Block::of_burst(burst, detector.cadence.has_cold_first, time));
     }
 
     /// Adds the pings of ticks that were lost while the pair was down.
     pub fn missed(&self, pings: u64, time: SystemTime) {
         self.add(|_| Block::of_outage(pings, time));
+    }
+
+    /// Adds a block that the caller has summed up.
+    pub fn record_block(&self, block: Block) {
+        self.add(|_| block);
     }
 
     fn add(&self, block: impl FnOnce(&Detector) -> Block) {

@@ -28,6 +28,8 @@ pub struct Environment {
     pub gpu: Option<u32>,
     pub gpu_model: Option<String>,
     pub gpu_pcie_link: Option<String>,
+    /// Whether the kernels run as those of an MPS client.
+    pub mps: bool,
     pub distance: Option<Distance>,
     pub driver: Option<String>,
     pub cuda: Option<String>,

@@ -12,6 +12,8 @@ use tokio_util::task::TaskTracker;
 use super::connections::Connections;
 use super::hardware::Hardware;
 use super::listener;
+use super::loops::claims::GpuClaim;
+use super::loops::registry::LoopRegistry;
 use super::node::Node;
 use super::pair::identity::Identity;
 use super::pauses::Pauses;
@@ -46,6 +48,7 @@ impl Node {
         let state_store = Arc::new(StateStore::open(&config, &pauses)?);
         hardware.emulated.set(&config.emulated);
         let node = Arc::new(Self {
+            loops: LoopRegistry::new(GpuClaim::read_all(&config)),
             hardware,
             source,
             identity: Arc::new(Identity::new(config.node.clone(), secrets.keys)),

@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 use super::baselines::BaselineStore;
 use super::connections::Connections;
 use super::hardware::Hardware;
+use super::loops::registry::LoopRegistry;
 use super::members::member::Member;
 use super::members::sources::{Membership, Sources};
 use super::pair::identity::Identity;
@@ -37,6 +38,7 @@ pub struct Node {
     pub(super) membership: watch::Sender<Membership>,
     pub(super) state_store: Arc<StateStore>,
     pub(super) running: Mutex<RunningProbes>,
+    pub(super) loops: LoopRegistry,
     pub(super) connections: Connections,
     pub(super) reload_succeeded: AtomicBool,
     /// Held during a reload, a pause or a rescan, so that only one runs at a time.

@@ -35,6 +35,7 @@ impl RunningPort {
             port_hardware: PortHardware { hardware: node.hardware.clone(), nic: nic.clone() },
             config: node.config.subscribe(),
             pauses: node.pauses.subscribe(),
+            claims: node.loops.claims.subscribe(),
             state: watch::Sender::new(PortState::Starting),
             environment: watch::Sender::default(),
             journal: node.state_store.records.journal.clone(),

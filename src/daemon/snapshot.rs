@@ -8,6 +8,7 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use super::control::handshake::Reason;
+use super::loops::snapshot::{LoopSnapshot, RefusedLoop};
 use super::members::sources::{Membership, PeerSource};
 use super::node::Node;
 use super::pair::atomic_penalty;
@@ -46,6 +47,8 @@ pub struct Snapshot {
     pub gpus: Vec<GpuSnapshot>,
     pub ports: Vec<PortSnapshot>,
     pub pairs: Vec<PairSnapshot>,
+    pub loops: Vec<LoopSnapshot>,
+    pub refused_loops: Vec<RefusedLoop>,
     pub slowest: Vec<SlowPairPing>,
     pub events: Vec<Event>,
     #[serde(skip)]
@@ -90,10 +93,12 @@ impl Node {
         ports
     }
 
-    /// The curves of the pair with this id.
+    /// The curves of the pair or the loop with this id.
     pub fn curves(&self, id: &str) -> Option<Curves> {
         let all = lock(&self.running).series();
-        all.iter().map(|series| lock(series)).find(|series| series.id() == id).map(|it| it.curves(Instant::now()))
+        let (loops, now) = (lock(&self.loops.series).clone(), Instant::now());
+        let of_loop = || loops.iter().map(|series| lock(series)).find(|it| it.id() == id).map(|it| it.curves(now));
+        all.iter().map(|series| lock(series)).find(|it| it.id() == id).map(|it| it.curves(now)).or_else(of_loop)
     }
 
     fn pairs(&self, now: Instant) -> Vec<PairSnapshot> {
@@ -112,6 +117,8 @@ impl Node {
         let (pairs, ports) = (self.pairs(now.instant), self.ports());
         // Each lock is taken in its own statement, because a guard inside the struct literal would last to its end.
         let rollups = lock(&self.running).rollups();
+        let loops = lock(&self.loops.series).clone();
+        let refused_loops = lock(&self.loops.refused).clone();
         let peer_sources = lock(&self.sources).status(&config);
         let events = lock(&self.state_store.records.journal).events();
         let Membership { zone, members, .. } = self.membership.borrow().clone();
@@ -142,6 +149,8 @@ impl Node {
             ports,
             slowest: slowest(&pairs),
             pairs,
+            loops: loops.iter().map(|series| lock(series).snapshot(now.instant)).collect(),
+            refused_loops,
             events,
             detail: config.metrics.detail,
             rollups,

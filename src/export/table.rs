@@ -94,10 +94,26 @@ fn problems(pair: &PairSnapshot) -> impl Iterator<Item = String> {
     problems.map(|what| format!("{} {} {what}\n", row(pair)[0], pair.labels.probe))
 }
 
+/// One row for each control loop, then why any is not running or not read.
+fn loops(snapshot: &Snapshot) -> String {
+    let header = ["LOOP", "STATE", "CYCLES", "MEDIAN", "P99", "MAX", "JITTER", "IN TIME", "COVERAGE", "LONGEST RUN"];
+    let (mut rows, mut notes) = (vec![header.map(String::from)], String::new());
+    for it in &snapshot.loops {
+        let times = [it.rtt_seconds.median, it.rtt_seconds.p99, it.rtt_seconds.max, it.jitter_seconds.ipdv];
+        let [median, p99, max, jitter] = times.map(|seconds| Seconds(seconds).to_string());
+        let (cycles, run) = ((it.cycles.met + it.cycles.missed).to_string(), it.miss_runs.longest_length().to_string());
+        let [in_time, coverage] = [it.attainment, it.coverage].map(percent);
+        rows.push([it.name.clone(), it.state.to_string(), cycles, median, p99, max, jitter, in_time, coverage, run]);
+        notes.extend(it.problem.iter().map(|problem| format!("loop {} is {}: {problem}\n", it.name, it.state)));
+    }
+    notes.extend(snapshot.refused_loops.iter().map(|it| format!("loop {} is not read: {}\n", it.name, it.cause)));
+    if rows.len() > 1 { format!("\n{}{notes}", columns(&rows)) } else { notes }
+}
+
 /// One row for each pair, then what is wrong with any.
 pub fn pairs(snapshot: &Snapshot) -> String {
     let rows: Vec<_> = [HEADER.map(String::from)].into_iter().chain(snapshot.pairs.iter().map(row)).collect();
-    columns(&rows) + &snapshot.pairs.iter().flat_map(problems).collect::<String>()
+    columns(&rows) + &snapshot.pairs.iter().flat_map(problems).collect::<String>() + &loops(snapshot)
 }
 
 /// What a port runs on, and why it does not use a better engine.
@@ -105,6 +121,7 @@ pub fn port(port: &PortSnapshot) -> String {
     let mut text = format!("{} is {}", port.name, port.state);
     if let Some(it) = &port.environment {
         let gpu = it.gpu_model.as_ref().map_or(String::new(), |model| format!(" on {model}"));
+        let gpu = gpu + if it.mps { " as an MPS client" } else { "" };
         text +=
             &format!(": {} engine{gpu}, {} memory, {} queues, {} fabric", it.engine, it.memory, it.queues, it.fabric);
     }

@@ -14,6 +14,12 @@ pub fn cuda_release(version: u32) -> String {
     format!("{}.{}", version / 1000, version % 1000 / 10)
 }
 
+/// A GPU's UUID as `nvidia-smi` writes it.
+pub fn uuid_text(bytes: [u8; 16]) -> String {
+    let text = hex::encode(bytes);
+    format!("GPU-{}-{}-{}-{}-{}", &text[..8], &text[8..12], &text[12..16], &text[16..20], &text[20..])
+}
+
 /// The driver and its GPUs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Inventory {
@@ -54,13 +60,22 @@ pub struct GpuInfo {
     pub mig: Option<bool>,
     /// Its compute capability, as major and minor version.
     pub capability: Option<(u32, u32)>,
+    /// The id of the MPS control socket through which this process reaches it, if it does.
+    #[serde(skip)]
+    pub mps: Option<[u64; 2]>,
 }
 
 impl Inventory {
     /// Why the probe must stay off `gpu`, with the fix, if it must.
     pub fn objection(&self, gpu: &GpuInfo) -> Option<String> {
         let why = match (gpu.compute_mode, self.cuda) {
-            (Some(mode @ (ComputeMode::ExclusiveProcess | ComputeMode::Prohibited)), _) => {
+            // An MPS server is the one process that exclusive mode allows, and its clients share its context.
+            (Some(mode @ ComputeMode::ExclusiveProcess), _) if gpu.mps.is_none() => {
+                format!(
+                    "is in {mode} mode, where the probe takes no context; join its MPS server, set gpu.spare, or use the default mode"
+                )
+            }
+            (Some(mode @ ComputeMode::Prohibited), _) => {
                 format!("is in {mode} mode, where the probe takes no context; set gpu.spare, or use the default mode")
             }
             (None, _) => "does not tell its compute mode, so a context might lock its tenant out".into(),
@@ -148,6 +163,9 @@ mod tests {
         let objection = |gpu| Inventory::default().objection(&gpu).unwrap_or_default();
         assert_eq!(objection(gpu()), "");
         assert!(objection(GpuInfo { compute_mode: Some(ComputeMode::Prohibited), ..gpu() }).contains("prohibited"));
+        let exclusive = GpuInfo { compute_mode: Some(ComputeMode::ExclusiveProcess), ..gpu() };
+        assert!(objection(exclusive.clone()).contains("MPS"));
+        assert_eq!(objection(GpuInfo { mps: Some([1, 2]), ..exclusive }), "");
         assert!(objection(GpuInfo { compute_mode: None, ..gpu() }).contains("compute mode"));
         assert!(objection(GpuInfo { mig: Some(true), ..gpu() }).contains("MIG"));
         assert!(objection(GpuInfo { capability: Some((7, 5)), ..gpu() }).contains("8.0"));

@@ -10,6 +10,7 @@ mod entry;
 pub mod gid;
 pub mod gpus;
 pub mod libraries;
+pub mod mps;
 pub mod nvidia;
 mod nvswitch;
 mod pairing;

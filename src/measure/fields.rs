@@ -35,10 +35,11 @@ pub fn placement(displaced: u64) -> Option<(String, String)> {
 }
 
 /// The value that an absent field must have had, if that is known. Release 0.1.0 did not record where the queues were,
-/// and always had them in host memory.
+/// and always had them in host memory. No release before 0.3.0 recorded MPS.
 pub(super) fn implied(name: &str) -> Option<&'static str> {
     match name {
         "queues" | "peer_queues" => Some("host"),
+        "mps" | "peer_mps" => Some("false"),
         PLACEMENT => Some("not-seen"),
         _ => None,
     }

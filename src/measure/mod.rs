@@ -2,6 +2,7 @@
 
 pub mod fields;
 pub mod journal;
+pub mod loops;
 pub mod method;
 pub mod ping;
 pub mod regression;

@@ -17,6 +17,8 @@ pub fn wrapped(wrapper: &[&str]) -> Command {
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("RDMAPULSE_")) {
         command.env_remove(name);
     }
+    // Loops that run on this host are no part of a test.
+    command.env("RDMAPULSE_LOOP_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/no-loops"));
     command
 }
 

@@ -98,6 +98,11 @@ impl NodeSetup {
         self.directory.path().join(name)
     }
 
+    /// The variables with which a loop's program finds this node, and its MPS control daemon.
+    pub fn shared_with_loops(&self) -> [(&str, PathBuf); 2] {
+        [("RDMAPULSE_LOOP_DIR", self.path("loops")), ("CUDA_MPS_PIPE_DIRECTORY", self.path("mps"))]
+    }
+
     /// Its config, as TOML.
     pub fn text(&self) -> String {
         let mut config = self.config.clone();
@@ -115,7 +120,7 @@ impl NodeSetup {
     pub fn command(&self, wrapper: &[&str], subcommand: &str) -> Command {
         fs::write(self.path("config.toml"), self.text()).unwrap();
         let mut command = wrapped(wrapper);
-        command.env("XDG_STATE_HOME", self.path("state-home"));
+        command.env("XDG_STATE_HOME", self.path("state-home")).envs(self.shared_with_loops());
         command.current_dir(self.directory.path()).args([subcommand, "--config", "config.toml"]);
         command
     }

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each test crate uses a part")]
 
 mod command;
+pub mod control_loop;
 mod daemon;
 mod metrics;
 

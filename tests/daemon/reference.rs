@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rdmapulse::config::Detail;
 use rdmapulse::config::load::Source;
 use rdmapulse::daemon::hardware::Hardware;
+use rdmapulse::daemon::loops::example;
+use rdmapulse::daemon::loops::snapshot::RefusedLoop;
 use rdmapulse::daemon::node::Node;
 use rdmapulse::daemon::snapshot::{GpuSnapshot, Snapshot};
 use rdmapulse::export::metrics::render;
@@ -67,6 +69,9 @@ fn snapshot_of(setup: &NodeSetup, holds: impl Fn(&Snapshot) -> bool) -> Snapshot
     let config = Source::default().parse(&setup.text()).unwrap();
     let hardware = Hardware::live(&config);
     let node = runtime.block_on(Node::start(Source::default(), config, hardware, Default::default())).unwrap();
+    if !node.config().loops.is_empty() {
+        node.watch_loops([("demo".into(), example::start().unwrap())].into()).unwrap();
+    }
     let mut snapshot = eventually("every series", || {
         runtime.block_on(async { tokio::time::sleep(std::time::Duration::from_secs(1)).await });
         Some(node.snapshot()).filter(&holds)
@@ -84,6 +89,14 @@ fn snapshot_of(setup: &NodeSetup, holds: impl Fn(&Snapshot) -> bool) -> Snapshot
         .iter_mut()
         .flat_map(|pair| &mut pair.baseline)
         .for_each(|it| it.state = status::BaselineState::Healthy);
+    for control_loop in &mut snapshot.loops {
+        control_loop.baseline.as_mut().unwrap().state = status::BaselineState::Healthy;
+        snapshot.refused_loops.push(RefusedLoop { name: "other".into(), cause: String::new() });
+    }
+    let of_pairs = snapshot.pairs.iter_mut().flat_map(|pair| &mut pair.miss_runs);
+    of_pairs
+        .chain(snapshot.loops.iter_mut().map(|it| &mut it.miss_runs))
+        .for_each(|it| it.longest = Some(Default::default()));
     snapshot
 }
 
@@ -97,6 +110,7 @@ fn the_manual_has_every_family_with_its_type_and_labels_and_promtool_accepts_the
     let b = NodeSetup::new("b").with("dedicated = true").start();
     let config = "
         dedicated = true
+        loops = [{ name = 'demo', max_miss_run = 1 }]
         peers.file = '/dev/null'
         gpu = { engine = 'auto', kernel_on_cpu = true, launch_limit = '1s', budget = '100%' }
         probes = [
@@ -104,13 +118,14 @@ fn the_manual_has_every_family_with_its_type_and_labels_and_promtool_accepts_the
             { name = 'atomic', op = 'fetch-add' },
             { name = 'both', op = 'write-fetch-add' },
             { name = 'send', op = 'send' },
-            { name = 'loop', continuous = true, pace = '20ms', interval = '50ms' },
+            { name = 'loop', continuous = true, pace = '20ms', interval = '50ms', max_miss_run = 1 },
             { name = 'unsupported', out_of_order = true },
         ]";
     let a = NodeSetup::new("a").with(config).probing(&[b.address()]);
     let snapshot = snapshot_of(&a, |it| {
         it.pairs.iter().filter(|pair| pair.method.is_some()).count() == 5
             && it.pairs.iter().any(|pair| pair.last_error.is_some())
+            && it.loops.iter().any(|it| it.baseline.is_some())
     });
 
     for detail in [Detail::Full, Detail::Fleet] {

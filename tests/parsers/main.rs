@@ -75,6 +75,11 @@ fn wqes_and_cqes() {
 }
 
 #[test]
+fn rings_of_loops() {
+    try_mutations("loops", 2000);
+}
+
+#[test]
 fn sysfs_values() {
     try_mutations("sysfs", 1000);
 }

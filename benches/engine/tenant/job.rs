@@ -3,7 +3,8 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use anyhow::Context;
 use cudarc::driver::{LaunchConfig, PushKernelArg};
@@ -51,11 +52,13 @@ pub fn serve() -> anyhow::Result<()> {
         cuda.attribute(cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
     let config = LaunchConfig { grid_dim: (multiprocessors as u32, 1, 1), block_dim: (128, 1, 1), shared_mem_bytes: 0 };
     let first = mapped.address;
-    std::thread::spawn(move || {
-        for stamp in (first..).step_by(8).take(MAX_KERNELS) {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    let launching = std::thread::spawn(move || {
+        for stamp in (first..).step_by(8).take(MAX_KERNELS).take_while(|_| !IS_DONE.load(Acquire)) {
             // SAFETY: the kernel writes one word of `stamps`, which is mapped until the process ends.
             unsafe { stream.launch_builder(&work).arg(&stamp).launch(config) }.unwrap();
         }
+        stream.synchronize()
     });
 
     let mut from = 0;
@@ -66,7 +69,9 @@ pub fn serve() -> anyhow::Result<()> {
         from += gaps.len();
         println!("{} {}", gaps.iter().sum::<u64>() as f64 / gaps.len() as f64, gaps.iter().max().unwrap_or(&0));
     }
-    std::process::exit(0)
+    // An MPS client must not end while its kernels run.
+    IS_DONE.store(true, Release);
+    Ok(launching.join().expect("launching does not panic")?)
 }
 
 /// A handle on the tenant's process.
@@ -105,6 +110,7 @@ impl Tenant {
 
 impl Drop for Tenant {
     fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
+        // Waiting closes its stdin.
+        let _ = self.0.wait();
     }
 }

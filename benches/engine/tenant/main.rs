@@ -81,6 +81,31 @@ async fn throughput(hardware: &Hardware, loss: f64) -> Result<()> {
     Ok(())
 }
 
+/// Run this part once by itself, and once with an MPS control daemon.
+async fn continuous(hardware: &Hardware) -> Result<()> {
+    let settings = [("DEDICATED", "true"), ("PROBES__0__CONTINUOUS", "true"), ("PROBES__0__PACE", "100us")];
+    let (mut tenant, mut lost, mut coverage) = (Tenant::start()?, Vec::new(), Vec::new());
+    for _ in 0..ROUNDS / 2 {
+        tenant.period()?;
+        sleep(SECOND).await;
+        let off = tenant.period()?;
+        let cluster = Cluster::start(hardware, 1, &settings).await?;
+        sleep(SECOND).await;
+        tenant.period()?;
+        sleep(3 * SECOND).await;
+        lost.push(100.0 * (1.0 - off.mean_gap / tenant.period()?.mean_gap));
+        coverage.push(100.0 * cluster.run(Duration::ZERO).await.0[0].coverage);
+        sleep(SECOND).await;
+    }
+    let sharing = if hardware.gpus.inventory()?.gpus[0].mps.is_some() { "under MPS" } else { "without MPS" };
+    println!(
+        "continuous probe {sharing}: the tenant loses {} %; coverage {} %",
+        Interval::of(&lost),
+        Interval::of(&coverage)
+    );
+    Ok(())
+}
+
 async fn tail(hardware: &Hardware) -> Result<()> {
     let (mut ratios, mut idle_p99, mut preempted, mut idle_preempted) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -185,7 +210,7 @@ async fn main() -> Result<()> {
     let hardware = Hardware::with(Arc::new(Cuda::default()));
     let gpu = hardware.gpus.inventory()?.gpus.remove(0);
     println!("{}, emulated NIC with a 15 us round trip; means of {ROUNDS} rounds with 95% intervals", gpu.name);
-    let all = ["memory", "throughput", "dropped", "tail", "faults", "sharing", "turns"].map(String::from);
+    let all = ["memory", "throughput", "dropped", "continuous", "tail", "faults", "sharing", "turns"].map(String::from);
     for part in if parts.is_empty() { &all[..] } else { &parts } {
         // The context is held between rounds, as a daemon holds it.
         let _context = (part != "memory").then(|| Cuda::context(&gpu)).transpose()?;
@@ -193,6 +218,7 @@ async fn main() -> Result<()> {
             "memory" => memory(&hardware).await,
             "throughput" => throughput(&hardware, 0.0).await,
             "dropped" => throughput(&hardware, 1.0).await,
+            "continuous" => continuous(&hardware).await,
             "tail" => tail(&hardware).await,
             "faults" => faults(&hardware).await,
             "sharing" => sharing(&hardware).await,

@@ -46,13 +46,14 @@ impl SimulatedPair {
         let [node, device, port, probe] = ["a", "nic", "1", "write"].map(String::from);
         let (peer, peer_device, peer_port) = (format!("b{seed}"), device.clone(), port.clone());
         let id = PairId { node, device, port, peer, peer_device, peer_port, probe };
-        let tracker = baselines.track(id.clone(), setup(), Fields::new());
+        let tracker = baselines.track(id.clone(), setup().describe(Fields::new()));
         Self { baselines, tracker, model: Model::new(seed), second: 0, id }
     }
 
     /// Connects anew, with this firmware.
     pub fn connect(&mut self, setup: Setup, firmware: &str) {
-        self.tracker = self.baselines.track(self.id.clone(), setup, [("firmware".into(), firmware.into())].into());
+        self.tracker =
+            self.baselines.track(self.id.clone(), setup.describe([("firmware".into(), firmware.into())].into()));
     }
 
     pub fn now(&self) -> SystemTime {

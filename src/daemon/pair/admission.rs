@@ -52,7 +52,7 @@ fn demand(hello: &Hello) -> Demand {
 impl Admission {
     /// Grants what a valid `hello` asks for, or names the limit that it would pass.
     pub fn grant(&self, limits: &Limits, hello: &Hello, now: Instant) -> Result<Grant, String> {
-        let Limits { paths, size, memory, ping_rate, polling } = *limits;
+        let Limits { paths, size, memory, ping_rate, polling, .. } = *limits;
         if hello.spec.size > size {
             return Err(format!(
                 "{} B is over limits.size, {size}; lower the size, or raise that there",

@@ -73,6 +73,7 @@ pub async fn run(session: &mut Session, start: Moment, count: u32) -> BurstResul
         // The limit of a thread allows for every ping to time out, so one that reaches it was not running.
         result.burst.rest.0 = Unsent::Preempted;
     }
+    result.trace.start_seconds = start.wall_ns as f64 / 1e9;
     session.estimator.complete(&mut result.burst.pings);
     if result.ended.is_none() {
         result.ended = session.prove_if_due().await.err();

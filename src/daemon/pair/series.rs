@@ -16,6 +16,7 @@ use crate::base::sync::lock;
 use crate::config::Metrics;
 use crate::config::probe::Probe;
 use crate::daemon::baselines::BaselineTracker;
+use crate::daemon::miss_run_log::log_ended;
 use crate::daemon::state_store::NodeRecords;
 use crate::measure::fields::{self, Fields, PLACEMENT};
 use crate::measure::journal::Scope;
@@ -24,8 +25,9 @@ use crate::measure::ping::outcome::{Burst, Ping, Unsent};
 use crate::measure::ping::stages::Stages;
 use crate::measure::ping::trace::{Findings, Trace};
 use crate::measure::regression::identity::{PairId, Setup};
-use crate::measure::stats::counts::{Counts, MissRuns};
+use crate::measure::stats::counts::Counts;
 use crate::measure::stats::latency::{Latency, Total};
+use crate::measure::stats::miss_runs::MissRuns;
 use crate::measure::stats::stage_stats::StageStats;
 use crate::measure::stats::timeline::Timeline;
 use crate::measure::stats::window::SlidingWindow;
@@ -76,13 +78,22 @@ struct Observations {
     meeting_wait: Total,
 }
 
+/// What the journal calls a pair.
+fn subject(port: &PortName, labels: &Labels) -> String {
+    format!("{port} > {} {}", labels.peer, labels.probe)
+}
+
+fn miss_runs(probe: &Probe, metrics: &Metrics) -> MissRuns {
+    MissRuns::new(metrics.window, probe.pace, probe.max_miss_run.map(u64::from))
+}
+
 impl Series {
     /// The series of a pair that has not been tried yet, and that belongs to `rollup`.
     pub fn new(id: u64, labels: Labels, paths: &[Path], rollup: Arc<Mutex<Rollup>>, records: NodeRecords) -> Self {
         let Rollup { port, probe, metrics, .. } = lock(&rollup).clone();
         let window = metrics.window;
         let paths = paths.iter().map(|&path| PathRecord::new(path, window)).collect();
-        let (runs, recent, timeline) = (MissRuns::new(window), SlidingWindow::new(window), Timeline::new(window));
+        let (runs, recent, timeline) = (miss_runs(&probe, &metrics), SlidingWindow::new(window), Timeline::new(window));
         Self {
             id,
             labels,
@@ -112,7 +123,7 @@ impl Series {
     fn start_afresh(&mut self) {
         let window = self.metrics.window;
         (self.runs, self.recent, self.timeline) =
-            (MissRuns::new(window), SlidingWindow::new(window), Timeline::new(window));
+            (miss_runs(&self.probe, &self.metrics), SlidingWindow::new(window), Timeline::new(window));
         self.observed = Observations::default();
         self.paths.iter_mut().for_each(|path| path.has_been_up = false);
     }
@@ -157,7 +168,8 @@ impl Series {
         let Labels { device, port, peer, peer_device, peer_port, probe, .. } = self.labels.clone();
         let id = PairId { node: self.records.node.clone(), device, port, peer, peer_device, peer_port, probe };
         let setup = Setup { method, spec: self.probe.spec() };
-        self.observed.tracker = Some(self.records.baselines.track(id, setup, self.observed.environment.clone()));
+        self.observed.tracker =
+            Some(self.records.baselines.track(id, setup.describe(self.observed.environment.clone())));
     }
 
     /// Records the first out-of-order placement as a change of the path. It is how adaptive routing shows at a host.
@@ -176,7 +188,7 @@ impl Series {
     fn record_error(&mut self, fault: Fault, times: u64, is_new: bool, now: Moment) {
         self.add_totals(&Totals { errors: [(fault.kind, times)].into(), ..Totals::default() });
         if is_new && fault.kind != ErrorKind::Unsupported {
-            let subject = format!("{} > {} {}", self.port, self.labels.peer, self.labels.probe);
+            let subject = subject(&self.port, &self.labels);
             lock(&self.records.journal).error(subject, fault.message.clone(), now.unix_seconds());
         }
         self.observed.last_error = Some(fault);
@@ -203,7 +215,7 @@ impl Series {
             return;
         }
         self.record_scheduled(Counts::of_unsent(reason, pings), &[], now);
-        self.runs.unsent(reason, pings, now.instant);
+        self.runs.unsent(reason, pings, now.unix_seconds(), now.instant);
         self.paths[path].unsent(reason, pings, now.instant);
         if let Some(tracker) = self.observed.tracker.as_ref().filter(|_| reason.is_miss()) {
             tracker.missed(pings, now.system_time());
@@ -214,7 +226,8 @@ impl Series {
     pub fn record(&mut self, path: usize, burst: &Burst, stages: &[Option<Stages>], trace: &Trace, at: Moment) {
         let now = at.instant;
         self.record_scheduled(Counts::of(burst), &burst.pings, at);
-        self.runs.burst(burst, now);
+        self.runs.burst(burst, |ping| trace.time_of(ping), now);
+        log_ended(&mut self.runs, || subject(&self.port, &self.labels), &self.records.journal);
         if self.paths.len() > 1 {
             self.paths[path].record(burst, now);
         }
@@ -259,6 +272,7 @@ impl Series {
         let (state, path) = (self.paths.iter().map(|path| path.state).max()?, self.paths.first()?.path);
         let stored = || self.records.baselines.recall(&labels.device, &labels.port, &labels.peer, &labels.probe);
         let recent = self.recent.live(now).copied().fold(Counts::default(), Counts::plus);
+        let miss_runs = probe.pace.map(|_| self.runs.read(now));
         (state != PairState::Myself).then(|| PairSnapshot {
             id: self.id(),
             labels: labels.clone(),
@@ -280,7 +294,8 @@ impl Series {
             coverage: recent.coverage(),
             window: recent.slo(),
             recent,
-            longest_miss_run: probe.continuous.then(|| self.runs.longest(now)),
+            longest_miss_run: miss_runs.as_ref().map(|runs| runs.longest_length()),
+            miss_runs,
             deadline_seconds: probe.deadline_seconds(),
             objective: probe.objective,
             mtu: observed.mtu,

@@ -18,6 +18,7 @@ use crate::measure::regression::status::BaselineStatus;
 use crate::measure::stats::counts::Counts;
 use crate::measure::stats::counts::Slo;
 use crate::measure::stats::latency::{LatencySummary, Total};
+use crate::measure::stats::miss_runs::MissRunSummary;
 use crate::measure::stats::stage_stats::{SlowPing, StageSeconds, StageTotals};
 use crate::measure::stats::timeline::Point;
 use crate::rdma::ordering::NicOrdering;
@@ -47,6 +48,8 @@ pub struct PairSnapshot {
     #[serde(skip)]
     pub recent: Counts,
     pub longest_miss_run: Option<u64>,
+    /// Only a paced probe has these.
+    pub miss_runs: Option<MissRunSummary>,
     pub deadline_seconds: f64,
     pub objective: Option<f64>,
     pub mtu: Option<u32>,

@@ -8,6 +8,7 @@ use crate::base::error::{ErrorKind, Fault, Result};
 use crate::config::Config;
 use crate::daemon::environment::Environment;
 use crate::daemon::hardware::Hardware;
+use crate::daemon::loops::claims::GpuClaim;
 use crate::daemon::pauses::Pauses;
 use crate::engine::fallback::{EngineChoice, Fallback, select_engine};
 use crate::engine::gpu::queue_pair::Attachment;
@@ -58,14 +59,14 @@ pub(crate) struct PortHardware {
 impl PortHardware {
     /// The port engine that a daemon with this config would make now.
     pub(crate) fn build_once(&self, config: &Config, pauses: &Pauses) -> Result<SelectedEngine> {
-        match self.desired_state(config, pauses) {
+        match self.desired_state(config, pauses, &GpuClaim::read_all(config)) {
             DesiredState::Paused(_) => Err(ErrorKind::Device.because("it is paused; resume it first")),
             DesiredState::Down(fault) => Err(fault),
             DesiredState::Run(settings) => self.build(*settings, config),
         }
     }
 
-    pub(super) fn desired_state(&self, config: &Config, pauses: &Pauses) -> DesiredState {
+    pub(super) fn desired_state(&self, config: &Config, pauses: &Pauses, claims: &[GpuClaim]) -> DesiredState {
         let now = SystemTime::now();
         if let Some(until) = pauses.of_node(now) {
             return DesiredState::Paused(until);
@@ -77,7 +78,7 @@ impl PortHardware {
             EngineChoice { engine: config.gpu.engine.0, memory: config.gpu.memory.0, queues: config.gpu.queues.0 };
         let placed = (choice.engine != Some(Engine::Cpu)).then(|| {
             let (inventory, device) = (self.hardware.gpus.inventory()?, self.nic.name().device);
-            place(&config.gpu, &device, &inventory, self.nearest_gpu(choice, &inventory.gpus), (pauses, now))
+            place(config, &device, &inventory, self.nearest_gpu(choice, &inventory.gpus), (pauses, now), claims)
         });
         match placed {
             Some(Err(Unplaced { until: Some(until), .. })) if choice.engine.is_some() => DesiredState::Paused(until),
@@ -141,6 +142,7 @@ impl PortHardware {
             distance: gpu.zip(function.as_ref()).and_then(|(gpu, nic)| host.distance(nic, &gpu.pci)),
             nic: self.nic.facts(),
             gpu: gpu.map(|gpu| gpu.index),
+            mps: gpu.is_some_and(|gpu| gpu.mps.is_some()),
             gpu_model: gpu.map(|gpu| gpu.name.clone()),
             gpu_pcie_link: gpu.and_then(|gpu| host.pcie_link(&gpu.pci, "max")),
             rdma_core: (port.fabric != Fabric::Emulated).then(libraries::rdma_core).flatten(),

@@ -16,6 +16,7 @@ use crate::base::error::ErrorKind;
 use crate::base::sync::lock;
 use crate::config::Config;
 use crate::daemon::environment::Environment;
+use crate::daemon::loops::claims::GpuClaim;
 use crate::daemon::pauses::{Pauses, instant_of};
 use crate::engine::fallback::by_cause;
 use crate::engine::port_engine::PortEngine;
@@ -33,6 +34,7 @@ pub(crate) struct PortSupervisor {
     pub(crate) port_hardware: PortHardware,
     pub(crate) config: watch::Receiver<Arc<Config>>,
     pub(crate) pauses: watch::Receiver<Pauses>,
+    pub(crate) claims: watch::Receiver<Vec<GpuClaim>>,
     pub(crate) state: watch::Sender<PortState>,
     pub(crate) environment: watch::Sender<Fields>,
     pub(crate) journal: Arc<Mutex<Journal>>,
@@ -66,8 +68,9 @@ impl PortSupervisor {
                     applied = None;
                 }
             }
-            let (port_hardware, inputs) = (self.port_hardware.clone(), (config.clone(), pauses.clone()));
-            let desired_state = blocking(move || Ok(port_hardware.desired_state(&inputs.0, &inputs.1)))
+            let inputs = (config.clone(), pauses.clone(), self.claims.borrow_and_update().clone());
+            let port_hardware = self.port_hardware.clone();
+            let desired_state = blocking(move || Ok(port_hardware.desired_state(&inputs.0, &inputs.1, &inputs.2)))
                 .await
                 .unwrap_or_else(DesiredState::Down);
             if applied.as_ref() != Some(&desired_state) {
@@ -100,6 +103,7 @@ impl PortSupervisor {
                 () = sleep(POLL_INTERVAL) => {}
                 Ok(()) = self.config.changed() => {}
                 Ok(()) = self.pauses.changed() => {}
+                Ok(()) = self.claims.changed() => {}
             }
         }
     }
@@ -138,7 +142,7 @@ impl PortSupervisor {
         if let Some(distance) = environment.distance.filter(|distance| distance.is_poor()) {
             warn!(%distance, "the GPU is far from the NIC, which adds latency; see `rdmapulse doctor` and gpu.map");
         }
-        info!(environment.engine, %environment.memory, %environment.queues, %environment.fabric, environment.gpu, "port is ready");
+        info!(environment.engine, %environment.memory, %environment.queues, %environment.fabric, environment.gpu, environment.mps, "port is ready");
         self.announce(&environment);
         self.publish(PortState::Ready(Arc::new(port_engine))).await;
         let mut status = lock(&self.status);

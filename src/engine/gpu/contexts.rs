@@ -47,6 +47,12 @@ impl Gpus {
         inventory
     }
 
+    /// The GPUs of the last inventory. It never waits for the driver.
+    pub fn last_listed(&self) -> Vec<GpuInfo> {
+        let cached = self.cached.try_lock().ok().and_then(|cached| cached.clone());
+        cached.and_then(|(_, inventory)| inventory.ok()).unwrap_or_default().gpus
+    }
+
     /// Opens a context on `gpu`, unless a fresh inventory shows that the GPU must not be used.
     pub fn open(&self, gpu: &GpuInfo, policy: Policy) -> Result<(Arc<dyn Gpu>, Arc<Launcher>)> {
         let inventory = self.driver.inventory()?;
@@ -61,6 +67,7 @@ impl Gpus {
         let mut launchers = lock(&self.launchers);
         let entry = launchers.entry(gpu.uuid.clone()).or_insert_with(|| (gpu.index, Arc::new(Launcher::new(policy))));
         entry.1.set_policy(policy);
+        entry.1.set_mps_client(gpu.mps.is_some());
         Ok((context, entry.1.clone()))
     }
 

@@ -10,7 +10,7 @@ use crate::base::clock::{Pinned, polling};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::runtime;
 use crate::base::sync::lock;
-use crate::measure::schedule::budget::{Budget, Policy, Usage};
+use crate::measure::schedule::budget::{Budget, Policy, SWITCH_COST, Usage};
 
 /// The launches of one GPU. It outlives contexts, so that a reconnect earns no new budget.
 pub struct Launcher {
@@ -57,6 +57,11 @@ impl Launcher {
     /// Changes the budget from now on.
     pub fn set_policy(&self, policy: Policy) {
         lock(&self.budget).set_policy(policy, Instant::now());
+    }
+
+    /// Says whether its launches go through an MPS server from now on.
+    pub fn set_mps_client(&self, is_client: bool) {
+        lock(&self.budget).switch_cost = if is_client { Duration::ZERO } else { SWITCH_COST };
     }
 
     /// What its launches have cost so far.

@@ -11,7 +11,7 @@ use super::job;
 use crate::base::clock::now_ns;
 use crate::base::error::{ErrorKind, Result};
 use crate::engine::kinds::Registration;
-use crate::host::gpus::{ComputeMode, GpuInfo, Inventory};
+use crate::host::gpus::{ComputeMode, GpuInfo, Inventory, uuid_text};
 use crate::rdma::memory::Span;
 use crate::rdma::nic::Memory;
 
@@ -21,7 +21,7 @@ pub struct OnCpu;
 impl Driver for OnCpu {
     fn inventory(&self) -> Result<Inventory> {
         let gpu = GpuInfo {
-            uuid: "on-cpu".into(),
+            uuid: uuid_text([1; 16]),
             name: "the kernel's source on the CPU".into(),
             compute_mode: Some(ComputeMode::Default),
             ..GpuInfo::default()

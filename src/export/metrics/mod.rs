@@ -1,6 +1,8 @@
 //! A snapshot as Prometheus metrics. `docs/metrics.md` is their manual.
 
+mod control_loop;
 mod families;
+mod figures;
 mod names;
 mod pair;
 
@@ -27,6 +29,7 @@ pub fn render(snapshot: &Snapshot) -> Vec<String> {
     let mut out = Families::default();
     node(&mut out, &labels(), snapshot);
     snapshot.ports.iter().for_each(|it| port(&mut out, &labels().with_fields(&it.name), it, detail));
+    snapshot.loops.iter().for_each(|it| control_loop::control_loop(&mut out, &labels(), it));
     if detail == Detail::Fleet {
         pair::rollups(&mut out, &labels(), &snapshot.zone, &snapshot.rollups);
     }
@@ -55,6 +58,9 @@ fn node(out: &mut Families, labels: &Labels, node: &Snapshot) {
     out.counter(POLLING, labels, node.polling_seconds);
     node.resident_bytes.inspect(|&bytes| out.gauge(RESIDENT, labels, bytes as f64));
     out.gauge(BUDGET, labels, node.gpu_budget);
+    if !node.refused_loops.is_empty() {
+        out.gauge(LOOPS_REFUSED, labels, node.refused_loops.len() as f64);
+    }
     for gpu in &node.gpus {
         out.counter(BUSY, &labels.with("gpu", gpu.gpu), gpu.busy_seconds);
         out.counter(LAUNCHES, &labels.with("gpu", gpu.gpu), gpu.launches as f64);

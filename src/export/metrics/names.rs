@@ -26,7 +26,7 @@ pub(super) const PAIR_PAUSED: Name =
 pub(super) const RECONNECTS: Name = ("reconnects_total", "Times that the pair came up again.");
 pub(super) const MTU: Name = ("path_mtu_bytes", "The MTU that both ends agreed on.");
 pub(super) const MISS_RUN: Name =
-    ("longest_miss_run", "The most consecutive slots that a continuous probe missed, over the sliding window.");
+    ("longest_miss_run", "The most consecutive slots that a paced probe missed, over the sliding window.");
 pub(super) const UNSUPPORTED: Name =
     ("probe_unsupported", "1 if a NIC at either end lacks what the probe needs. It then has no other series.");
 pub(super) const PENALTY: Name = (
@@ -97,3 +97,36 @@ pub(super) const STUCK: Name = ("stuck_workers", "Threads that a driver or a dis
 pub(super) const CPU: Name = ("process_cpu_seconds_total", "CPU time of the process.");
 pub(super) const RESIDENT: Name = ("process_resident_bytes", "Its resident memory.");
 pub(super) const POLLING: Name = ("polling_seconds_total", "The part of its CPU time that was spent within bursts.");
+pub(super) const MISS_RUN_TIME: Name = ("longest_miss_run_timestamp_seconds", "When that run began.");
+pub(super) const MISS_RUN_LIMIT: Name = ("miss_run_limit", "The most misses in a row that are allowed.");
+pub(super) const MISS_RUNS: Name = ("miss_runs_total", "Runs of misses that were longer than the limit.");
+pub(super) const LOOPS_REFUSED: Name =
+    ("loops_refused", "Files of loops that are not read, because they are damaged or too many.");
+pub(super) const LOOP_UP: Name = ("loop_up", "Whether the control loop is recording its cycles.");
+pub(super) const LOOP_INFO: Name = ("loop_info", "Whether the config lists the loop, and what it runs on.");
+pub(super) const LOOP_CYCLES: Name =
+    ("loop_cycles_total", "Every cycle, by whether it met the deadline, missed it, or its sample was lost.");
+pub(super) const LOOP_SKIPPED: Name = ("loop_cycles_skipped_total", "The missed cycles that never ran.");
+pub(super) const LOOP_RTT: Name = ("loop_rtt_seconds", "Round trips, as the loop timed them.");
+pub(super) const LOOP_WINDOW: Name =
+    ("loop_rtt_window_seconds", "The loop's round trips over the sliding window. NaN while there are too few.");
+pub(super) const LOOP_JITTER: Name =
+    ("loop_jitter_seconds", "Jitter of the loop's round trips over the sliding window.");
+pub(super) const LOOP_DEADLINE: Name = ("loop_deadline_seconds", "A slower cycle is missed.");
+pub(super) const LOOP_OBJECTIVE: Name = ("loop_objective_ratio", "The share of cycles that should meet the deadline.");
+pub(super) const LOOP_PERIOD: Name =
+    ("loop_period_seconds", "The time from one cycle to the next, as the loop declared it.");
+pub(super) const LOOP_MISS_RUN: Name =
+    ("loop_longest_miss_run", "The most consecutive cycles that were missed, over the sliding window.");
+pub(super) const LOOP_MISS_RUN_TIME: Name = ("loop_longest_miss_run_timestamp_seconds", "When that run began.");
+pub(super) const LOOP_MISS_RUN_EVER: Name =
+    ("loop_longest_miss_run_since_start", "The most consecutive cycles that were missed since its series began.");
+pub(super) const LOOP_MISS_RUN_LIMIT: Name =
+    ("loop_miss_run_limit", "The most missed cycles in a row that are allowed.");
+pub(super) const LOOP_MISS_RUNS: Name =
+    ("loop_miss_runs_total", "Runs of missed cycles that were longer than the limit.");
+pub(super) const LOOP_REGRESSED: Name =
+    ("loop_regressed", "Whether the loop is worse than its baseline. Absent while that cannot be said.");
+pub(super) const LOOP_BASELINE: Name =
+    ("loop_baseline_info", "How the loop stands against its baseline, and what has changed since.");
+pub(super) const LOOP_RATIO: Name = ("loop_baseline_ratio", "The latest cycles over the baseline, by statistic.");

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::families::{Families, Labels};
+use super::figures;
 use super::names::*;
 use crate::config::Detail;
 use crate::daemon::environment::PATH_FIELDS;
@@ -11,9 +12,7 @@ use crate::daemon::pair::rollup::{Rollup, Totals};
 use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::measure::fields::PEER;
 use crate::measure::ping::spec::Op;
-use crate::measure::regression::status::{BaselineState, BaselineStatus};
-use crate::measure::stats::distribution::WHOLE;
-use crate::measure::stats::latency::{LatencySummary, QUANTILES};
+use crate::measure::stats::latency::LatencySummary;
 use crate::measure::stats::stage_stats::StageTotals;
 use crate::rdma::ordering::NicOrdering;
 
@@ -21,13 +20,15 @@ pub(super) fn pair(out: &mut Families, labels: &Labels, pair: &PairSnapshot, det
     if pair.state == PairState::Unsupported {
         return out.gauge(UNSUPPORTED, labels, 1);
     }
-    let slo = pair.totals.counts.slo();
     out.gauge(UP, labels, pair.state == PairState::Up);
     out.gauge(PAIR_PAUSED, labels, pair.state == PairState::Paused);
-    out.counters(SLO, labels, "result", [("met", slo.met), ("missed", slo.missed), ("unjudged", slo.unjudged)]);
+    figures::slo(out, SLO, labels, pair.totals.counts.slo());
     out.counter(PATH_ERRORS, labels, pair.totals.path_errors() as f64);
-    pair.longest_miss_run.inspect(|&run| out.gauge(MISS_RUN, labels, run as f64));
-    pair.baseline.iter().for_each(|status| baseline(out, labels, status, detail));
+    let run_names = [MISS_RUN, MISS_RUN_TIME, MISS_RUN_LIMIT, MISS_RUNS];
+    pair.miss_runs.iter().for_each(|runs| figures::miss_runs(out, run_names, labels, runs));
+    pair.baseline
+        .iter()
+        .for_each(|status| figures::baseline(out, [BASELINE, REGRESSED, RATIO], labels, status, detail));
     ordering(out, labels, pair);
     paths(out, labels, pair);
     let timed = pair.method.as_ref().map(|method| labels.with_fields(method)).zip(pair.latency.as_ref());
@@ -89,30 +90,6 @@ fn probe_series(out: &mut Families, labels: &Labels, deadline_seconds: f64, obje
     out.counter(RECONNECTS, labels, totals.reconnects as f64);
 }
 
-fn baseline(
-    out: &mut Families,
-    labels: &Labels,
-    BaselineStatus { state, suspects, ratios, .. }: &BaselineStatus,
-    detail: Detail,
-) {
-    let suspects: Vec<_> = suspects.iter().map(|change| change.field.as_str()).collect();
-    out.gauge(BASELINE, &labels.with("state", state).with("suspects", suspects.join(",")), 1);
-    if matches!(state, BaselineState::Healthy | BaselineState::Regressed) {
-        out.gauge(REGRESSED, labels, *state == BaselineState::Regressed);
-    }
-    if matches!(state, BaselineState::Healthy | BaselineState::Regressed | BaselineState::Undecided) {
-        let all = [
-            ("median", ratios.median),
-            ("p99", ratios.p99),
-            ("first_median", ratios.first_median),
-            ("jitter", ratios.jitter),
-        ];
-        for (statistic, ratio) in all.into_iter().take(if detail == Detail::Full { all.len() } else { 2 }) {
-            out.gauge(RATIO, &labels.with("statistic", statistic), ratio);
-        }
-    }
-}
-
 fn ordering(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
     let found = pair.findings;
     let mut split = |name, all: u64, out_of_order: u64| {
@@ -157,14 +134,8 @@ fn stages(out: &mut Families, labels: &Labels, stages: StageTotals) {
 fn latency(out: &mut Families, labels: &Labels, summary: &LatencySummary, staged: StageTotals) {
     stages(out, labels, staged);
     out.histogram(RTT, labels, summary.rtt_seconds.total, &summary.buckets);
-    let shares = QUANTILES.map(|thousandths| thousandths as f64 / WHOLE as f64);
-    for (name, quantiles) in
-        [(WINDOW, summary.rtt_seconds), (FIRST, summary.first_rtt_seconds), (LATER, summary.later_rtt_seconds)]
-    {
-        out.summary(name, labels, quantiles.total, shares.into_iter().zip(quantiles.values()));
-    }
-    let jitter = summary.jitter_seconds;
-    for (kind, value) in [("stddev", jitter.stddev), ("ipdv", jitter.ipdv), ("spread", jitter.spread)] {
-        out.gauge(JITTER, &labels.with("kind", kind), value);
-    }
+    figures::quantiles(out, WINDOW, labels, summary.rtt_seconds);
+    figures::quantiles(out, FIRST, labels, summary.first_rtt_seconds);
+    figures::quantiles(out, LATER, labels, summary.later_rtt_seconds);
+    figures::jitter(out, JITTER, labels, summary.jitter_seconds);
 }

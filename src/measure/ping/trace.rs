@@ -189,6 +189,8 @@ pub struct Trace {
     pub leaving: Duration,
     /// At a responder that met nobody, the quickest of its signal and some more WRITEs, if all of them were late.
     pub slow_path: Option<Duration>,
+    /// The scheduled start in seconds since the Unix epoch. Only an initiator has it.
+    pub start_seconds: f64,
     /// From the scheduled start until the loop ran.
     pub launch_wait: Duration,
     /// From the scheduled start until the loop had ended, on the host's clock.
@@ -196,6 +198,12 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// When a ping was posted, in seconds since the Unix epoch. Past the last ping, it is when the loop started.
+    pub fn time_of(&self, ping: usize) -> f64 {
+        let posted = Duration::from_nanos(self.records.get(ping).map_or(0, |record| record.posted_ns));
+        self.start_seconds + (self.launch_wait + posted).as_secs_f64()
+    }
+
     /// How many of the records are of pings whose reply the loop saw. Only the last can be another.
     pub fn answered(&self) -> usize {
         self.records.len().saturating_sub((self.summary.open != 0).into())

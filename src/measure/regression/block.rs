@@ -84,7 +84,8 @@ impl Block {
         self.judged as f64 + self.down as f64
     }
 
-    fn absorb(&mut self, next: &Self) {
+    /// Joins the block that follows it.
+    pub fn absorb(&mut self, next: &Self) {
         (self.start_ms, self.end_ms) = (self.start_ms.min(next.start_ms), self.end_ms.max(next.end_ms));
         self.bursts = self.bursts.saturating_add(next.bursts);
         self.add_unjudged(next);

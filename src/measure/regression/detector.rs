@@ -10,11 +10,10 @@ use super::block::{Block, SAVED_BLOCKS, bursts, even_out};
 use super::document::{MIN_BURSTS, Series};
 use super::estimate::{Sample, Statistic};
 use super::history::{History, split_newest};
-use super::identity::{PairId, Setup, listed};
+use super::identity::{Cadence, Description, PairId, listed};
 use super::settings::Settings;
 use super::status::{BaselineState, BaselineStatus, Ratios};
 use crate::measure::fields::{Fields, changes};
-use crate::measure::ping::spec::Spec;
 
 /// How much probing `baseline save` can reach back over.
 pub const HISTORY_LENGTH: Duration = Duration::from_secs(3600);
@@ -37,7 +36,7 @@ pub struct Detector {
     #[serde(default)]
     is_lost: bool,
     #[serde(skip)]
-    pub spec: Spec,
+    pub cadence: Cadence,
     #[serde(skip)]
     history: History,
     /// Bursts since the method or the environment changed, or since `accept`.
@@ -68,10 +67,9 @@ impl Detector {
 
     /// Sets how the pair is measured from now on, and returns whether that has changed. Samples of two setups never
     /// mix.
-    pub fn set_up(&mut self, setup: &Setup, environment: Fields) -> bool {
-        let now = (setup.method_fields(), setup.environment_fields(environment));
-        let has_changed = (&now.0, &now.1) != (&self.method, &self.environment);
-        (self.spec, (self.method, self.environment)) = (setup.spec, now);
+    pub fn set_up(&mut self, Description { method, environment, cadence }: Description) -> bool {
+        let has_changed = (&method, &environment) != (&self.method, &self.environment);
+        (self.method, self.environment, self.cadence) = (method, environment, cadence);
         if has_changed {
             self.forget_samples();
         }
@@ -106,7 +104,7 @@ impl Detector {
     }
 
     fn bursts_in(&self, length: Duration) -> u64 {
-        (length.div_duration_f64(self.spec.interval).ceil() as u64).max(MIN_BURSTS)
+        (length.div_duration_f64(self.cadence.interval).ceil() as u64).max(MIN_BURSTS)
     }
 
     /// Adds a block, and returns whether the verdict has changed.
@@ -117,7 +115,9 @@ impl Detector {
         (self.seen_ms, self.fresh) = (block.end_ms, self.fresh + u64::from(block.bursts));
         let is_unjudged = block.unjudged.is_some_and(|pings| pings > 0);
         self.unjudged_bursts = if is_a_burst { 0 } else { self.unjudged_bursts + u64::from(is_unjudged) };
-        self.history.push(block, keep as f64 * f64::from(self.spec.scheduled()));
+        // A loop that keeps no timetable shows only by its cycles how many an interval holds.
+        self.cadence.scheduled = self.cadence.scheduled.max(block.judged - block.missed.min(block.judged));
+        self.history.push(block, keep as f64 * self.cadence.scheduled as f64);
         let stride = window.min(learn) / VERDICTS_PER_WINDOW;
         if !is_a_burst || !self.fresh.is_multiple_of(stride) {
             return false;

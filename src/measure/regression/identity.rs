@@ -1,6 +1,7 @@
 //! Which pair was measured, how, and on what.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,10 +24,56 @@ pub struct PairId {
     pub probe: String,
 }
 
+impl PairId {
+    /// The id under which a control loop's samples are stored. No pair has an empty port.
+    pub fn of_loop(node: &str, name: &str) -> Self {
+        Self { node: node.into(), device: "loop".into(), probe: name.into(), ..Self::default() }
+    }
+
+    pub fn is_loop(&self) -> bool {
+        self.device == "loop" && self.port.is_empty()
+    }
+}
+
 impl fmt::Display for PairId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { node, device, port, peer, peer_device, peer_port, probe } = self;
+        if self.is_loop() {
+            return write!(f, "{node} loop {probe}");
+        }
         write!(f, "{node} {device}:{port} > {peer} {peer_device}:{peer_port} {probe}")
+    }
+}
+
+/// What the regression detector must know of a pair or a loop.
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    /// All that must be the same for two sets of samples to be comparable.
+    pub method: Fields,
+    pub environment: Fields,
+    pub cadence: Cadence,
+}
+
+/// How samples arrive.
+#[derive(Clone, Copy, Debug)]
+pub struct Cadence {
+    /// From one burst to the next.
+    pub interval: Duration,
+    /// The pings that an interval holds.
+    pub scheduled: u64,
+    /// Whether a burst's first ping is kept apart from the others.
+    pub has_cold_first: bool,
+}
+
+impl Default for Cadence {
+    fn default() -> Self {
+        Self::of(&Spec::default())
+    }
+}
+
+impl Cadence {
+    fn of(spec: &Spec) -> Self {
+        Self { interval: spec.interval, scheduled: spec.scheduled().into(), has_cold_first: spec.burst > 1 }
     }
 }
 
@@ -38,6 +85,11 @@ pub struct Setup {
 }
 
 impl Setup {
+    pub fn describe(&self, environment: Fields) -> Description {
+        let (method, environment) = (self.method_fields(), self.environment_fields(environment));
+        Description { method, environment, cadence: Cadence::of(&self.spec) }
+    }
+
     /// All that must be the same for two sets of samples to be comparable.
     pub fn method_fields(&self) -> Fields {
         let Spec { op, size, batch, burst, interval, pace, posting, continuous, .. } = self.spec;

@@ -51,6 +51,8 @@ pub struct Usage {
 /// that was refused first gets the next launch.
 pub struct Budget {
     policy: Policy,
+    /// What a launch costs beyond its own length. The clients of an MPS server need no switch of context.
+    pub switch_cost: Duration,
     /// Seconds in hand, before reservations. A launch may start at zero, and leave a debt.
     balance: f64,
     reserved: Duration,
@@ -64,7 +66,15 @@ impl Budget {
     /// Starts with nothing saved.
     pub fn new(policy: Policy, now: Instant) -> Self {
         let (waiting, usage) = Default::default();
-        Self { policy, balance: 0.0, reserved: Duration::ZERO, counted_to: now, waiting, usage }
+        Self {
+            policy,
+            switch_cost: SWITCH_COST,
+            balance: 0.0,
+            reserved: Duration::ZERO,
+            counted_to: now,
+            waiting,
+            usage,
+        }
     }
 
     pub fn policy(&self) -> Policy {
@@ -120,7 +130,7 @@ impl Budget {
 
     /// Counts a launch whose kernel ran for `length`, and takes it from the budget if `metered`.
     pub fn charge(&mut self, length: Duration, metered: bool) {
-        let cost = length + SWITCH_COST;
+        let cost = length + self.switch_cost;
         self.usage = Usage { busy: self.usage.busy + cost, launches: self.usage.launches + 1 };
         self.balance -= if metered { cost.as_secs_f64() } else { 0.0 };
     }

@@ -1,11 +1,8 @@
 //! Accounts for every scheduled ping of one pair.
 
-use std::time::{Duration, Instant};
-
 use serde::Serialize;
 use strum::{EnumCount, IntoEnumIterator};
 
-use super::window::SlidingWindow;
 use crate::measure::ping::outcome::{Burst, Outcome, Unsent};
 
 /// Pings by what became of them.
@@ -97,56 +94,10 @@ impl Counts {
     }
 }
 
-/// Runs of misses. Only a ping that was in time ends a run: a gap in coverage neither ends nor lengthens one.
-pub struct MissRuns {
-    run: u64,
-    longest: SlidingWindow<u64>,
-}
-
-impl MissRuns {
-    /// `window` is how long a run is remembered.
-    pub fn new(window: Duration) -> Self {
-        Self { run: 0, longest: SlidingWindow::new(window) }
-    }
-
-    /// The longest run in the window.
-    pub fn longest(&self, now: Instant) -> u64 {
-        self.longest.live(now).copied().max().unwrap_or(0)
-    }
-
-    fn missed(&mut self, pings: u64, now: Instant) {
-        self.run += pings;
-        let longest = self.longest.current(now);
-        *longest = self.run.max(*longest);
-    }
-
-    /// Records pings that were not sent.
-    pub fn unsent(&mut self, reason: Unsent, pings: u64, now: Instant) {
-        if reason.is_miss() && pings > 0 {
-            self.missed(pings, now);
-        }
-    }
-
-    /// Records every slot of a burst.
-    pub fn burst(&mut self, burst: &Burst, now: Instant) {
-        for ping in &burst.pings {
-            match ping.outcome {
-                Outcome::Ok => self.run = 0,
-                Outcome::Preempted => {}
-                _ => self.missed(1, now),
-            }
-            self.unsent(ping.overrun_reason(), ping.overrun.into(), now);
-        }
-        self.unsent(burst.rest.0, burst.rest.1.into(), now);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::measure::ping::outcome::Ping;
-
-    const WINDOW: Duration = Duration::from_secs(300);
 
     fn burst(outcomes: &[Outcome], rest: (Unsent, u32)) -> Burst {
         let pings = outcomes.iter().map(|&outcome| Ping::measured(outcome, 1)).collect();
@@ -162,14 +113,5 @@ mod tests {
         let counts = counts.plus(Counts::of_unsent(Unsent::Budget, 100 * 32));
         assert_eq!((counts.attainment(), counts.coverage()), (0.9, 0.5));
         assert_eq!(counts.slo(), Slo { met: 2880, missed: 320, unjudged: 3200 });
-    }
-
-    #[test]
-    fn a_run_of_misses_spans_bursts_and_gaps_and_is_forgotten() {
-        use Outcome::{Late, Ok, Preempted};
-        let (mut runs, now) = (MissRuns::new(WINDOW), Instant::now());
-        runs.burst(&burst(&[Late, Ok, Late, Preempted, Late], (Unsent::Rearm, 50)), now);
-        runs.burst(&burst(&[Late, Ok, Late, Late], (Unsent::Rearm, 50)), now);
-        assert_eq!((runs.longest(now), runs.longest(now + WINDOW)), (3, 0));
     }
 }

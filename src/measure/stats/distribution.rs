@@ -69,7 +69,7 @@ impl CompactSamples {
 /// Samples in nanoseconds. Figures come out in seconds, and are NaN where unknown.
 #[derive(Clone)]
 pub struct Distribution {
-    histogram: hdrhistogram::Histogram<u32>,
+    histogram: hdrhistogram::Histogram<u64>,
     /// The samples that are only lower bounds.
     lower_bounds: Bins,
     moments: Moments,
@@ -108,7 +108,7 @@ impl Distribution {
     pub fn merge(&mut self, other: &CompactSamples) {
         // The greatest first, so that it grows once.
         for (start, count) in other.bins.bins().rev() {
-            self.histogram.record_n(start, count).expect("the histogram grows to fit");
+            self.histogram.record_n(start, count.into()).expect("the histogram grows to fit");
         }
         other.lower_bounds.bins().for_each(|(start, count)| self.lower_bounds.record(start, count));
         self.moments.merge(other.moments);
@@ -159,7 +159,7 @@ impl Distribution {
         self.histogram.iter_recorded().map(|step| {
             let ns =
                 self.histogram.median_equivalent(step.value_iterated_to()).clamp(self.moments.min, self.moments.max);
-            (ns, step.count_at_value().into())
+            (ns, step.count_at_value())
         })
     }
 

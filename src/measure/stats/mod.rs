@@ -4,6 +4,8 @@ pub mod counts;
 pub mod distribution;
 pub mod histogram;
 pub mod latency;
+pub mod miss_runs;
+pub mod slowest;
 pub mod stage_stats;
 pub mod student;
 pub mod timeline;

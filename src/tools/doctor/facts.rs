@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::mps_facts::MpsFacts;
 use super::report::{DeviceReport, GidReport, GpuReport, MatrixRow, PortReport, Report, Versions};
 use crate::base::names::PortName;
+use crate::config::Config;
 use crate::daemon::hardware::Hardware;
 use crate::engine::gpu::cuda::list::supports_dma_buf;
 use crate::host::device::RdmaDevice;
@@ -27,15 +29,17 @@ pub struct DriverFacts {
     pub mtus: BTreeMap<PortName, u32>,
     /// Whether CUDA says that the GPUs export dma-bufs.
     pub dma_buf: Option<bool>,
+    pub mps: MpsFacts,
 }
 
 impl DriverFacts {
     /// Asks the drivers. It takes no context on a GPU.
-    pub fn query(hardware: &Hardware) -> Self {
+    pub fn query(hardware: &Hardware, config: &Config) -> Self {
         let inventory = hardware.gpus.inventory().map_err(|fault| fault.message);
         let ports = hardware.host.usable_ports().into_iter();
         Self {
             dma_buf: inventory.iter().flat_map(|inventory| &inventory.gpus).find_map(supports_dma_buf),
+            mps: MpsFacts::read(config, inventory.as_ref().map_or(&[], |it| &it.gpus)),
             inventory,
             verbs: verbs::check_library().map_err(|fault| fault.message),
             mtus: ports

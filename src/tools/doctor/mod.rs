@@ -4,6 +4,7 @@
 
 mod checks;
 pub mod facts;
+pub mod mps_facts;
 mod redact;
 pub mod report;
 pub mod self_test;
@@ -27,6 +28,6 @@ pub fn examine(host: &Host, live: Option<&DriverFacts>) -> Report {
 pub fn examine_node(node: &Node) -> serde_json::Value {
     // Querying would load the NVIDIA driver, which a paused node or one on the `cpu` engine must leave alone.
     let avoids_gpu = node.is_paused() || node.config().gpu.engine.0 == Some(Engine::Cpu);
-    let drivers = (!avoids_gpu).then(|| DriverFacts::query(node.hardware()));
+    let drivers = (!avoids_gpu).then(|| DriverFacts::query(node.hardware(), &node.config()));
     serde_json::json!(examine(&node.hardware().host, drivers.as_ref()).checks)
 }

@@ -1,6 +1,7 @@
 //! Each parser, with good input and what must hold of any.
 
 mod baselines;
+mod loops;
 mod messages;
 mod rings;
 mod sysfs;
@@ -13,7 +14,8 @@ pub struct Target {
     pub samples: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 8] = [
+pub const TARGETS: [Target; 9] = [
+    Target { name: "loops", check: loops::check, samples: loops::samples },
     Target { name: "messages", check: messages::check, samples: messages::samples },
     Target { name: "wqes", check: rings::check_wqe, samples: rings::wqes },
     Target { name: "cqes", check: rings::check_cqes, samples: rings::cqes },

@@ -124,6 +124,7 @@ impl Tree {
         };
         let gpus = self.host.gpus_in_files().into_iter().map(describe).collect();
         DriverFacts {
+            mps: Default::default(),
             inventory: Ok(Inventory { driver: Some("580.65.06".into()), cuda: Some(13_000), gpus }),
             verbs: Ok(()),
             mtus: self.host.usable_ports().into_iter().map(|port| (port, 4096)).collect(),

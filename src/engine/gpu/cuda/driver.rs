@@ -10,6 +10,7 @@ use nvml_wrapper::Nvml;
 use super::context::Context;
 use super::handles::LAST_CONTEXT_BROKE;
 use super::list::{self, INITIALISED};
+use super::mps;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::sync::lock;
 use crate::engine::gpu::device::{Driver, Gpu};
@@ -45,8 +46,8 @@ impl Cuda {
     }
 }
 
-impl Driver for Cuda {
-    fn inventory(&self) -> Result<Inventory> {
+impl Cuda {
+    fn list(&self) -> Result<Inventory> {
         let mut nvml = lock(&self.nvml);
         // A handle that has failed is dropped, so that a reloaded driver is found.
         let listed = nvml.take().map_or_else(Nvml::init, Ok).and_then(|handle| Ok((list::by_nvml(&handle)?, handle)));
@@ -57,6 +58,18 @@ impl Driver for Cuda {
             }
             Err(_) => list::by_cuda(),
         }
+    }
+}
+
+impl Driver for Cuda {
+    fn inventory(&self) -> Result<Inventory> {
+        let mut inventory = self.list()?;
+        if let Some(control) = mps::membership().joined {
+            // CUDA keeps its first answer, so a server that was not ready is tried again only by a restart.
+            let served = list::served_by_mps().inspect_err(|_| POISONED.store(true, Relaxed))?;
+            inventory.gpus.iter_mut().for_each(|gpu| gpu.mps = served.contains(&gpu.uuid).then_some(control.id));
+        }
+        Ok(inventory)
     }
 
     fn open(&self, gpu: &GpuInfo) -> Result<Arc<dyn Gpu>> {

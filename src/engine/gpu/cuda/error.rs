@@ -23,6 +23,14 @@ fn fault(what: &str, status: CUresult) -> Fault {
         }
         _ if what == EXPORT => "; it needs NVIDIA's open kernel modules, 515 or later",
         _ if what == EXPORT_FOR_DATA_DIRECT => "; it needs NVIDIA's open kernel modules, 570 or later",
+        CUresult::CUDA_ERROR_MPS_CONNECTION_FAILED
+        | CUresult::CUDA_ERROR_MPS_RPC_FAILURE
+        | CUresult::CUDA_ERROR_MPS_SERVER_NOT_READY
+        | CUresult::CUDA_ERROR_MPS_MAX_CLIENTS_REACHED
+        | CUresult::CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED
+        | CUresult::CUDA_ERROR_MPS_CLIENT_TERMINATED => {
+            "; see the MPS control daemon's log, or set gpu.mps = \"never\""
+        }
         CUresult::CUDA_ERROR_NO_DEVICE => "; give this process the GPUs, and check CUDA_VISIBLE_DEVICES",
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => "; the probe needs 300 MiB of GPU memory",
         CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => "; install driver 535 or later",

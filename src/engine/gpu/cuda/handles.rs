@@ -13,6 +13,7 @@ use cudarc::driver::result::{self, stream};
 use cudarc::driver::sys::{self, CUresult};
 
 use super::error::CudaResultExt;
+use super::running_kernels::{KERNELS, LaunchPermit};
 use crate::base::error::Result;
 use crate::base::sync::lock;
 
@@ -54,12 +55,13 @@ impl Handles {
         blocks: u32,
         arguments: &mut [*mut c_void],
     ) -> Result<RunningKernel<'_>> {
-        let mut launch = || {
+        let _permit = KERNELS.permit()?;
+        let launch = || {
             self.bind()?;
             let free = lock(&self.streams).pop().map(|stream| Ok(stream as sys::CUstream));
             let stream =
                 free.unwrap_or_else(|| stream::create(stream::StreamKind::NonBlocking)).or_cannot("create a stream")?;
-            let kernel = RunningKernel { context: self, stream };
+            let kernel = RunningKernel { context: self, stream, _permit };
             // SAFETY: the module is loaded and the stream is live; the rest is the caller's promise.
             unsafe {
                 let function =
@@ -92,6 +94,7 @@ impl Drop for Handles {
 pub(super) struct RunningKernel<'a> {
     context: &'a Handles,
     stream: sys::CUstream,
+    _permit: LaunchPermit<'static>,
 }
 
 impl RunningKernel<'_> {

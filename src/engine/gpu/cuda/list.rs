@@ -12,7 +12,7 @@ use nvml_wrapper::error::NvmlError;
 
 use super::error::CudaResultExt;
 use crate::base::error::{ErrorKind, Result};
-use crate::host::gpus::{ComputeMode, GpuInfo, Inventory, sysfs_pci};
+use crate::host::gpus::{ComputeMode, GpuInfo, Inventory, sysfs_pci, uuid_text};
 
 /// libcuda has opened the driver's files, and has no call that closes them.
 pub(super) static INITIALISED: AtomicBool = AtomicBool::new(false);
@@ -36,6 +36,7 @@ pub(super) fn by_nvml(nvml: &Nvml) -> std::result::Result<Inventory, NvmlError> 
                 mode => mode.ok().map(|mode| mode.current != 0),
             },
             capability: gpu.cuda_compute_capability().ok().map(|it| (it.major as u32, it.minor as u32)),
+            mps: None,
         })
     };
     Ok(Inventory {
@@ -64,8 +65,7 @@ fn attribute(gpu: CUdevice, attribute: Attribute) -> Option<u32> {
 }
 
 fn uuid(gpu: CUdevice) -> Option<String> {
-    let text = hex::encode(device::get_uuid(gpu).ok()?.bytes.map(|byte| byte as u8));
-    Some(format!("GPU-{}-{}-{}-{}-{}", &text[..8], &text[8..12], &text[12..16], &text[16..20], &text[20..]))
+    Some(uuid_text(device::get_uuid(gpu).ok()?.bytes.map(|byte| byte as u8)))
 }
 
 /// For a container that was given CUDA but not NVML.
@@ -88,6 +88,7 @@ pub(super) fn by_cuda() -> Result<Inventory> {
             capability: get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
                 .zip(get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)),
             name,
+            mps: None,
         })
     };
     let mut gpus: Vec<_> = devices()?.into_iter().filter_map(describe).collect();
@@ -99,11 +100,17 @@ pub(super) fn by_cuda() -> Result<Inventory> {
     Ok(Inventory { driver: None, cuda: known.then_some(version as u32), gpus })
 }
 
+/// The UUIDs of the GPUs that this process reaches through an MPS server. Drivers before 545 do not tell.
+pub(super) fn served_by_mps() -> Result<Vec<String>> {
+    let is_served = |gpu: &CUdevice| attribute(*gpu, Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED) == Some(1);
+    Ok(devices()?.into_iter().filter(is_served).filter_map(uuid).collect())
+}
+
 /// CUDA's ordinal and handle for `gpu`.
 pub(super) fn find(gpu: &GpuInfo) -> Result<(usize, CUdevice)> {
     devices()?.into_iter().enumerate().find(|&(_, device)| uuid(device).as_ref() == Some(&gpu.uuid)).ok_or_else(|| {
         ErrorKind::Cuda.because(format!(
-            "CUDA does not show GPU {}; check CUDA_VISIBLE_DEVICES, or restart rdmapulse if the GPU is new",
+            "CUDA does not show GPU {}; check CUDA_VISIBLE_DEVICES, also that of an MPS control daemon, or restart rdmapulse if the GPU is new",
             gpu.index
         ))
     })

@@ -6,4 +6,6 @@ mod error;
 mod handles;
 pub mod list;
 mod memory;
+pub mod mps;
 mod run;
+pub mod running_kernels;

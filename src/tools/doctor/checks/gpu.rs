@@ -49,8 +49,9 @@ pub(super) fn mode(facts: &Facts) -> Finding {
     };
     let without_capability = |gpu: &GpuInfo| GpuInfo { capability: None, ..gpu.clone() };
     let objections = inventory.gpus.iter().filter_map(|gpu| Inventory::default().objection(&without_capability(gpu)));
-    warn_of(objections, "check that nvidia-smi works here")
-        .unwrap_or_else(|| Finding::pass("every GPU is in the default compute mode, and none reports MIG"))
+    warn_of(objections, "check that nvidia-smi works here").unwrap_or_else(|| {
+        Finding::pass("every GPU is in the default compute mode or is reached through MPS, and none reports MIG")
+    })
 }
 
 fn warn_of(objections: impl Iterator<Item = String>, default_fix: &str) -> Option<Finding> {

@@ -3,6 +3,7 @@
 mod fabric;
 mod finding;
 mod gpu;
+mod mps;
 mod placement;
 mod system;
 
@@ -27,9 +28,10 @@ const HOST_CHECKS: [(&str, Judge); 11] = [
     ("gpu", gpu::presence),
 ];
 
-const GPU_CHECKS: [(&str, Judge); 7] = [
+const GPU_CHECKS: [(&str, Judge); 8] = [
     ("gpu-driver", gpu::driver_fit),
     ("gpu-mode", gpu::mode),
+    ("mps", mps::sharing),
     ("gpu-memory", gpu::memory),
     ("peer-mapping", gpu::peer_mapping),
     ("gpu-nic-pairing", placement::pairing),

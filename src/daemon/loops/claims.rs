@@ -1,0 +1,44 @@
+//! The GPUs on which loops run. Processes take turns on a GPU, so a kernel of the probe would stall them.
+
+use super::ring_files::{self, RingFile};
+use crate::config::Config;
+use crate::config::control_loop::ControlLoop;
+use crate::host::gpus::{GpuInfo, uuid_text};
+use crate::measure::loops::layout::Header;
+
+/// A loop that has reported from a GPU.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GpuClaim {
+    pub name: String,
+    pub uuid: String,
+    /// The id of its MPS control socket, if it is a client.
+    pub mps: Option<[u64; 2]>,
+}
+
+impl GpuClaim {
+    pub(super) fn of(name: &str, header: &Header) -> Option<Self> {
+        Some(Self { name: name.into(), uuid: uuid_text(header.gpu_uuid?), mps: header.mps_control })
+    }
+
+    /// The claims of the rings in `loop_dir` now, in order.
+    pub fn read_all(config: &Config) -> Vec<Self> {
+        let mut names = ring_files::list(&config.loop_dir).0;
+        names.extend(config.loops.iter().map(|it| it.name.clone()));
+        names.iter().filter_map(|name| Self::of(name, &RingFile::open(&config.loop_dir, name)?.ok()?.header)).collect()
+    }
+}
+
+/// Why a kernel on `gpu` would stall a loop, with the fix, if it would.
+pub fn objection(config: &Config, claims: &[GpuClaim], gpu: &GpuInfo) -> Option<String> {
+    let is_apart = |claim: &&GpuClaim| claim.uuid == gpu.uuid && (gpu.mps.is_none() || claim.mps != gpu.mps);
+    let reported = claims.iter().find(is_apart).map(|claim| &claim.name);
+    // Whether a loop that has not reported yet will be an MPS client too is known only once it has.
+    let is_expected_there = |it: &&ControlLoop| gpu.mps.is_none() && it.gpu.as_ref().is_some_and(|it| it.matches(gpu));
+    let name = reported.or(config.loops.iter().find(is_expected_there).map(|it| &it.name))?;
+    (!config.gpu.stall_loops).then(|| {
+        format!(
+            "GPU {} runs the loop {name}, which a kernel would stall; make both clients of one MPS server, or set gpu.spare",
+            gpu.index
+        )
+    })
+}

@@ -1,0 +1,219 @@
+//! Control loops that report through the real header.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::process::{ChildStdout, Command, Stdio};
+use std::time::SystemTime;
+
+use rustix::fs::{CWD, FileType, Mode, mknodat};
+use rustix::io::Errno;
+use rustix::process::Signal;
+
+use crate::common::control_loop::build;
+use crate::common::{Daemon, NodeSetup, Process, assert_mentions, eventually, finish};
+
+const MET: &str = "loop_cycles_total{result=met}";
+const STRICT: &str = "-Wall -Wextra -Wconversion -pedantic -Werror";
+
+/// `scripted_loop.c`, with a ring of 1,024 cycles.
+struct ScriptedLoop(Process, BufReader<ChildStdout>);
+
+fn scripted(setup: &NodeSetup) -> PathBuf {
+    let compiler = format!("cc -std=c11 {STRICT} -DRDMAPULSE_CAPACITY=1024u");
+    build(setup, &compiler, "scripted.c", include_str!("scripted_loop.c"))
+}
+
+impl ScriptedLoop {
+    fn start(setup: &NodeSetup, program: &Path) -> Self {
+        let mut command = Command::new(program);
+        let mut child =
+            command.envs(setup.shared_with_loops()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let answers = BufReader::new(child.stdout.take().unwrap());
+        Self(Process(child), answers)
+    }
+
+    fn ask(&mut self, line: &str) -> i32 {
+        writeln!(self.0.0.stdin.as_ref().unwrap(), "{line}").unwrap();
+        (&mut self.1).lines().next().unwrap().unwrap().parse().unwrap()
+    }
+
+    #[track_caller]
+    fn run(&mut self, lines: &str) {
+        lines.split("; ").for_each(|line| assert_eq!(self.ask(line), 0, "{line}"));
+    }
+}
+
+/// A daemon, and a program that has not opened its loop yet.
+fn start(config: &str) -> (Daemon, ScriptedLoop) {
+    let setup = NodeSetup::new("a").with(config);
+    let program = ScriptedLoop::start(&setup, &scripted(&setup));
+    (setup.start(), program)
+}
+
+#[test]
+fn every_cycle_is_accounted_for_and_each_run_over_the_limit_is_logged_with_its_time() {
+    let (a, mut program) =
+        start("loops = [{ name = 'mirror', deadline = '30us', objective = 0.99, max_miss_run = 2 }]");
+    let before = a.until_is("loop_up{loop=mirror}", 0);
+    assert_eq!(before.values("loop_info", "configured"), ["true"].into());
+    program.run("o mirror; r 900 4000; r 50 25000; r 2 31000; r 10 4000; r 1 -1; s 4; r 1 40000; r 20 4000");
+    let metrics = a.until_is(MET, 980);
+    let expected = [
+        ("loop_cycles_total{result=missed}", 8.0),
+        ("loop_cycles_total{result=unjudged}", 0.0),
+        ("loop_cycles_skipped_total", 4.0),
+        ("loop_rtt_seconds_count", 984.0),
+        ("loop_rtt_window_seconds{quantile=1}", 40e-6),
+        ("loop_longest_miss_run", 6.0),
+        ("loop_longest_miss_run_since_start", 6.0),
+        ("loop_miss_runs_total", 1.0),
+        ("loop_deadline_seconds", 30e-6),
+        ("loop_period_seconds", 100e-6),
+        ("loop_objective_ratio", 0.99),
+    ];
+    expected.iter().for_each(|&(name, value)| assert_eq!(metrics.sum(name), value, "{name}"));
+    for (quantile, value) in [("0.5", 4e-6), ("0.99", 25e-6)] {
+        let found = metrics.sum(&format!("loop_rtt_window_seconds{{quantile={quantile}}}"));
+        assert!((found / value - 1.0).abs() < 0.01, "{found}");
+    }
+    assert!(metrics.select("rtt_seconds_count").is_empty() && !metrics.mentions("probe", "mirror"));
+    a.assert_promtool_accepts();
+
+    let logged = eventually("the run to be logged", || a.setup.events("a run of misses").pop());
+    assert_eq!((logged["subject"].as_str(), logged["length"].as_u64()), (Some("loop mirror"), Some(6)));
+    let began = humantime::parse_rfc3339(logged["began"].as_str().unwrap()).unwrap();
+    let began = began.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs_f64();
+    assert!((began - metrics.sum("loop_longest_miss_run_timestamp_seconds")).abs() < 1e-3);
+    assert!((0.0..70.0).contains(&(a.snapshot()["time"].as_f64().unwrap() - began)));
+    assert_eq!(a.get("/api/v1/pair?id=loop-mirror").0, 200);
+}
+
+#[test]
+fn either_side_may_start_first_or_be_killed_and_no_cycle_is_counted_twice() {
+    let setup = NodeSetup::new("a").with("loops = [{ name = 'mirror', stopped_after = '1s' }]");
+    let binary = scripted(&setup);
+    let mut program = ScriptedLoop::start(&setup, &binary);
+    program.run("o mirror; r 500 4000");
+    let mut a = setup.start();
+    let is_read = |a: &Daemon| a.until("the ring to be read", |it| it.sum("loop_period_seconds") > 0.0);
+    assert_eq!(is_read(&a).sum("loop_up"), 0.0, "cycles from before the start do not show that it runs");
+    program.run("r 7 4000");
+    a.until_is(MET, 7);
+
+    let mut second = ScriptedLoop::start(&a.setup, &binary);
+    assert_eq!(second.ask("o mirror"), Errno::BUSY.raw_os_error());
+    assert_eq!(second.ask("o ../mirror"), Errno::INVAL.raw_os_error());
+    second.run("r 5 4000");
+    drop(program);
+    assert!(a.until_is("loop_up", 0).select("loop_baseline_info").is_empty());
+    a.until_says("it has recorded nothing since 20");
+    second.run("o mirror; r 3 4000");
+    a.until_is(MET, 10);
+
+    a.stop(Signal::KILL);
+    second.run("r 100 4000");
+    a.start_again();
+    is_read(&a);
+    fs::remove_file(a.setup.path("loops/mirror.ring")).unwrap();
+    second.run("r 2 4000");
+    a.until_is(MET, 2);
+}
+
+#[test]
+fn recording_goes_on_beside_a_stopped_daemon_and_what_was_overwritten_lowers_coverage() {
+    let (a, mut program) = start("");
+    program.run("o mirror; r 24 4000");
+    a.until_is(MET, 24);
+    a.signal(Signal::STOP);
+    program.run("r 9976 4000");
+    a.signal(Signal::CONT);
+    let metrics = a.until_is("loop_cycles_total", 10_000);
+    let met = metrics.sum(MET);
+    assert!((1048.0..2100.0).contains(&met) && metrics.sum("loop_cycles_total{result=missed}") == 0.0, "{met}");
+    assert_eq!(a.snapshot()["loops"][0]["coverage"], met / 10_000.0);
+}
+
+#[test]
+fn files_that_are_damaged_strange_or_too_many_get_a_cause_and_no_series() {
+    let (a, mut program) = start("limits.loops = 3\nloops = [{ name = 'wanted' }]");
+    program.run("o mirror; r 5 4000");
+    a.until_is(MET, 5);
+    let path = |name: &str| a.setup.path(&format!("loops/{name}.ring"));
+    let good = fs::read(path("mirror")).unwrap();
+    let changed = |at: usize, byte| [&good[..at], &[byte], &good[at + 1..]].concat();
+    for (name, bytes) in
+        [("empty", vec![]), ("text", vec![b'x'; 999]), ("newer", changed(12, 2)), ("huge", changed(23, 1))]
+    {
+        fs::write(path(name), bytes).unwrap();
+    }
+    mknodat(CWD, path("pipe"), FileType::Fifo, Mode::RUSR, 0).unwrap();
+    std::os::unix::fs::symlink("mirror.ring", path("link")).unwrap();
+    fs::create_dir(path("folder")).unwrap();
+    (0..10)
+        .map(|number| format!("copy-{number}"))
+        .chain(["wanted".into()])
+        .for_each(|name| fs::write(path(&name), &good).unwrap());
+    let metrics = a.until_is("loops_refused", 15);
+    assert!(metrics.select("loop_up").len() == 4 && metrics.mentions("loop", "wanted"));
+    assert_mentions(
+        &a.get("/status.txt").1,
+        &["upgrade rdmapulse", "not a plain file", "header is damaged", "over limits.loops"],
+    );
+
+    let ring = File::options().write(true).open(path("mirror")).unwrap();
+    ring.write_all_at(&u64::MAX.to_le_bytes(), 128).unwrap();
+    a.until_says("its count of cycles has jumped");
+    ring.set_len(100).unwrap();
+    let state = || Some(a.snapshot()["loops"].as_array()?.iter().find(|it| it["name"] == "mirror")?.clone());
+    let damaged = eventually("the damage", || state().filter(|it| it["problem"].to_string().contains("cut short")));
+    assert_eq!((&damaged["state"], &damaged["cycles"]["unjudged"]), (&"damaged".into(), &0.into()));
+    assert_eq!(a.metrics().sum("loop_up{loop=mirror}"), 0.0);
+}
+
+#[test]
+fn the_header_writes_version_1_of_the_layout_and_the_daemon_reads_it() {
+    let stored = hex::decode(include_str!("loop-format-1.hex").replace('\n', "")).unwrap();
+    let (a, mut program) = start("");
+    program.run("g fresh; r 1 4000; s 1; r 1 -1");
+    let mut written = fs::read(a.setup.path("loops/fresh.ring")).unwrap();
+    written[40..48].copy_from_slice(&stored[40..48]);
+    assert_eq!(written[..stored.len()], stored);
+
+    written[..stored.len()].copy_from_slice(&stored);
+    fs::write(a.setup.path("loops/draft"), written).unwrap();
+    fs::rename(a.setup.path("loops/draft"), a.setup.path("loops/stored.ring")).unwrap();
+    let metrics = a.until_is("loop_cycles_total{loop=stored}", 3);
+    assert_eq!((metrics.sum("loop_rtt_seconds_sum{loop=stored}") * 1e9).round(), 24_000.0);
+}
+
+#[test]
+fn the_daemon_leaves_the_gpu_of_a_loop_and_does_not_come_back_at_a_restart() {
+    let (mut a, mut program) = start("gpu = { engine = 'auto', kernel_on_cpu = true, launch_limit = '1s' }");
+    a.until_is("environment_info{engine=gpu-on-cpu,mps=false}", 1);
+    program.run("g mirror");
+    a.until_is("environment_info{engine=cpu}", 1);
+    a.until_says("GPU 0 runs the loop mirror, which a kernel would stall");
+    drop(program);
+    a.stop(Signal::TERM);
+    a.start_again();
+    assert_eq!(a.until_is("environment_info{engine=cpu}", 1).values("gpu_busy_seconds_total", "gpu"), ["none"].into());
+    fs::remove_file(a.setup.path("loops/mirror.ring")).unwrap();
+    a.until_is("environment_info{engine=gpu-on-cpu}", 1);
+}
+
+#[test]
+fn the_c_example_builds_as_c_and_as_cpp_and_reports() {
+    let a = NodeSetup::new("a").start();
+    for (name, compiler) in [("c", "cc -std=c11"), ("cpp", "c++ -std=c++11")] {
+        let program = build(
+            &a.setup,
+            &format!("{compiler} {STRICT}"),
+            &format!("loop.{name}"),
+            include_str!("../../examples/loop.c"),
+        );
+        finish(Command::new(program).args([name, "0.2"]).envs(a.setup.shared_with_loops())).success();
+        a.until("its cycles", |it| it.sum(&format!("loop_rtt_seconds_count{{loop={name}}}")) > 0.0);
+    }
+}
