@@ -71,6 +71,8 @@ enum Command {
     Pause(pause::Options),
     /// End a pause.
     Resume(pause::Scope),
+    #[command(hide = true)]
+    MpsCheck,
     /// Print the manual page, in roff.
     Man,
     /// Print a script of completions for a shell.
@@ -104,6 +106,7 @@ pub fn main() -> ExitCode {
         Command::Compare(options) => compare::compare(options),
         Command::Pause(options) => pause::pause(options),
         Command::Resume(scope) => pause::resume(scope),
+        Command::MpsCheck => Ok(mps::check()),
         Command::Man => manual::man(Cli::command()),
         Command::Completions { shell } => manual::completions(Cli::command(), shell),
     };

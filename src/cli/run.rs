@@ -73,6 +73,7 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
     );
 
     let driver = node.hardware().gpus.driver();
+    let mut mps_quits = Box::pin(mps::told_to_quit(&node));
     let restart = loop {
         tokio::select! {
             () = &mut termination => break false,
@@ -89,6 +90,10 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
             _ = watchdog.tick() => notify_systemd(&[NotifyState::Watchdog]),
             // libcuda keeps the driver in use until the process image ends, with or without a context.
             () = service.paused.notified() => if driver.holds_device_files() && can_restart(&node) { break true },
+            () = &mut mps_quits => match can_restart(&node) {
+                true => break true,
+                false => mps_quits.set(mps::told_to_quit(&node)),
+            },
             _ = health.tick() => if (driver.is_poisoned() || mps_has_changed(&node)) && can_restart(&node) { break true },
         }
     };
@@ -109,7 +114,7 @@ fn notify_systemd(states: &[NotifyState<'_>]) {
     }
 }
 
-/// Whether the MPS control daemon has come or gone. One that is told to quit waits for its last client.
+/// Whether the MPS control daemon has come or gone.
 fn mps_has_changed(node: &Node) -> bool {
     let config = node.config();
     let is_relevant = config.gpu.engine.0 != Some(Engine::Cpu) && !node.is_paused()

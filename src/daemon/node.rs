@@ -3,12 +3,13 @@
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::base::sync::lock;
 use super::baselines::BaselineStore;
 use super::connections::Connections;
 use super::hardware::Hardware;
@@ -75,6 +76,10 @@ impl Node {
     /// The pauses that it has been asked for.
     pub fn pauses(&self) -> Pauses {
         self.pauses.borrow().clone()
+    }
+
+    pub fn has_running_loop(&self) -> bool {
+        lock(&self.loops.series).iter().any(|series| lock(series).is_running(Instant::now()))
     }
 
     /// Whether the whole node is paused.

@@ -1,5 +1,7 @@
 //! The control daemon of NVIDIA's Multi-Process Service, whose clients run side by side on a GPU.
 
+use std::os::unix::net::UnixStream;
+use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -30,6 +32,12 @@ impl ControlSocket {
     }
 }
 
+/// A control daemon leaves its socket behind. One that is alive has a socket of another type than this call asks for, so
+/// the call fails in another way, and the control daemon never hears of it.
+pub fn is_listening(pipe_directory: &Path) -> bool {
+    !UnixStream::connect(pipe_directory.join("control")).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+}
+
 /// The key `gpu.mps`: which control daemons this process may become a client of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,7 +66,7 @@ impl MpsPolicy {
 
     /// The control daemon to join now, if there is one.
     pub fn choose(self, pipe_directory: &Path) -> Option<ControlSocket> {
-        ControlSocket::find(pipe_directory).filter(|control| self.objection(control).is_none())
+        ControlSocket::find(pipe_directory).filter(|control| self.objection(control).is_none() && is_listening(pipe_directory))
     }
 }
 
@@ -70,10 +78,12 @@ mod tests {
     fn by_default_only_a_control_daemon_of_the_same_user_is_joined() {
         let directory = tempfile::tempdir().unwrap();
         assert_eq!(MpsPolicy::Always.choose(directory.path()), None);
-        let _socket = std::os::unix::net::UnixListener::bind(directory.path().join("control")).unwrap();
+        let socket = std::os::unix::net::UnixListener::bind(directory.path().join("control")).unwrap();
         let own = MpsPolicy::Auto.choose(directory.path()).unwrap();
         let foreign = ControlSocket { user: own.user + 1, ..own };
         assert!(MpsPolicy::Auto.objection(&foreign).unwrap().contains("-multiuser-server"));
         assert_eq!((MpsPolicy::Always.objection(&foreign), MpsPolicy::Never.choose(directory.path())), (None, None));
+ drop(socket);
+ assert_eq!(MpsPolicy::Always.choose(directory.path()), None);
     }
 }

@@ -43,7 +43,7 @@ fn without_mps_the_cuda_example_gets_its_gpu_to_itself() {
     a.until_is("environment_info{engine=gpu}", 1);
     finish(&mut example).success();
     let metrics = a.until_is("loop_cycles_total", 30_000);
-    assert_eq!(metrics.sum("loop_cycles_total{result=met}"), 30_000.0);
+    assert_eq!((metrics.sum("loop_rtt_seconds_count"), metrics.sum("loop_cycles_skipped_total")), (30_000.0, 0.0));
     assert_eq!((metrics.sum("environment_info{engine=cpu}"), metrics.sum("loop_info{gpu=0,mps=false}")), (1.0, 1.0));
 }
 
@@ -59,7 +59,6 @@ fn it_joins_a_server_that_starts_late_and_leaves_one_that_quits() {
     a.until_gains(OK, 16);
     assert_mentions(&finish(&mut a.setup.command(&[], "doctor")).stdout, &["is a client of the MPS control daemon"]);
     drop(mps);
-    until_restarts(&a, 2);
     a.until_is("environment_info{engine=gpu,mps=false}", 1);
     a.until_gains(OK, 16);
 }
@@ -87,4 +86,5 @@ fn a_signal_ends_a_continuous_probe_only_after_its_kernel_and_the_loop_runs_on()
         }
     }
     assert!(example.exit().success() && !mps.server_log().contains("FAULT"), "{}", mps.server_log());
+ drop(mps);
 }

@@ -59,6 +59,15 @@ fn watch(daemon: &Daemon, period_ns: u64) -> Result<(Value, Metrics, Metrics)> {
     Ok((own, before, after))
 }
 
+/// The control: what the loop misses on this host with no daemon at all.
+fn alone() -> Result<()> {
+    let setup = NodeSetup::new("a");
+    let _loops = loops_in_memory(&setup);
+    let own = figures(resident(&setup, 10_000, SECONDS / 3))?.remove(0);
+    println!("100 kHz for {} s with no daemon: {} cycles missed, the slowest took {} ns", SECONDS / 3, own["missed"], own["1"]);
+    Ok(())
+}
+
 fn fast() -> Result<()> {
     let (setup, _peer) = beside_a_peer("");
     let _loops = loops_in_memory(&setup);
@@ -91,10 +100,11 @@ fn fast() -> Result<()> {
 
 fn under_mps(name: &str, changes: &str) -> Result<()> {
     let (setup, _peer) = beside_a_peer(changes);
-    let (_loops, _mps) = (loops_in_memory(&setup), Mps::start(&setup));
+    let (_loops, mps) = (loops_in_memory(&setup), Mps::start(&setup));
     let mut daemon = setup.start();
     let (own, before, after) = watch(&daemon, 100_000)?;
     daemon.stop(rustix::process::Signal::TERM);
+ drop(mps);
     ensure!(after.sum("environment_info{engine=gpu,mps=true}") == 1.0, "the daemon did not stay on the GPU");
     let [all, unjudged] = ["", "{result=unjudged}"].map(|it| after.since(&before, &format!("slo_pings_total{it}")));
     let (missed, coverage) = (number(&own, "missed"), 100.0 * (1.0 - unjudged / all));
@@ -108,11 +118,12 @@ fn under_mps(name: &str, changes: &str) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let (parts, all) = (common::arguments(), ["record", "fast", "default", "continuous"].map(String::from));
+    let (parts, all) = (common::arguments(), ["record", "alone", "fast", "default", "continuous"].map(String::from));
     for part in if parts.is_empty() { &all[..] } else { &parts } {
         match part.as_str() {
             "record" => record(),
-            "fast" => fast(),
+            "alone" => alone(),
+ "fast" => fast(),
             "default" => under_mps("the default probe", ""),
             "continuous" => {
                 under_mps("a continuous probe", "dedicated = true\nprobes = [{ continuous = true, pace = '100us' }]")

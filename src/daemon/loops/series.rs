@@ -133,7 +133,7 @@ impl LoopSeries {
         }
     }
 
-    pub(super) fn is_running(&self, now: Instant) -> bool {
+    pub fn is_running(&self, now: Instant) -> bool {
         self.state(now) == LoopState::Running
     }
 

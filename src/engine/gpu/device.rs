@@ -24,6 +24,9 @@ pub trait Driver: Send + Sync {
     /// A context on `gpu`, which lasts as long as its last holder.
     fn open(&self, gpu: &GpuInfo) -> Result<Arc<dyn Gpu>>;
 
+    /// From now on the inventory gives these GPUs as they are here, and does not query them.
+    fn leave_undisturbed(&self, _gpus: Vec<GpuInfo>) {}
+
     /// Whether a kernel has faulted. CUDA then gives this process no context again.
     fn is_poisoned(&self) -> bool {
         false

@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::daemon::loops::claims::{self, GpuClaim};
 use crate::engine::gpu::cuda::mps::membership;
 use crate::host::gpus::GpuInfo;
-use crate::host::mps::ControlSocket;
+use crate::host::mps::{ControlSocket, is_listening};
 
 #[derive(Clone, Debug, Default)]
 pub struct MpsFacts {
@@ -21,7 +21,8 @@ pub struct MpsFacts {
 impl MpsFacts {
     pub(super) fn read(config: &Config, gpus: &[GpuInfo]) -> Self {
         let (pipe_directory, claims) = (membership().pipe_directory.clone(), GpuClaim::read_all(config));
-        let control = ControlSocket::find(&pipe_directory);
+        let is_there = |it: &ControlSocket| config.gpu.mps.objection(it).is_some() || is_listening(&pipe_directory);
+ let control = ControlSocket::find(&pipe_directory).filter(is_there);
         Self {
             pipe_directory,
             control,

@@ -22,6 +22,8 @@ static POISONED: AtomicBool = AtomicBool::new(false);
 #[derive(Default)]
 pub struct Cuda {
     nvml: Mutex<Option<Nvml>>,
+    /// The GPUs that are not to be queried, as they were last described.
+    undisturbed: Mutex<Vec<GpuInfo>>,
 }
 
 impl Cuda {
@@ -44,13 +46,12 @@ impl Cuda {
             }
         }
     }
-}
 
-impl Cuda {
     fn list(&self) -> Result<Inventory> {
+        let known = lock(&self.undisturbed).clone();
         let mut nvml = lock(&self.nvml);
         // A handle that has failed is dropped, so that a reloaded driver is found.
-        let listed = nvml.take().map_or_else(Nvml::init, Ok).and_then(|handle| Ok((list::by_nvml(&handle)?, handle)));
+        let listed = nvml.take().map_or_else(Nvml::init, Ok).and_then(|handle| Ok((list::by_nvml(&handle, &known)?, handle)));
         match listed {
             Ok((inventory, handle)) => {
                 *nvml = Some(handle);
@@ -75,6 +76,10 @@ impl Driver for Cuda {
     fn open(&self, gpu: &GpuInfo) -> Result<Arc<dyn Gpu>> {
         Ok(Self::context(gpu)?)
     }
+
+    fn leave_undisturbed(&self, gpus: Vec<GpuInfo>) {
+ *lock(&self.undisturbed) = gpus;
+ }
 
     fn is_poisoned(&self) -> bool {
         POISONED.load(Relaxed)

@@ -17,8 +17,9 @@ use crate::host::gpus::{ComputeMode, GpuInfo, Inventory, sysfs_pci, uuid_text};
 /// libcuda has opened the driver's files, and has no call that closes them.
 pub(super) static INITIALISED: AtomicBool = AtomicBool::new(false);
 
-/// NVML sees a change of compute mode or MIG at once. A GPU that does not answer is left out.
-pub(super) fn by_nvml(nvml: &Nvml) -> std::result::Result<Inventory, NvmlError> {
+/// NVML sees a change of compute mode or MIG at once. A GPU that does not answer is left out, and one that is
+/// `known` is not asked again.
+pub(super) fn by_nvml(nvml: &Nvml, known: &[GpuInfo]) -> std::result::Result<Inventory, NvmlError> {
     let describe = |index| {
         let gpu = nvml.device_by_index(index).ok()?;
         Some(GpuInfo {
@@ -42,7 +43,7 @@ pub(super) fn by_nvml(nvml: &Nvml) -> std::result::Result<Inventory, NvmlError> 
     Ok(Inventory {
         driver: nvml.sys_driver_version().ok(),
         cuda: nvml.sys_cuda_driver_version().ok().map(|version| version as u32),
-        gpus: (0..nvml.device_count()?).filter_map(describe).collect(),
+        gpus: (0..nvml.device_count()?).filter_map(|index| known.iter().find(|gpu| gpu.index == index).cloned().or_else(|| describe(index))).collect(),
     })
 }
 
@@ -98,6 +99,13 @@ pub(super) fn by_cuda() -> Result<Inventory> {
     // SAFETY: libcuda is loaded, and writes one integer.
     let known = unsafe { sys::cuDriverGetVersion(&mut version) }.result().is_ok();
     Ok(Inventory { driver: None, cuda: known.then_some(version as u32), gpus })
+}
+
+/// Whether an MPS control daemon turns this process away, as one does that has been told to quit.
+pub fn is_turned_away_by_mps() -> bool {
+    // SAFETY: it only tries to load libcuda, whose initialisers are sound.
+    let is_present = unsafe { sys::is_culib_present() };
+    is_present && result::init().is_err_and(|error| error.0 == sys::CUresult::CUDA_ERROR_MPS_CONNECTION_FAILED)
 }
 
 /// The UUIDs of the GPUs that this process reaches through an MPS server. Drivers before 545 do not tell.
