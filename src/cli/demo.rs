@@ -10,6 +10,9 @@ use anyhow::bail;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::demo_fleet;
+use super::fleet::FleetOptions;
+use super::fleet_page::FleetPage;
 use super::output::print;
 use super::signals::termination;
 use crate::base::address::parse_listen;
@@ -19,6 +22,7 @@ use crate::base::units::parse_duration;
 use crate::config::Rdma;
 use crate::config::choice::Choice;
 use crate::config::load::Source;
+use crate::daemon::fleet_injection::FleetInjector;
 use crate::daemon::hardware::Hardware;
 use crate::daemon::injection::{InjectedFault, Injector};
 use crate::daemon::loops::example;
@@ -49,6 +53,10 @@ pub(super) struct Options {
     /// The port to use, such as mlx5_0:1 or emulated. Without it, the first that works.
     #[arg(long, value_name = "PORT")]
     device: Option<DeviceName>,
+    /// Run this many nodes on the emulated NIC, and serve the fleet page.
+    #[arg(long, value_name = "N", conflicts_with_all = ["device", "delay", "engine"])]
+    #[arg(value_parser = clap::value_parser!(u8).range(3..=32))]
+    nodes: Option<u8>,
     /// Add this much to every round trip, such as 30us. It implies the emulated NIC.
     #[arg(long, value_name = "D", value_parser = parse_duration, conflicts_with = "device")]
     delay: Option<Duration>,
@@ -91,6 +99,11 @@ const INJECT_DEFAULTS: [(&str, &str); 7] = [
     ("PROBES__4", "{ name = 'write-64k', size = '64KiB', interval = '200ms', burst = 8, deadline = '500us' }"),
 ];
 
+/// The demo must not change the daemon's stored state.
+fn user_variables() -> Vec<(String, String)> {
+    Source::new(None).environment.into_iter().filter(|(name, _)| !name.contains("STATE_DIR")).collect()
+}
+
 impl Options {
     /// A node's config: the demo's defaults, then the user's variables, then the flags.
     fn source(&self, node: &str, device: &str, peer: Option<SocketAddr>) -> Source {
@@ -104,9 +117,7 @@ impl Options {
             self.engine.map(|Choice(engine)| ("GPU__ENGINE", engine.map_or("auto".into(), |it| it.to_string()))),
         );
         flags.extend(self.delay.map(|delay| ("EMULATED__DELAY", format!("{}ns", (delay / 2).as_nanos()))));
-        // The demo must not change the daemon's stored state.
-        let user = Source::new(None).environment.into_iter().filter(|(name, _)| !name.contains("STATE_DIR"));
-        let environment = defaults.map(set).chain(user).chain(flags.into_iter().map(set)).collect();
+        let environment = defaults.map(set).chain(user_variables()).chain(flags.into_iter().map(set)).collect();
         Source { file: None, environment, ..Source::default() }
     }
 
@@ -115,11 +126,11 @@ impl Options {
     }
 
     /// Turns the fault on after `--after` and off after `--for`. It never returns.
-    async fn inject_on_schedule(&self, node: &Node, injector: Option<Injector>) {
-        if let Some((fault, injector)) = self.inject.filter(|&fault| fault != InjectedFault::None).zip(injector) {
+    async fn inject_on_schedule(&self, inject: impl Fn(InjectedFault)) {
+        if let Some(fault) = self.inject.filter(|&fault| fault != InjectedFault::None) {
             for (wait, fault) in [(self.after, fault), (self.length.unwrap_or(Duration::MAX), InjectedFault::None)] {
                 sleep(wait).await;
-                injector.inject(node, fault);
+                inject(fault);
             }
         }
         std::future::pending().await
@@ -198,7 +209,34 @@ fn draw(node: &Node, drawn_lines: &mut usize) -> std::io::Result<()> {
     print(format_args!("\r{up}\x1b[J\x1b[?7l{table}\x1b[?7h"))
 }
 
+async fn demo_of_a_fleet(options: &Options, count: u8) -> anyhow::Result<ExitCode> {
+    if options.inject.is_some_and(|fault| !FleetInjector::offers(fault)) {
+        bail!(Invalid("a fleet's probe cannot show that fault; leave --nodes out".into()));
+    }
+    let (listener, termination) = (server::bind(options.listen, "--listen").await?, termination()?);
+    let (nodes, pages) = demo_fleet::start(count.into(), &user_variables()).await?;
+    let injector = FleetInjector::new(&nodes);
+    print(format_args!(
+        "{count} nodes probe each other on two rails, in one process.\n\
+         The NIC is EMULATED. These times are of shared memory, not of a network.\n\
+         The fleet page is at http://{}/, with faults to inject. In a terminal, try:\n\n  rdmapulse status {}\n",
+        listener.local_addr()?,
+        pages.join(",")
+    ))?;
+    tokio::select! {
+        () = termination => {}
+        () = sleep(options.duration.unwrap_or(Duration::MAX)) => {}
+        () = options.inject_on_schedule(|fault| injector.inject(fault)) => {}
+        () = FleetPage::new(&FleetOptions::local(), &pages, Some(injector.clone()))?.serve(listener) => {}
+    }
+    futures_util::future::join_all(nodes.iter().map(|node| node.shut_down())).await;
+    Ok(ExitCode::SUCCESS)
+}
+
 pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
+    if let Some(count) = options.nodes {
+        return demo_of_a_fleet(&options, count).await;
+    }
     let hardware = Hardware::live(&options.source("demo", emulated::DEVICE, None).load()?);
     let listener = server::bind(options.listen, "--listen").await?;
     let (device, why_emulated) = options.choose_device(&hardware);
@@ -217,7 +255,7 @@ pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
     tokio::select! {
         () = termination => {}
         () = sleep(options.duration.unwrap_or(Duration::MAX)) => {}
-        () = options.inject_on_schedule(&node, injector) => {}
+        () = options.inject_on_schedule(|fault| injector.iter().for_each(|it| it.inject(&node, fault))) => {}
         shown = keep_drawing(&node, &mut drawn_lines) => shown?,
     }
     draw(&node, &mut drawn_lines)?;

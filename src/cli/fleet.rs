@@ -30,7 +30,7 @@ const MAX_MESSAGE_BYTES: u64 = 64 << 10;
 /// How much of a response is shown to the user.
 const MAX_EXCERPT_CHARS: usize = 300;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reaching the daemons")]
 pub(super) struct FleetOptions {
     /// A file with the daemons' token: that of http.token_file to read, of http.admin_token_file to change things.
@@ -52,6 +52,7 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 }
 
 /// A list of daemons, and the HTTP client that reaches them.
+#[derive(Clone)]
 pub(super) struct Fleet {
     /// The base URL of each daemon, without a trailing slash.
     hosts: Vec<String>,
@@ -107,6 +108,16 @@ fn url_of(host: &str, scheme: &str) -> Result<String, String> {
 }
 
 impl FleetOptions {
+    /// For daemons on this host that need no token.
+    pub(super) fn local() -> Self {
+        Self { token_file: None, ca_file: None, timeout: CONNECT_TIMEOUT }
+    }
+
+    /// The same options, with every wait changed by `change`.
+    pub(super) fn with_timeout(&self, change: impl FnOnce(Duration) -> Duration) -> Self {
+        Self { timeout: change(self.timeout), ..self.clone() }
+    }
+
     /// The files that it reads, by their flags.
     pub(super) fn files(&self) -> [(&str, Option<&Path>); 2] {
         [("--token-file", self.token_file.as_deref()), ("--ca-file", self.ca_file.as_deref())]
@@ -131,6 +142,11 @@ impl FleetOptions {
         let agent = config.http_status_as_error(false).max_idle_connections(0).build().into();
         Ok(Fleet { hosts, agent, authorization: self.token_file.as_deref().map(authorization).transpose()? })
     }
+}
+
+fn read_whole(body: Body) -> Answer<String> {
+    let text = body.into_with_config().limit(MAX_SAMPLES_BYTES).read_to_string();
+    text.map_err(|error| format!("its answer cannot be read: {error}"))
 }
 
 fn read_message(body: Body) -> String {
@@ -174,9 +190,28 @@ impl Fleet {
 
     /// Sends a GET for `path` to one host. A key of `query` with no value is left out.
     pub(super) fn get(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
-        let body = body_of(self.with_query_and_token(self.agent.get(format!("{host}{path}")), query).call())?;
-        let text = body.into_with_config().limit(MAX_SAMPLES_BYTES).read_to_string();
-        text.map_err(|error| format!("its answer cannot be read: {error}"))
+        body_of(self.with_query_and_token(self.agent.get(format!("{host}{path}")), query).call()).and_then(read_whole)
+    }
+
+    /// Posts `request` to `path` of one host, as JSON.
+    pub(super) fn post_json(&self, host: &str, path: &str, request: &impl serde::Serialize) -> Answer<String> {
+        let post =
+            self.with_query_and_token(self.agent.post(format!("{host}{path}")), &[]).content_type("application/json");
+        body_of(post.send(serde_json::json!(request).to_string())).and_then(read_whole)
+    }
+
+    pub(super) fn hosts(&self) -> &[String] {
+        &self.hosts
+    }
+
+    /// The same client for other base URLs.
+    pub(super) fn with_hosts(&self, hosts: Vec<String>) -> Self {
+        Self { hosts, ..self.clone() }
+    }
+
+    /// The token that it sends, if there is one.
+    pub(super) fn token(&self) -> Option<&str> {
+        self.authorization.as_ref()?.strip_prefix("Bearer ")
     }
 
     /// Sends an empty POST for `path` to one host. A key of `query` with no value is left out.
@@ -187,6 +222,11 @@ impl Fleet {
 
     /// Runs `ask` for every host, many at a time. The results are in the order of the hosts.
     pub(super) fn each<T: Send>(&self, ask: impl Fn(&str) -> T + Sync) -> Vec<(&str, T)> {
+        self.each_up_to(MAX_PARALLEL_REQUESTS, ask)
+    }
+
+    /// Like [`Self::each`], with `at_once` hosts at a time.
+    pub(super) fn each_up_to<T: Send>(&self, at_once: usize, ask: impl Fn(&str) -> T + Sync) -> Vec<(&str, T)> {
         let (waiting, done) = (Mutex::new(self.hosts.iter().enumerate()), Mutex::new(Vec::new()));
         let work = || {
             for (index, host) in std::iter::from_fn(|| lock(&waiting).next()) {
@@ -196,7 +236,7 @@ impl Fleet {
         };
         std::thread::scope(|scope| {
             // If a thread cannot be spawned, the others and this one do its share.
-            (1..self.hosts.len().min(MAX_PARALLEL_REQUESTS))
+            (1..self.hosts.len().min(at_once))
                 .for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
             work();
         });

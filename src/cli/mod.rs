@@ -7,8 +7,10 @@ mod bench_flags;
 mod check;
 mod compare;
 mod demo;
+mod demo_fleet;
 mod doctor;
 mod fleet;
+mod fleet_page;
 mod fleet_results;
 mod keygen;
 mod log_queue;
@@ -18,9 +20,12 @@ mod mps;
 mod ordering;
 mod output;
 mod pause;
+mod probe;
 mod restart;
 mod run;
 mod signals;
+mod status;
+mod survey;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -58,6 +63,10 @@ enum Command {
     Keygen(keygen::Options),
     /// Tell whether this host can give a meaningful number, and what to change.
     Doctor(doctor::Options),
+    /// Ask running daemons whether the fabric is at fault, and where.
+    Status(status::Options),
+    /// Have running daemons probe each other now, and report as `status` does.
+    Probe(probe::Options),
     /// Measure latency once, against a server or a running daemon.
     Bench(bench::Options),
     /// Measure what the fabric does to the order of atomics, WRITEs and completions.
@@ -100,6 +109,8 @@ pub fn main() -> ExitCode {
         Command::Check(file) => check::check(&Source::new(file.config)),
         Command::Keygen(options) => keygen::keygen(options),
         Command::Doctor(options) => doctor::doctor(options),
+        Command::Status(options) => on_runtime(status::status(options)),
+        Command::Probe(options) => probe::probe(options),
         Command::Bench(options) => measure(bench::bench(options)),
         Command::Ordering(options) => measure(ordering::ordering(options)),
         Command::Baseline(command) => baseline::baseline(command),

@@ -8,11 +8,11 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use crate::engine::gpu::cuda::list::is_turned_away_by_mps;
-use crate::daemon::node::Node;
-use crate::base::blocking;
 use super::signals::is_caught;
+use crate::base::blocking;
 use crate::config::Config;
+use crate::daemon::node::Node;
+use crate::engine::gpu::cuda::list::is_turned_away_by_mps;
 use crate::engine::gpu::cuda::mps::{membership, settle};
 use crate::engine::gpu::cuda::running_kernels::KERNELS;
 

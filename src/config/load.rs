@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use config::{ConfigError, File, FileFormat, Map};
 
 use super::variables::{self, Variable};
-use super::{Config, DEFAULT_OBJECTIVE};
+use super::{Config, DEFAULT_OBJECTIVE, slurm_topology};
 use crate::base::error::Invalid;
 use crate::base::files;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_TOPOLOGY_BYTES: u64 = 16 << 20;
 const MAX_LINE_SHOWN: usize = 500;
 
 /// Where a config comes from. A reload reads it again.
@@ -30,8 +31,19 @@ impl Source {
         Self { file, environment: std::env::vars_os().map(text).collect(), default_state_dir: None }
     }
 
-    /// Reads and checks the config.
+    /// Reads and checks the config, and the file of zones that it names.
     pub fn load(&self) -> Result<Config, Invalid> {
+        let mut config = self.read()?;
+        if let Some(path) = &config.peers.topology_file {
+            let text = files::read_text(path, MAX_TOPOLOGY_BYTES).map_err(|error| error.to_string());
+            let zones = text.and_then(|text| slurm_topology::zones(&text));
+            let zones = zones.map_err(|why| Invalid(format!("peers.topology_file {}: {why}", path.display())))?;
+            config.peers.zones = zones.into_iter().chain(config.peers.zones).collect();
+        }
+        Ok(config)
+    }
+
+    fn read(&self) -> Result<Config, Invalid> {
         let Some(path) = &self.file else { return self.parse("") };
         let failed = |error| Invalid(format!("cannot read the config {}: {error}; check --config", path.display()));
         self.parse(&files::read_text(path, MAX_FILE_BYTES).map_err(failed)?)

@@ -8,6 +8,7 @@ pub mod limits;
 pub mod load;
 mod peers;
 pub mod probe;
+mod slurm_topology;
 pub mod validate;
 mod variables;
 
@@ -140,6 +141,7 @@ pub struct Rdma {
     pub retry_count: u8,
     #[serde(deserialize_with = "units::size")]
     pub inline: u32,
+    pub trace_routes: bool,
 }
 
 impl Default for Rdma {
@@ -159,6 +161,7 @@ impl Default for Rdma {
             retry_count: 7,
             // The most that keeps an mlx5 WQE within one block.
             inline: 28,
+            trace_routes: true,
         }
     }
 }

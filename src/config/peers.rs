@@ -23,6 +23,7 @@ pub struct Peers {
     pub listed: Vec<PeerAddress>,
     pub file: Option<PathBuf>,
     pub dns: Option<PeerAddress>,
+    pub topology_file: Option<PathBuf>,
     #[serde(deserialize_with = "fanout")]
     pub fanout: usize,
     #[serde(deserialize_with = "units::duration")]
@@ -37,7 +38,16 @@ pub struct Peers {
 impl Default for Peers {
     fn default() -> Self {
         let (listed, file, dns, zones) = Default::default();
-        Self { listed, file, dns, fanout: 4, refresh: Duration::from_secs(10), linger: Duration::from_secs(60), zones }
+        Self {
+            listed,
+            file,
+            dns,
+            fanout: 4,
+            refresh: Duration::from_secs(10),
+            linger: Duration::from_secs(60),
+            topology_file: None,
+            zones,
+        }
     }
 }
 

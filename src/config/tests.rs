@@ -227,5 +227,5 @@ fn the_cost_warns_of_what_will_not_fit() {
     let default = cost("peers.static = ['a', 'b']");
     assert!(default.contains("64 pings/s") && default.contains("0.099%") && !default.contains("warning"), "{default}");
     assert!(cost("[[probes]]\ninterval = '100ms'").contains("over gpu.budget"));
-    assert!(cost("[[probes]]\npace = '100us'").contains("gpu.launch_limit"));
+    assert!(cost("[[probes]]\nburst = 200").contains("gpu.launch_limit"));
 }

@@ -50,6 +50,7 @@ impl Node {
         self.identity.keys.send_replace(secrets.keys);
         self.secrets.send_replace(secrets);
         self.hardware.emulated.set(&config.emulated);
+        self.tracer.set_enabled(config.rdma.trace_routes);
         if self.config().peers.dns != config.peers.dns {
             lock(&self.sources).forget_dns();
         }

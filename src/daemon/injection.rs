@@ -24,13 +24,24 @@ pub enum InjectedFault {
     DeadLink,
     /// New firmware, under which atomics wait for WRITEs and pieces land out of order.
     AdaptiveRouting,
+    /// New firmware, under which every request takes 20 us longer and still meets its deadline.
+    SlowNode,
+    /// With --nodes, the paths of a whole zone have the tail spike.
+    LateZone,
 }
 
 impl InjectedFault {
-    fn applied_to(self, usual: Conditions) -> Conditions {
+    pub(super) fn applied_to(self, usual: Conditions) -> Conditions {
         match self {
             Self::None => usual,
-            Self::TailSpike => Conditions { tail_share: 0.05, tail: Duration::from_micros(300), ..usual },
+            Self::SlowNode => Conditions {
+                delay: usual.delay + Duration::from_micros(20),
+                firmware: Some("emulated-slow".into()),
+                ..usual
+            },
+            Self::TailSpike | Self::LateZone => {
+                Conditions { tail_share: 0.05, tail: Duration::from_micros(300), ..usual }
+            }
             Self::DeadLink => Conditions { loss: 1.0, ..usual },
             Self::AdaptiveRouting => {
                 let firmware = Some("emulated-adaptive-routing".into());

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -15,6 +15,7 @@ use super::listener;
 use super::loops::claims::GpuClaim;
 use super::loops::registry::LoopRegistry;
 use super::node::Node;
+use super::on_demand;
 use super::pair::identity::Identity;
 use super::pauses::Pauses;
 use super::running_probes::RunningProbes;
@@ -50,6 +51,8 @@ impl Node {
         let node = Arc::new(Self {
             loops: LoopRegistry::new(GpuClaim::read_all(&config)),
             hardware,
+            tracer: Arc::default(),
+            on_demand: Semaphore::new(on_demand::MAX_AT_ONCE),
             source,
             identity: Arc::new(Identity::new(config.node.clone(), secrets.keys)),
             address,
@@ -67,6 +70,7 @@ impl Node {
             stop: CancellationToken::new(),
             responders: TaskTracker::new(),
         });
+        node.tracer.set_enabled(node.config().rdma.trace_routes);
         node.choose_peers(true).await;
         node.find_ports().await;
         node.spawn_until_shutdown(listener::listen(node.clone(), incoming));

@@ -77,6 +77,7 @@ async fn answer(node: Arc<Node>, stream: Box<dyn Stream>, slot: ConnectionSlot) 
     let responder = Responder {
         identity: node.identity.clone(),
         ports,
+        tracer: node.tracer.clone(),
         host: node.hardware.host.clone(),
         paused_until: node.pauses().of_node(SystemTime::now()).map(pauses::instant_of),
         config: node.config(),

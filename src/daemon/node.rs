@@ -5,22 +5,24 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::base::sync::lock;
 use super::baselines::BaselineStore;
 use super::connections::Connections;
+use super::control::message::PageAddress;
 use super::hardware::Hardware;
 use super::loops::registry::LoopRegistry;
 use super::members::member::Member;
 use super::members::sources::{Membership, Sources};
 use super::pair::identity::Identity;
 use super::pauses::Pauses;
+use super::routes::tracer::Tracer;
 use super::running_probes::RunningProbes;
 use super::secrets::Secrets;
 use super::state_store::StateStore;
+use crate::base::sync::lock;
 use crate::config::Config;
 use crate::config::load::Source;
 
@@ -39,6 +41,9 @@ pub struct Node {
     pub(super) membership: watch::Sender<Membership>,
     pub(super) state_store: Arc<StateStore>,
     pub(super) running: Mutex<RunningProbes>,
+    pub(super) tracer: Arc<Tracer>,
+    /// A permit for each probe on demand that may run at once.
+    pub(super) on_demand: Semaphore,
     pub(super) loops: LoopRegistry,
     pub(super) connections: Connections,
     pub(super) reload_succeeded: AtomicBool,
@@ -52,6 +57,12 @@ impl Node {
     /// Where its control channel listens.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Says where it serves HTTP, so that its peers can link to its page.
+    pub fn announce_page(&self, address: SocketAddr) {
+        let (port, is_loopback) = (address.port(), address.ip().is_loopback());
+        self.identity.page.get_or_init(|| PageAddress { port, has_tls: self.secrets().tls.is_some(), is_loopback });
     }
 
     /// Completes once an authenticated peer has connected, however briefly, and no connection is left.

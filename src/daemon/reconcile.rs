@@ -1,6 +1,6 @@
 //! Starts and stops ports and pairs, until they are those that the config and the members call for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,23 +9,17 @@ use tracing::{Instrument, error_span};
 
 use super::members::member::Member;
 use super::node::Node;
-use super::pair::initiator::Pair;
-use super::pair::labels::Labels;
-use super::pair::rollup::Rollup;
-use super::pair::series::Series;
 use super::port::counters;
 use super::port::desired_state::PortHardware;
 use super::port::snapshot::PortSnapshot;
 use super::port::state::{LocalPort, PortState};
 use super::port::supervisor::PortSupervisor;
-use super::running_probes::{PortProbe, ProbeSettings, RunningPair, RunningPort, RunningProbes, Task};
+use super::running_probes::{PortProbe, ProbeSettings, RunningPort, RunningProbes, Task};
 use crate::base::blocking::blocking;
 use crate::base::names::PortName;
 use crate::base::runtime;
 use crate::base::sync::lock;
 use crate::config::{Detail, Metrics};
-use crate::measure::schedule::timetable::stable_hash;
-use crate::rdma::route::Path;
 
 impl RunningPort {
     fn start(node: &Node, name: PortName) -> Self {
@@ -53,57 +47,13 @@ impl RunningPort {
 }
 
 impl PortProbe {
-    fn new(port: PortName, settings: ProbeSettings) -> Self {
-        let rollup = Arc::new(Mutex::new(Rollup::new(port, settings.probe.clone(), settings.metrics.clone())));
-        Self { settings, rollup, pairs: BTreeMap::new() }
-    }
-
-    fn start_pair(&self, node: &Node, port: &LocalPort, member: &Member) -> RunningPair {
-        let (name, config, ProbeSettings { probe, zone, rail, .. }) = (port.nic.name(), node.config(), &self.settings);
-        let seed = stable_hash(&[&config.node, &name.to_string(), &member.name, &probe.name]);
-        let paths = probe.paths(config.rdma.path(seed));
-        let labels = Labels {
-            device: name.device.clone(),
-            port: name.port.to_string(),
-            peer: member.node.as_ref().unwrap_or(&member.name).clone(),
-            probe: probe.name.clone(),
-            zone: zone.clone(),
-            peer_zone: member.zone.clone(),
-            ..Labels::default()
-        };
-        let series = Arc::new(Mutex::new(Series::new(
-            seed,
-            labels,
-            &paths,
-            self.rollup.clone(),
-            node.state_store.records.clone(),
-        )));
-        let peer = Arc::new(Mutex::new(member.clone()));
-        let start = |(index, &path): (u32, &Path)| {
-            let pair = Pair {
-                identity: node.identity.clone(),
-                port: port.clone(),
-                rail: rail.clone(),
-                peer: peer.clone(),
-                spec: probe.spec(),
-                path,
-                seed,
-                path_index: index,
-                path_count: paths.len() as u32,
-                series: series.clone(),
-            };
-            let span = error_span!(parent: None, "pair", port = %name, peer = member.name, probe = probe.name, path.flow_label);
-            Task::new(runtime::spawn(pair.run().instrument(span)))
-        };
-        let _tasks = (0..).zip(&paths).map(start).collect();
-        RunningPair { peer, series, _tasks }
-    }
-
     /// Runs a pair to each of `members`, and no other.
     fn set_peers(&mut self, node: &Node, port: &LocalPort, members: &[Member]) {
         let mut old = std::mem::take(&mut self.pairs);
         for member in members {
-            let pair = old.remove(&member.name).unwrap_or_else(|| self.start_pair(node, port, member));
+            let pair = old
+                .remove(&member.name)
+                .unwrap_or_else(|| self.start_pair(node, (&node.identity, &node.state_store.records), port, member));
             lock(&pair.peer).clone_from(member);
             self.pairs.insert(member.name.clone(), pair);
         }

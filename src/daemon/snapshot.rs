@@ -19,13 +19,20 @@ use super::port::snapshot::PortSnapshot;
 use crate::base::clock::{Moment, cpu_time, polling_time};
 use crate::base::sync::lock;
 use crate::config::Detail;
+use crate::measure::fields::PLACEMENT;
 use crate::measure::journal::Event;
+use crate::measure::route::PathRoute;
 use crate::measure::stats::stage_stats::{SlowPing, keep_slowest};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Snapshot {
     pub node: String,
     pub zone: String,
+    /// What the list of peers calls this node.
+    pub member: String,
+    pub control_port: u16,
+    /// It differs for each process.
+    pub instance: String,
     pub version: &'static str,
     /// In seconds since the Unix epoch.
     pub time: f64,
@@ -83,6 +90,18 @@ fn slowest(pairs: &[PairSnapshot]) -> Vec<SlowPairPing> {
         .collect()
 }
 
+/// Only a large probe can see packets overtake each other. If one of a port's has, no route of that port is certain.
+fn doubt_routes(of_port: &mut [PairSnapshot]) {
+    if of_port.iter().any(|pair| pair.environment.contains_key(PLACEMENT)) {
+        for route in of_port.iter_mut().flat_map(|pair| &mut pair.routes).filter(|route| route.out.known().is_some()) {
+            *route = PathRoute::unknown(
+                route.flow_label,
+                "out-of-order placement shows that packets are sprayed over many routes",
+            );
+        }
+    }
+}
+
 impl Node {
     /// Its ports as they are now.
     pub fn ports(&self) -> Vec<PortSnapshot> {
@@ -109,6 +128,9 @@ impl Node {
         pairs.dedup_by(|a, b| a.labels == b.labels);
         atomic_penalty::fill_in(&mut pairs);
         pairs
+            .chunk_by_mut(|a, b| (&a.labels.device, &a.labels.port) == (&b.labels.device, &b.labels.port))
+            .for_each(doubt_routes);
+        pairs
     }
 
     /// Everything as it is now. It touches no device.
@@ -121,12 +143,15 @@ impl Node {
         let refused_loops = lock(&self.loops.refused).clone();
         let peer_sources = lock(&self.sources).status(&config);
         let events = lock(&self.state_store.records.journal).events();
-        let Membership { zone, members, .. } = self.membership.borrow().clone();
+        let Membership { zone, members, name: member, .. } = self.membership.borrow().clone();
         let (gpus, paused_until) = (self.hardware.gpus.usage().into_iter(), pauses.of_node(now.system_time()));
         let refused = |reason: Reason| (reason.into(), self.connections.refused[reason as usize].load(Relaxed));
         Snapshot {
             node: self.identity.node.clone(),
             zone,
+            member,
+            control_port: self.address.port(),
+            instance: format!("{:016x}", self.identity.instance),
             version: env!("CARGO_PKG_VERSION"),
             time: now.unix_seconds(),
             window_seconds: config.metrics.window.as_secs_f64(),

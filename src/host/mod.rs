@@ -26,6 +26,8 @@ use std::sync::Arc;
 use entry::Entry;
 use vpd::VpdCache;
 
+use crate::base::names::PortName;
+
 /// A sysfs and a procfs. Only vital product data is remembered, and clones share it;
 /// everything else is read anew by each call.
 #[derive(Clone, Debug)]
@@ -59,6 +61,12 @@ impl Host {
     /// The version of a loaded kernel module, if it declares one.
     pub fn module_version(&self, module: &str) -> Option<String> {
         self.sysfs.join("module").child(module)?.join("version").text()
+    }
+
+    /// The network interface that a RoCE port's GID belongs to.
+    pub fn gid_netdev(&self, name: &PortName, gid_index: u8) -> Option<String> {
+        let device = self.sysfs.join("class/infiniband").child(&name.device)?;
+        device.join(format!("ports/{}/gid_attrs/ndevs/{gid_index}", name.port)).text()
     }
 
     pub fn netdev_mtu(&self, netdev: &str) -> Option<u32> {

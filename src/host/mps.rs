@@ -1,8 +1,8 @@
 //! The control daemon of NVIDIA's Multi-Process Service, whose clients run side by side on a GPU.
 
-use std::os::unix::net::UnixStream;
 use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -35,7 +35,8 @@ impl ControlSocket {
 /// A control daemon leaves its socket behind. One that is alive has a socket of another type than this call asks for, so
 /// the call fails in another way, and the control daemon never hears of it.
 pub fn is_listening(pipe_directory: &Path) -> bool {
-    !UnixStream::connect(pipe_directory.join("control")).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+    !UnixStream::connect(pipe_directory.join("control"))
+        .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
 }
 
 /// The key `gpu.mps`: which control daemons this process may become a client of.
@@ -66,7 +67,8 @@ impl MpsPolicy {
 
     /// The control daemon to join now, if there is one.
     pub fn choose(self, pipe_directory: &Path) -> Option<ControlSocket> {
-        ControlSocket::find(pipe_directory).filter(|control| self.objection(control).is_none() && is_listening(pipe_directory))
+        ControlSocket::find(pipe_directory)
+            .filter(|control| self.objection(control).is_none() && is_listening(pipe_directory))
     }
 }
 
@@ -83,7 +85,7 @@ mod tests {
         let foreign = ControlSocket { user: own.user + 1, ..own };
         assert!(MpsPolicy::Auto.objection(&foreign).unwrap().contains("-multiuser-server"));
         assert_eq!((MpsPolicy::Always.objection(&foreign), MpsPolicy::Never.choose(directory.path())), (None, None));
- drop(socket);
- assert_eq!(MpsPolicy::Always.choose(directory.path()), None);
+        drop(socket);
+        assert_eq!(MpsPolicy::Always.choose(directory.path()), None);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The prefix of the fields that describe the far end.
@@ -12,11 +12,14 @@ pub const PEER: &str = "peer_";
 /// The field that a pair gains once pieces of a WRITE have been placed out of order.
 pub const PLACEMENT: &str = "out_of_order_placement";
 
+/// The fields of a path's two routes, out and back.
+pub const ROUTES: [&str; 2] = ["route", "return_route"];
+
 /// Facts as text, such as an environment. What is unknown is absent.
 pub type Fields = BTreeMap<String, String>;
 
 /// A field that differs. A value that is unknown reads `unknown`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Change {
     pub field: String,
     pub old: String,
@@ -45,12 +48,18 @@ pub(super) fn implied(name: &str) -> Option<&'static str> {
     }
 }
 
-/// The fields that differ, by name.
+/// The fields that differ, by name. A route that is known on one side only has not been seen to change.
 pub fn changes(old: &Fields, new: &Fields) -> Vec<Change> {
     let value = |fields: &Fields, name: &str| fields.get(name).cloned().or_else(|| implied(name).map(String::from));
     let names: BTreeSet<_> = old.keys().chain(new.keys()).filter(|name| value(old, name) != value(new, name)).collect();
     let text = |fields, name: &str| value(fields, name).unwrap_or_else(|| "unknown".into());
-    names.into_iter().map(|name| Change { field: name.clone(), old: text(old, name), new: text(new, name) }).collect()
+    let is_comparable =
+        |name: &&String| !ROUTES.contains(&name.as_str()) || old.contains_key(*name) && new.contains_key(*name);
+    names
+        .into_iter()
+        .filter(is_comparable)
+        .map(|name| Change { field: name.clone(), old: text(old, name), new: text(new, name) })
+        .collect()
 }
 
 /// Each field of a flat structure, with its value as text unless that is null.

@@ -23,6 +23,8 @@ pub enum Scope<'a> {
     Peer(&'a str),
     /// What was agreed with this peer for this probe.
     Path(&'a str, &'a str),
+    /// The switches on the way to this peer for this probe and flow label.
+    Route(&'a str, &'a str, u32),
 }
 
 impl Scope<'_> {
@@ -31,6 +33,7 @@ impl Scope<'_> {
             Self::Port => port.to_string(),
             Self::Peer(peer) => format!("{port} > {peer}"),
             Self::Path(peer, probe) => format!("{port} > {peer} {probe}"),
+            Self::Route(peer, probe, flow_label) => format!("{port} > {peer} {probe}, flow label {flow_label}"),
         }
     }
 }
@@ -106,7 +109,7 @@ impl Journal {
             warn!(subject, field, old, new, "the environment has changed");
             *self.changes.entry(port.clone()).or_default() += 1;
             self.note(Event { time, kind: "change", subject: subject.clone(), message });
-            if !matches!(scope, Scope::Peer(_)) {
+            if matches!(scope, Scope::Port | Scope::Path(..)) {
                 let last = self.environments.last_changes.entry(port.to_string()).or_default();
                 if !(0.0..MERGE_SECONDS).contains(&(time - last.time)) {
                     *last = LastChange::default();

@@ -9,4 +9,5 @@ pub mod nic;
 pub mod ordering;
 pub mod request;
 pub mod route;
+pub mod traceroute;
 pub mod verbs;

@@ -90,6 +90,11 @@ impl Path {
     }
 }
 
+/// The UDP source port of RoCE v2 packets with a flow label other than 0.
+pub fn source_port_of(flow_label: u32) -> u16 {
+    0xc000 | (flow_label & 0x3fff ^ flow_label >> 14) as u16
+}
+
 fn is_mtu(bytes: u32) -> bool {
     bytes.is_power_of_two() && (256..=4096).contains(&bytes)
 }

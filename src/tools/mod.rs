@@ -5,3 +5,4 @@ pub mod compare;
 pub mod doctor;
 mod html;
 pub mod ordering;
+pub mod status;

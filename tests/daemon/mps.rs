@@ -86,5 +86,5 @@ fn a_signal_ends_a_continuous_probe_only_after_its_kernel_and_the_loop_runs_on()
         }
     }
     assert!(example.exit().success() && !mps.server_log().contains("FAULT"), "{}", mps.server_log());
- drop(mps);
+    drop(mps);
 }

@@ -64,7 +64,12 @@ fn alone() -> Result<()> {
     let setup = NodeSetup::new("a");
     let _loops = loops_in_memory(&setup);
     let own = figures(resident(&setup, 10_000, SECONDS / 3))?.remove(0);
-    println!("100 kHz for {} s with no daemon: {} cycles missed, the slowest took {} ns", SECONDS / 3, own["missed"], own["1"]);
+    println!(
+        "100 kHz for {} s with no daemon: {} cycles missed, the slowest took {} ns",
+        SECONDS / 3,
+        own["missed"],
+        own["1"]
+    );
     Ok(())
 }
 
@@ -104,7 +109,7 @@ fn under_mps(name: &str, changes: &str) -> Result<()> {
     let mut daemon = setup.start();
     let (own, before, after) = watch(&daemon, 100_000)?;
     daemon.stop(rustix::process::Signal::TERM);
- drop(mps);
+    drop(mps);
     ensure!(after.sum("environment_info{engine=gpu,mps=true}") == 1.0, "the daemon did not stay on the GPU");
     let [all, unjudged] = ["", "{result=unjudged}"].map(|it| after.since(&before, &format!("slo_pings_total{it}")));
     let (missed, coverage) = (number(&own, "missed"), 100.0 * (1.0 - unjudged / all));
@@ -123,7 +128,7 @@ fn main() -> Result<()> {
         match part.as_str() {
             "record" => record(),
             "alone" => alone(),
- "fast" => fast(),
+            "fast" => fast(),
             "default" => under_mps("the default probe", ""),
             "continuous" => {
                 under_mps("a continuous probe", "dedicated = true\nprobes = [{ continuous = true, pace = '100us' }]")

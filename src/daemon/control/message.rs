@@ -1,6 +1,7 @@
 //! What the two ends say to each other, as JSON. Unknown fields are ignored, so a field can
 //! be added without a new version. `docs/development/architecture.md` gives the order.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use crate::measure::fields::Fields;
 use crate::measure::ping::outcome::Unsent;
 use crate::measure::ping::spec::Spec;
 use crate::measure::ping::trace::Report;
+use crate::measure::route::Hops;
 use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::{Path, PortInfo};
 
@@ -93,11 +95,36 @@ pub struct Offer {
     pub engine: String,
     /// Whether its bursts share kernel launches, and so should keep to the fleet's ticks.
     pub launches: bool,
+    /// Where its status page is. Releases before 0.3.0 do not say.
+    #[serde(default)]
+    pub page: Option<PageAddress>,
     /// The responder's queue pair and memory.
     pub endpoint: Endpoint,
     /// What its NIC says of its ordering. It is known only from `Ready` on.
     #[serde(skip)]
     pub ordering: NicOrdering,
+}
+
+/// Where a node serves HTTP.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PageAddress {
+    pub port: u16,
+    pub has_tls: bool,
+    /// Whether only its own host can reach it.
+    pub is_loopback: bool,
+}
+
+impl PageAddress {
+    /// The page of a peer that is known as `host`, if this host can reach it.
+    pub fn url(&self, host: &str) -> Option<String> {
+        let is_reachable =
+            !self.is_loopback || host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let (scheme, host) = (
+            if self.has_tls { "https" } else { "http" },
+            if host.contains(':') { format!("[{host}]") } else { host.into() },
+        );
+        is_reachable.then(|| format!("{scheme}://{host}:{}/", self.port))
+    }
 }
 
 /// The responder's environment, when it has changed.
@@ -154,6 +181,9 @@ pub enum Message {
         count: u32,
         /// When the burst starts, on the responder's wall clock.
         start_ns: i64,
+        /// The last burst had misses, so the responder should trace its direction again.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        retrace: bool,
     },
     /// The answer to `Prepare`.
     Booked {
@@ -164,6 +194,9 @@ pub enum Message {
         /// Set if the responder's environment or ordering has changed since it was last sent.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         news: Option<Box<EnvironmentUpdate>>,
+        /// The switches on the way back, if they have changed since they were last sent.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hops: Option<Hops>,
     },
     /// The responder's account of the burst.
     Report(Report),

@@ -28,6 +28,8 @@ const FILE_SETTLES_IN: Duration = Duration::from_secs(2);
 /// This node's place in the fleet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Membership {
+    /// What the other members call this node.
+    pub name: String,
     /// Empty if this node has no zone.
     pub zone: String,
     /// How many nodes there are, with this one.
@@ -86,6 +88,7 @@ pub fn membership(config: &Config, listen: SocketAddr, found: Vec<Member>) -> Me
     let zones = [Some(&config.zone), config.peers.zone_of(&config.node), Some(&this.zone)];
     let zone = zones.into_iter().flatten().find(|zone| !zone.is_empty()).cloned().unwrap_or_default();
     Membership {
+        name: this.name.clone(),
         zone,
         is_not_listed,
         members: others.len() + 1,

@@ -19,6 +19,7 @@ use crate::measure::ping::outcome::{Burst, Unsent};
 use crate::measure::ping::plan::Plan;
 use crate::measure::ping::stages::split;
 use crate::measure::ping::trace::{Delivery, End, Report, Trace};
+use crate::measure::stats::counts::Counts;
 
 /// A burst, whether it ran or not.
 pub struct BurstResult {
@@ -45,6 +46,7 @@ pub(super) async fn probe_once(
     }
     let result = run(session, Moment::now().at(tick.instant), session.settings.spec.burst).await;
     record(session, ticks, &result);
+    session.was_bad = Counts::of(&result.burst).misses() > 0;
     result.ended.map_or(Ok(()), |ended| Err(Some(ended)))
 }
 
@@ -93,9 +95,11 @@ async fn book(session: &mut Session, plan: &Plan, start: Moment) -> Result<Resul
     };
     let sent_ns = Moment::now().wall_ns;
     let start_ns = start.at(reservation.start()).wall_ns.saturating_add(session.clock_offset.offset_ns());
-    session.channel.send(&Message::Prepare { first_seq: plan.first_seq, count: plan.count, start_ns }).await?;
+    let (first_seq, count, retrace) = (plan.first_seq, plan.count, session.was_bad);
+    session.channel.send(&Message::Prepare { first_seq, count, start_ns, retrace }).await?;
     match session.channel.receive(PEER_TIMEOUT).await? {
-        Message::Booked { wall_ns, declined, news } => {
+        Message::Booked { wall_ns, declined, news, hops } => {
+            session.new_hops_back = hops;
             session.clock_offset.observe(sent_ns, wall_ns, Moment::now().wall_ns);
             if let Some(EnvironmentUpdate { environment, ordering }) = news.map(|news| *news) {
                 (session.peer.environment, session.peer.ordering, session.environment_changed) =

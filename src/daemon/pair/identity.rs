@@ -1,7 +1,7 @@
 //! Who this node is to its peers, and which labels its pairs have taken.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tokio::sync::watch;
 
@@ -9,6 +9,7 @@ use super::labels::Labels;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::sync::lock;
 use crate::daemon::control::key::Keyring;
+use crate::daemon::control::message::PageAddress;
 use crate::daemon::members::member::Member;
 
 /// The far end of a pair. Its address may change while the pair lives.
@@ -21,12 +22,25 @@ pub struct Identity {
     pub instance: u64,
     /// The keys in force.
     pub keys: watch::Sender<Keyring>,
+    /// Where its status page is served, once it is.
+    pub page: OnceLock<PageAddress>,
     pub(super) claims: Mutex<BTreeMap<Labels, Weak<Mutex<Member>>>>,
 }
 
 impl Identity {
     pub fn new(node: String, keys: Keyring) -> Self {
-        Self { node, instance: fastrand::u64(..), keys: watch::Sender::new(keys), claims: Mutex::default() }
+        Self {
+            node,
+            instance: fastrand::u64(..),
+            keys: watch::Sender::new(keys),
+            page: OnceLock::new(),
+            claims: Mutex::default(),
+        }
+    }
+
+    /// The same node with no labels taken, for pairs that are never exported.
+    pub fn without_claims(&self) -> Self {
+        Self { instance: self.instance, ..Self::new(self.node.clone(), *self.keys.borrow()) }
     }
 
     /// Reserves `labels` for as long as `peer` lives. Two series with the same labels would spoil a whole scrape.

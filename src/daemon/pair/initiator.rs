@@ -17,7 +17,10 @@ use crate::base::sync::lock;
 use crate::daemon::control::channel::Channel;
 use crate::daemon::control::message::CloseReason;
 use crate::daemon::port::state::{LocalPort, PortState};
+use crate::daemon::routes::schedule::RouteWatch;
+use crate::daemon::routes::tracer::Tracer;
 use crate::engine::port_engine::PortEngine;
+use crate::host::Host;
 use crate::measure::ping::spec::Spec;
 use crate::measure::schedule::backoff::Backoff;
 use crate::measure::schedule::timetable::{Phase, Timetable};
@@ -29,6 +32,8 @@ const RESTART_GRACE: Duration = Duration::from_secs(30);
 /// What a pair's task is given.
 pub struct Pair {
     pub identity: Arc<Identity>,
+    pub host: Host,
+    pub tracer: Arc<Tracer>,
     pub port: LocalPort,
     /// The local port's name in `rdma.rails`.
     pub rail: Option<String>,
@@ -98,7 +103,7 @@ impl Pair {
         let labels =
             Labels { peer: peer.node.clone(), peer_device, peer_port, peer_zone, ..lock(&self.series).labels.clone() };
         self.identity.claim(&labels, &self.peer)?;
-        let method = session.method();
+        let (method, peer_page) = (session.method(), peer.page.and_then(|page| page.url(&member.address.host)));
         let mtu = session.settings.route.mtu;
         info!(node = peer.node, port = %peer.port.name, method.engine, method.peer_engine, %method.fabric, mtu, "pair is up");
         if session.own_mtu != peer.port.mtu {
@@ -108,7 +113,7 @@ impl Pair {
                 "the ends differ in MTU, so the smaller is used; set both alike"
             );
         }
-        lock(&self.series).connected(self.index(), Connection { labels, method, mtu });
+        lock(&self.series).connected(self.index(), Connection { labels, method, mtu, peer_page });
         self.record_environment(&session);
         Ok(session)
     }
@@ -211,6 +216,8 @@ impl Initiator {
         };
         self.ticks.timetable.skip_to(Moment::now());
 
+        let Pair { tracer, host, .. } = &self.pair;
+        let mut route = RouteWatch::start(tracer.clone(), host.clone(), self.pair.port.nic.name(), &session.settings);
         while session.uses_key_in(*self.pair.identity.keys.borrow()) {
             match burst::probe_once(&mut session, &mut self.ticks, &mut port).await {
                 Ok(()) => {}
@@ -218,6 +225,14 @@ impl Initiator {
                 Err(ended) => return ended,
             }
             self.backoff.reset();
+            if session.was_bad {
+                route.path_is_bad();
+            }
+            lock(&self.pair.series).set_hops(
+                self.pair.index(),
+                [route.take_change(), session.new_hops_back.take()],
+                Moment::now(),
+            );
             match session.take_environment_change().await {
                 Ok(is_new) if is_new | environment.borrow_and_update().has_changed() => {
                     self.pair.record_environment(&session)

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::labels::PairState;
 use crate::measure::ping::outcome::{Burst, Unsent};
+use crate::measure::route::PathRoute;
 use crate::measure::stats::counts::{Counts, Slo};
 use crate::measure::stats::distribution::{CompactSamples, Distribution};
 use crate::measure::stats::window::SlidingWindow;
@@ -23,6 +24,8 @@ pub(super) struct PathRecord {
     pub(super) path: Path,
     pub(super) state: PairState,
     pub(super) has_been_up: bool,
+    /// It outlasts a connection, since a dead path cannot be traced.
+    pub(super) route: PathRoute,
     window: SlidingWindow<Slice>,
 }
 
@@ -39,7 +42,8 @@ pub struct PathSnapshot {
 
 impl PathRecord {
     pub(super) fn new(path: Path, window: Duration) -> Self {
-        Self { path, state: PairState::Connecting, has_been_up: false, window: SlidingWindow::new(window) }
+        let route = PathRoute::unknown(path.flow_label, "it has not been traced yet");
+        Self { path, state: PairState::Connecting, has_been_up: false, route, window: SlidingWindow::new(window) }
     }
 
     pub(super) fn forget(&mut self) {

@@ -21,6 +21,8 @@ use crate::config::Config;
 use crate::daemon::control::channel::{Channel, PEER_TIMEOUT, unexpected};
 use crate::daemon::control::message::{BenchRequest, CloseReason, EnvironmentUpdate, Hello, Message, NodeInfo, Offer};
 use crate::daemon::port::state::{LocalPort, PortState, PortWatch};
+use crate::daemon::routes::schedule::RouteWatch;
+use crate::daemon::routes::tracer::Tracer;
 use crate::engine::kinds::Engine;
 use crate::engine::kinds::QueueMemory;
 use crate::engine::link::LinkSettings;
@@ -47,6 +49,7 @@ pub struct Responder {
     pub identity: Arc<Identity>,
     pub ports: Vec<LocalPort>,
     pub host: Host,
+    pub tracer: Arc<Tracer>,
     /// When the pause of the whole node ends, if there is one.
     pub paused_until: Option<Instant>,
     /// Its config, which says what may be asked of it.
@@ -68,6 +71,9 @@ struct ResponderSession {
     grant: Grant,
     /// The ordering that the initiator knows of.
     sent_ordering: NicOrdering,
+    /// What to trace once the path is proven. A benchmark's path is not traced.
+    to_trace: Option<LinkSettings>,
+    route: Option<RouteWatch>,
 }
 
 impl From<Fault> for CloseReason {
@@ -209,6 +215,7 @@ impl Responder {
             port: info,
             engine: port_engine.label(),
             launches: port_engine.kernel.is_some() && spec.op.is_ping_pong(),
+            page: self.identity.page.get().copied(),
             endpoint: link.endpoint,
             ordering: NicOrdering::default(),
         };
@@ -220,11 +227,21 @@ impl Responder {
         let sent_ordering = link.ordering.clone();
         channel.send(&Message::Ready { wall_ns: Moment::now().wall_ns, ordering: sent_ordering.clone() }).await?;
 
+        let to_trace = hello.bench.is_none().then_some(settings);
         // A benchmark's paths lie idle while it uses others.
         let idle = if hello.bench.is_some() { BENCH_IDLE_TIMEOUT } else { 2 * hello.period() };
         self.serve_bursts(
             channel,
-            session.insert(ResponderSession { link, port_engine, spec, port, grant, sent_ordering }),
+            session.insert(ResponderSession {
+                link,
+                port_engine,
+                spec,
+                port,
+                grant,
+                sent_ordering,
+                to_trace,
+                route: None,
+            }),
             idle + 2 * SETUP_TIMEOUT,
         )
         .await
@@ -251,9 +268,15 @@ impl Responder {
                 Message::Idle => {}
                 Message::Prove => {
                     session.link.verify_path().await?;
+                    if let Some(settings) = session.to_trace.take() {
+                        let (tracer, port) = (self.tracer.clone(), session.port.nic.name());
+                        session.route = Some(RouteWatch::start(tracer, self.host.clone(), port, &settings));
+                    }
+
                     channel.send(&Message::Proven).await?
                 }
-                Message::Prepare { first_seq, count, start_ns } => {
+                Message::Prepare { first_seq, count, start_ns, retrace } => {
+                    session.route.iter().filter(|_| retrace).for_each(RouteWatch::path_is_bad);
                     session.answer_burst(channel, first_seq, count, start_ns).await?
                 }
                 other => return Err(unexpected(&other).into()),
@@ -307,9 +330,10 @@ impl ResponderSession {
         start_ns: i64,
     ) -> Result<(), Fault> {
         let (now, news) = (Moment::now(), self.environment_update());
+        let hops = self.route.as_mut().and_then(RouteWatch::take_change);
         if !self.spec.op.is_ping_pong() {
             // The NIC answers alone. This end has only to keep its queue pair until the burst is over.
-            channel.send(&Message::Booked { wall_ns: now.wall_ns, declined: None, news }).await?;
+            channel.send(&Message::Booked { wall_ns: now.wall_ns, declined: None, news, hops }).await?;
             return channel.receive(4 * MAX_RUN).await.map(drop);
         }
         let ahead = Duration::from_nanos(start_ns.saturating_sub(now.wall_ns).try_into().unwrap_or(0));
@@ -319,7 +343,7 @@ impl ResponderSession {
             () => self.port_engine.book(&self.spec, now.instant + ahead),
         };
         channel
-            .send(&Message::Booked { wall_ns: now.wall_ns, declined: reservation.as_ref().err().copied(), news })
+            .send(&Message::Booked { wall_ns: now.wall_ns, declined: reservation.as_ref().err().copied(), news, hops })
             .await?;
         let Ok(reservation) = reservation else { return Ok(()) };
         let trace = self.link.run(first_seq, count, reservation).await?;

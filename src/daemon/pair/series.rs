@@ -13,8 +13,8 @@ use crate::base::clock::{Moment, nanos};
 use crate::base::error::{ErrorKind, Fault};
 use crate::base::names::PortName;
 use crate::base::sync::lock;
-use crate::config::Metrics;
 use crate::config::probe::Probe;
+use crate::config::{DEFAULT_OBJECTIVE, Metrics};
 use crate::daemon::baselines::BaselineTracker;
 use crate::daemon::miss_run_log::log_ended;
 use crate::daemon::state_store::NodeRecords;
@@ -25,9 +25,11 @@ use crate::measure::ping::outcome::{Burst, Ping, Unsent};
 use crate::measure::ping::stages::Stages;
 use crate::measure::ping::trace::{Findings, Trace};
 use crate::measure::regression::identity::{PairId, Setup};
+use crate::measure::route::{self, Hops};
 use crate::measure::stats::counts::Counts;
 use crate::measure::stats::latency::{Latency, Total};
 use crate::measure::stats::miss_runs::MissRuns;
+use crate::measure::stats::onset::Onset;
 use crate::measure::stats::stage_stats::StageStats;
 use crate::measure::stats::timeline::Timeline;
 use crate::measure::stats::window::SlidingWindow;
@@ -39,6 +41,7 @@ pub struct Connection {
     pub labels: Labels,
     pub method: Method,
     pub mtu: u32,
+    pub peer_page: Option<String>,
 }
 
 /// What starts afresh when the pair is measured differently.
@@ -59,7 +62,8 @@ pub struct Series {
     rollup: Arc<Mutex<Rollup>>,
     paths: Vec<PathRecord>,
     runs: MissRuns,
-    recent: SlidingWindow<Counts>,
+    /// The counts, and how many ticks had misses.
+    recent: SlidingWindow<(Counts, u64)>,
     timeline: Timeline,
     observed: Observations,
 }
@@ -70,6 +74,8 @@ struct Observations {
     findings: Findings,
     last_error: Option<Fault>,
     mtu: Option<u32>,
+    peer_page: Option<String>,
+    onset: Onset,
     ordering: Option<NicOrdering>,
     environment: Fields,
     measured: Option<Measured>,
@@ -134,7 +140,7 @@ impl Series {
     }
 
     /// Records that a path is up. The distributions go on, unless the pair is now measured differently.
-    pub fn connected(&mut self, path: usize, Connection { labels, method, mtu }: Connection) {
+    pub fn connected(&mut self, path: usize, Connection { labels, method, mtu, peer_page }: Connection) {
         if self.observed.measured.is_some() && labels.peer != self.labels.peer {
             self.start_afresh();
         }
@@ -145,7 +151,7 @@ impl Series {
             self.observed.measured = Some(Measured { method, latency, stage_stats });
             self.paths.iter_mut().for_each(PathRecord::forget);
         }
-        (self.labels, self.observed.mtu) = (labels, Some(mtu));
+        (self.labels, self.observed.mtu, self.observed.peer_page) = (labels, Some(mtu), peer_page);
         self.enter(path, PairState::Up);
         let reconnects = std::mem::replace(&mut self.paths[path].has_been_up, true).into();
         self.add_totals(&Totals { reconnects, ..Totals::default() });
@@ -159,8 +165,30 @@ impl Series {
         }
         self.observed.ordering = Some(ordering);
         let placement = lock(&self.records.journal).recall(&self.port, Scope::Path(peer, probe), PLACEMENT);
-        self.observed.environment = theirs.into_iter().chain(path).chain(own).chain(placement).collect();
+        self.observed.environment =
+            theirs.into_iter().chain(path).chain(own).chain(placement).chain(self.route_fields()).collect();
         self.track_baseline();
+    }
+
+    fn route_fields(&self) -> Fields {
+        route::fields_of_pair(&Vec::from_iter(self.paths.iter().map(|path| path.route.clone())))
+    }
+
+    /// Takes the hops of a path, out and back, where they have changed.
+    pub(super) fn set_hops(&mut self, path: usize, [out, back]: [Option<Hops>; 2], now: Moment) {
+        if out.is_none() && back.is_none() {
+            return;
+        }
+        let route = &mut self.paths[path].route;
+        route.out = out.unwrap_or(route.out.clone());
+        route.back = back.map_or(route.back.clone(), Hops::sanitised);
+        let scope = Scope::Route(&self.labels.peer, &self.labels.probe, route.flow_label);
+        // Sprayed packets have no one route, so the traces of such a path would only seem to change.
+        if !route.fields().is_empty() && !self.observed.environment.contains_key(PLACEMENT) {
+            lock(&self.records.journal).observe(&self.port, scope, &route.fields(), now.unix_seconds());
+            self.observed.environment.extend(self.route_fields());
+            self.track_baseline();
+        }
     }
 
     fn track_baseline(&mut self) {
@@ -205,8 +233,16 @@ impl Series {
 
     fn record_scheduled(&mut self, counts: Counts, pings: &[Ping], now: Moment) {
         self.add_totals(&Totals { counts, ..Totals::default() });
-        let recent = self.recent.current(now.instant);
-        *recent = recent.plus(counts);
+        let (recent, with_misses) = self.recent.current(now.instant);
+        (*recent, *with_misses) = (recent.plus(counts), *with_misses + u64::from(counts.misses() > 0));
+        let in_window =
+            self.metrics.window.div_duration_f64(self.probe.interval) * f64::from(self.probe.spec().scheduled());
+        self.observed.onset.record(
+            counts.slo(),
+            self.probe.objective.unwrap_or(DEFAULT_OBJECTIVE),
+            in_window,
+            now.unix_seconds(),
+        );
         self.timeline.record(pings, counts.slo(), now);
     }
 
@@ -271,7 +307,7 @@ impl Series {
         let (Self { observed, probe, labels, .. }, measured) = (self, self.observed.measured.as_ref());
         let (state, path) = (self.paths.iter().map(|path| path.state).max()?, self.paths.first()?.path);
         let stored = || self.records.baselines.recall(&labels.device, &labels.port, &labels.peer, &labels.probe);
-        let recent = self.recent.live(now).copied().fold(Counts::default(), Counts::plus);
+        let recent = self.recent.live(now).map(|slice| slice.0).fold(Counts::default(), Counts::plus);
         let miss_runs = probe.pace.map(|_| self.runs.read(now));
         (state != PairState::Myself).then(|| PairSnapshot {
             id: self.id(),
@@ -294,6 +330,10 @@ impl Series {
             coverage: recent.coverage(),
             window: recent.slo(),
             recent,
+            bursts_with_misses: self.recent.live(now).map(|slice| slice.1).sum(),
+            missing_since: observed.onset.since(),
+            routes: self.paths.iter().map(|path| path.route.clone()).collect(),
+            peer_page: observed.peer_page.clone(),
             longest_miss_run: miss_runs.as_ref().map(|runs| runs.longest_length()),
             miss_runs,
             deadline_seconds: probe.deadline_seconds(),

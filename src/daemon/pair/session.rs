@@ -22,6 +22,7 @@ use crate::measure::ping::censoring::Estimator;
 use crate::measure::ping::outcome::Unsent;
 use crate::measure::ping::plan::{Plan, Role};
 use crate::measure::ping::spec::Spec;
+use crate::measure::route::Hops;
 use crate::measure::schedule::clock_offset::ClockOffset;
 use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::{Path, agree};
@@ -108,6 +109,10 @@ pub struct Session {
     pub ordering: NicOrdering,
     /// The environment at either end has changed since it was last read.
     pub(super) environment_changed: bool,
+    /// Whether the last burst had misses.
+    pub(super) was_bad: bool,
+    /// The switches on the way back, if the peer has sent them since they were last taken.
+    pub(super) new_hops_back: Option<Hops>,
     pub(super) channel: Channel,
     pub(super) link: AsyncLink,
     pub(super) port_engine: Arc<PortEngine>,
@@ -161,6 +166,8 @@ impl Session {
             own_mtu: port.mtu,
             ordering,
             environment_changed: false,
+            was_bad: false,
+            new_hops_back: None,
             channel,
             link,
             port_engine,

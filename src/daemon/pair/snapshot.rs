@@ -15,6 +15,7 @@ use crate::measure::ping::outcome::{Outcome, Unsent};
 use crate::measure::ping::spec::Op;
 use crate::measure::ping::trace::Findings;
 use crate::measure::regression::status::BaselineStatus;
+use crate::measure::route::PathRoute;
 use crate::measure::stats::counts::Counts;
 use crate::measure::stats::counts::Slo;
 use crate::measure::stats::latency::{LatencySummary, Total};
@@ -47,6 +48,12 @@ pub struct PairSnapshot {
     /// The same pings in detail.
     #[serde(skip)]
     pub recent: Counts,
+    /// How many ticks of the window had misses.
+    pub bursts_with_misses: u64,
+    /// When it began to miss too many, in seconds since the Unix epoch.
+    pub missing_since: Option<f64>,
+    pub routes: Vec<PathRoute>,
+    pub peer_page: Option<String>,
     pub longest_miss_run: Option<u64>,
     /// Only a paced probe has these.
     pub miss_runs: Option<MissRunSummary>,

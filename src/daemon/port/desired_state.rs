@@ -78,9 +78,9 @@ impl PortHardware {
             EngineChoice { engine: config.gpu.engine.0, memory: config.gpu.memory.0, queues: config.gpu.queues.0 };
         let placed = (choice.engine != Some(Engine::Cpu)).then(|| {
             let (inventory, device) = (self.hardware.gpus.inventory()?, self.nic.name().device);
-// A query through the driver can hold up a running kernel's reads of host memory.
- let with_loops = inventory.gpus.iter().filter(|gpu| claims.iter().any(|claim| claim.uuid == gpu.uuid));
- self.hardware.gpus.driver().leave_undisturbed(with_loops.cloned().collect());
+            // A query through the driver can hold up a running kernel's reads of host memory.
+            let with_loops = inventory.gpus.iter().filter(|gpu| claims.iter().any(|claim| claim.uuid == gpu.uuid));
+            self.hardware.gpus.driver().leave_undisturbed(with_loops.cloned().collect());
             place(config, &device, &inventory, self.nearest_gpu(choice, &inventory.gpus), (pauses, now), claims)
         });
         match placed {

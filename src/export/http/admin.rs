@@ -1,6 +1,6 @@
 //! The routes that change something.
 
-use axum::extract::{Query, State};
+use axum::extract::{Json, Query, State};
 use serde::Deserialize;
 use std::time::SystemTime;
 
@@ -8,6 +8,7 @@ use super::service::{HttpError, Service};
 use crate::base::error::Invalid;
 use crate::base::names::check_name;
 use crate::daemon::injection::InjectedFault;
+use crate::daemon::on_demand;
 use crate::daemon::pauses::{DEFAULT_LENGTH, parse_length};
 use crate::host::gpus::Selector;
 
@@ -72,6 +73,14 @@ pub(super) async fn resume(
         anyhow::Ok(String::from_iter([held, stored].map(|(applies, note)| if applies { note } else { "" })))
     };
     Ok(format!("resumed{}\n", tokio::spawn(change).await??))
+}
+
+/// Unlike the changes above, it ends when its client hangs up.
+pub(super) async fn probe(
+    State(Service { node, .. }): State<Service>,
+    Json(request): Json<on_demand::Request>,
+) -> Result<Json<on_demand::Results>, HttpError> {
+    Ok(Json(node.probe_on_demand(request).await?))
 }
 
 #[derive(Deserialize)]

@@ -23,7 +23,7 @@ pub(super) enum Permission {
 }
 
 /// A bearer token, or the password that a browser has asked for.
-fn offered(headers: &HeaderMap) -> Option<Vec<u8>> {
+pub fn offered(headers: &HeaderMap) -> Option<Vec<u8>> {
     let (scheme, text) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     match &*scheme.to_ascii_lowercase() {
         "bearer" => Some(text.trim().into()),
@@ -33,7 +33,7 @@ fn offered(headers: &HeaderMap) -> Option<Vec<u8>> {
 }
 
 /// Whether a browser sent the request for a page of another site.
-fn is_cross_site(headers: &HeaderMap) -> bool {
+pub fn is_cross_site(headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let is_same = |origin: &str| origin.split_once("://").is_some_and(|(_, host)| Some(host) == text("host"));
     text("sec-fetch-site").map_or(text("origin").is_some_and(|origin| !is_same(origin)), |site| site != "same-origin")

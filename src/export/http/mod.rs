@@ -1,7 +1,7 @@
 //! The HTTP server and its routes.
 
 mod admin;
-mod authorization;
+pub mod authorization;
 pub mod baseline;
 mod reads;
 mod renderer;

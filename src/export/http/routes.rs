@@ -35,6 +35,7 @@ impl Service {
             .route("/-/reload", post(admin::reload))
             .route("/-/pause", post(admin::pause))
             .route("/-/resume", post(admin::resume))
+            .route("/-/probe", post(admin::probe))
             .route(ACCEPT, post(baseline::accept))
             .route_layer(guard(Permission::Change));
         let reads = Router::new()
@@ -60,6 +61,8 @@ impl Service {
 
     /// Serves until `stop`, then finishes the requests under way.
     pub async fn serve(self, listener: TcpListener, stop: tokio_util::sync::CancellationToken) {
-        server::serve(listener, self.node.clone(), self.routes(), stop).await;
+        let node = self.node.clone();
+        listener.local_addr().into_iter().for_each(|address| node.announce_page(address));
+        server::serve(listener, move || node.secrets().tls, self.routes(), stop).await;
     }
 }

@@ -18,6 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::debug;
@@ -25,7 +26,6 @@ use tracing::debug;
 use crate::base::connection_limit::ConnectionLimit;
 use crate::base::runtime::Stream;
 use crate::base::sync::lock;
-use crate::daemon::node::Node;
 
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -63,7 +63,7 @@ pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListe
 
 async fn serve_connection(
     stream: TcpStream,
-    node: Arc<Node>,
+    tls: Option<Arc<ServerConfig>>,
     routes: Router,
     stop: CancellationToken,
     shortage: Arc<Notify>,
@@ -75,7 +75,7 @@ async fn serve_connection(
         sleep(SHORTAGE_GRACE).await;
     };
     tokio::pin!(must_make_room);
-    let stream: Box<dyn Stream> = match node.secrets().tls {
+    let stream: Box<dyn Stream> = match tls {
         Some(tls) => tokio::select! {
             stream = timeout(HEAD_TIMEOUT, TlsAcceptor::from(tls).accept(stream)) => Box::new(stream??),
             () = &mut must_make_room => return Ok(()),
@@ -100,7 +100,13 @@ async fn serve_connection(
     Ok(timeout(time_to_finish, connection).await??)
 }
 
-pub(super) async fn serve(listener: TcpListener, node: Arc<Node>, routes: Router, stop: CancellationToken) {
+/// Serves `routes` until `stop`. `tls` gives the certificate for each new connection, if there is one.
+pub async fn serve(
+    listener: TcpListener,
+    tls: impl Fn() -> Option<Arc<ServerConfig>>,
+    routes: Router,
+    stop: CancellationToken,
+) {
     let (mut limit, connections) = (ConnectionLimit::new(MAX_CONNECTIONS), TaskTracker::new());
     let (spares, shortage) = (SpareDescriptors::default(), Arc::new(Notify::new()));
     spares.fill();
@@ -115,7 +121,7 @@ pub(super) async fn serve(listener: TcpListener, node: Arc<Node>, routes: Router
         };
         let routes = routes.clone().layer(Extension(ConnectInfo::<SocketAddr>(from)));
         let serving =
-            limit.admit().hold_during(serve_connection(stream, node.clone(), routes, stop.clone(), shortage.clone()));
+            limit.admit().hold_during(serve_connection(stream, tls(), routes, stop.clone(), shortage.clone()));
         let spares = spares.clone();
         connections.spawn(async move {
             if let Some(Err(error)) = serving.await {

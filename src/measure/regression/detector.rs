@@ -13,7 +13,7 @@ use super::history::{History, split_newest};
 use super::identity::{Cadence, Description, PairId, listed};
 use super::settings::Settings;
 use super::status::{BaselineState, BaselineStatus, Ratios};
-use crate::measure::fields::{Fields, changes};
+use crate::measure::fields::{Fields, ROUTES, changes};
 
 /// How much probing `baseline save` can reach back over.
 pub const HISTORY_LENGTH: Duration = Duration::from_secs(3600);
@@ -68,7 +68,10 @@ impl Detector {
     /// Sets how the pair is measured from now on, and returns whether that has changed. Samples of two setups never
     /// mix.
     pub fn set_up(&mut self, Description { method, environment, cadence }: Description) -> bool {
-        let has_changed = (&method, &environment) != (&self.method, &self.environment);
+        let has_changed = method != self.method || !changes(&self.environment, &environment).is_empty();
+        // A route that cannot be traced for a while is taken to have stayed, so that its next change is seen.
+        let routes = ROUTES.into_iter().filter_map(|name| self.environment.remove_entry(name));
+        let environment = routes.chain(environment).collect();
         (self.method, self.environment, self.cadence) = (method, environment, cadence);
         if has_changed {
             self.forget_samples();

@@ -1,6 +1,6 @@
 //! Accounts for every scheduled ping of one pair.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::{EnumCount, IntoEnumIterator};
 
 use crate::measure::ping::outcome::{Burst, Outcome, Unsent};
@@ -13,7 +13,7 @@ pub struct Counts {
 }
 
 /// Pings by what they mean for the SLO.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slo {
     /// Pings that were in time.
     pub met: u64,

@@ -5,6 +5,7 @@ pub mod distribution;
 pub mod histogram;
 pub mod latency;
 pub mod miss_runs;
+pub mod onset;
 pub mod slowest;
 pub mod stage_stats;
 pub mod student;

@@ -34,7 +34,8 @@ pub const PORTS: u8 = 8;
 /// One port of the emulated NIC, by default the first.
 #[derive(Default)]
 pub struct Emulated {
-    conditions: Arc<LiveConditions>,
+    /// Those of every port.
+    conditions: [Arc<LiveConditions>; PORTS as usize],
     doorbells: DoorbellPool,
     /// The port's number, counted from 0.
     index: u8,
@@ -42,19 +43,28 @@ pub struct Emulated {
 }
 
 impl Emulated {
-    /// Another port of the same NIC, which shares its conditions. Ports are numbered from 1.
+    /// Another port of the same NIC. Ports are numbered from 1.
     pub fn port(&self, number: u8) -> Self {
         Self {
             conditions: self.conditions.clone(),
             doorbells: self.doorbells.clone(),
-            index: number - 1,
+            index: number.clamp(1, PORTS) - 1,
             counts: Arc::default(),
         }
     }
 
     /// Changes what happens to requests sent from now on, on every queue pair.
     pub fn set(&self, conditions: &Conditions) {
-        self.conditions.set(conditions);
+        self.conditions.iter().for_each(|port| port.set(conditions));
+    }
+
+    /// Like [`Self::set`], for this port alone.
+    pub fn set_own(&self, conditions: &Conditions) {
+        self.own().set(conditions);
+    }
+
+    fn own(&self) -> &Arc<LiveConditions> {
+        &self.conditions[usize::from(self.index)]
     }
 }
 
@@ -76,7 +86,7 @@ impl Nic for Emulated {
     }
 
     fn facts(&self) -> NicFacts {
-        NicFacts { firmware: self.conditions.firmware(), port_mtu: Some(MTU), ..NicFacts::default() }
+        NicFacts { firmware: self.own().firmware(), port_mtu: Some(MTU), ..NicFacts::default() }
     }
 
     fn counters(&self) -> Readings {
@@ -85,20 +95,20 @@ impl Nic for Emulated {
     }
 
     fn open(&self, needs: &QueuePairNeeds) -> Result<Box<dyn QueuePair>> {
-        if needs.atomics && !self.conditions.has_atomics() {
+        if needs.atomics && !self.own().has_atomics() {
             return Err(ErrorKind::Unsupported.because("the emulated NIC has been told to lack atomics"));
         }
         if needs.out_of_order {
             return Err(ErrorKind::Unsupported.because("the emulated NIC has no ordering modes; set emulated.reorder"));
         }
         let doorbell_slot = (needs.poster == Poster::Kernel).then(|| self.doorbells.take()).transpose()?;
-        Ok(Box::new(EmulatedQp::new(self.conditions.clone(), self.counts.clone(), *needs, doorbell_slot)?))
+        Ok(Box::new(EmulatedQp::new(self.own().clone(), self.counts.clone(), *needs, doorbell_slot)?))
     }
 
     /// The self-test is skipped while corruption is injected. That stands for damage in a fabric, which a real loopback
     /// would not cross.
     fn needs_self_test(&self) -> bool {
-        !self.conditions.corrupts()
+        !self.own().corrupts()
     }
 
     fn allocate(&self, len: usize) -> Result<Span> {

@@ -22,7 +22,7 @@ impl MpsFacts {
     pub(super) fn read(config: &Config, gpus: &[GpuInfo]) -> Self {
         let (pipe_directory, claims) = (membership().pipe_directory.clone(), GpuClaim::read_all(config));
         let is_there = |it: &ControlSocket| config.gpu.mps.objection(it).is_some() || is_listening(&pipe_directory);
- let control = ControlSocket::find(&pipe_directory).filter(is_there);
+        let control = ControlSocket::find(&pipe_directory).filter(is_there);
         Self {
             pipe_directory,
             control,

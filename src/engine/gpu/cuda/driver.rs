@@ -51,7 +51,8 @@ impl Cuda {
         let known = lock(&self.undisturbed).clone();
         let mut nvml = lock(&self.nvml);
         // A handle that has failed is dropped, so that a reloaded driver is found.
-        let listed = nvml.take().map_or_else(Nvml::init, Ok).and_then(|handle| Ok((list::by_nvml(&handle, &known)?, handle)));
+        let listed =
+            nvml.take().map_or_else(Nvml::init, Ok).and_then(|handle| Ok((list::by_nvml(&handle, &known)?, handle)));
         match listed {
             Ok((inventory, handle)) => {
                 *nvml = Some(handle);
@@ -78,8 +79,8 @@ impl Driver for Cuda {
     }
 
     fn leave_undisturbed(&self, gpus: Vec<GpuInfo>) {
- *lock(&self.undisturbed) = gpus;
- }
+        *lock(&self.undisturbed) = gpus;
+    }
 
     fn is_poisoned(&self) -> bool {
         POISONED.load(Relaxed)

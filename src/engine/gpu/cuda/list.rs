@@ -43,7 +43,9 @@ pub(super) fn by_nvml(nvml: &Nvml, known: &[GpuInfo]) -> std::result::Result<Inv
     Ok(Inventory {
         driver: nvml.sys_driver_version().ok(),
         cuda: nvml.sys_cuda_driver_version().ok().map(|version| version as u32),
-        gpus: (0..nvml.device_count()?).filter_map(|index| known.iter().find(|gpu| gpu.index == index).cloned().or_else(|| describe(index))).collect(),
+        gpus: (0..nvml.device_count()?)
+            .filter_map(|index| known.iter().find(|gpu| gpu.index == index).cloned().or_else(|| describe(index)))
+            .collect(),
     })
 }
 

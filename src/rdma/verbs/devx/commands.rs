@@ -9,6 +9,7 @@ mod tests;
 
 use crate::rdma::needs::QueuePairNeeds;
 use crate::rdma::nic::Address;
+use crate::rdma::route::source_port_of;
 use crate::rdma::route::{Path, Route};
 use crate::rdma::verbs::connection::{HOP_LIMIT, LocalSettings, RNR_RETRIES, RNR_TIMER, mtu_code};
 use crate::rdma::verbs::field::{Field, QPN, command};
@@ -271,5 +272,5 @@ fn udp_source_port(flow_label: u32, qpns: [u32; 2]) -> u16 {
     let product = u64::from(qpns[0]) * u64::from(qpns[1]);
     let folded = product ^ product >> 20;
     let label = if flow_label == 0 { (folded ^ folded >> 40) as u32 & 0xf_ffff } else { flow_label };
-    0xc000 | (label & 0x3fff ^ label >> 14) as u16
+    source_port_of(label)
 }

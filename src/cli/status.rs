@@ -1,0 +1,44 @@
+//! `rdmapulse status`.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use super::fleet::{FleetOptions, THIS_HOST};
+use super::fleet_page::FleetPage;
+use super::output::print;
+use super::signals::termination;
+use super::survey::{ReportOptions, survey};
+use crate::base::address::parse_listen;
+use crate::export::http::server;
+use crate::tools::status::report::Report;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// Hosts or URLs, with ranges such as gpu-[001-128].
+    #[arg(default_value = THIS_HOST)]
+    hosts: Vec<String>,
+    /// Serve a live fleet page here, such as 127.0.0.1:9786. With --token-file, the page needs that token too.
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen, conflicts_with_all = ["json", "output"])]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    report: ReportOptions,
+    #[command(flatten)]
+    access: FleetOptions,
+}
+
+pub(super) async fn status(Options { hosts, listen, report, access }: Options) -> anyhow::Result<ExitCode> {
+    report.check(&access)?;
+    let Some(address) = listen else {
+        let survey = survey(&access.fleet(&hosts)?);
+        return report.show(&Report::new(&survey, SystemTime::now()), &survey.nodes);
+    };
+    let (page, termination) = (FleetPage::new(&access, &hosts, None)?, termination()?);
+    let listener = server::bind(address, "--listen").await?;
+    print(format_args!("The fleet page is at http://{}/\n", listener.local_addr()?))?;
+    tokio::select! {
+        () = termination => {}
+        () = page.serve(listener) => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,55 @@
+//! What to call a culprit, and what to do about it.
+
+use super::suspect::Symptom;
+use crate::measure::fleet::culprit::Culprit;
+
+pub(super) const FOR_A_LINK: &str = "find the switch port that has the second address, and check its errors, its optics and its \
+    queues; draining that link moves the paths off it";
+
+pub(super) fn name(culprit: Culprit) -> String {
+    let rail = culprit.rail().map(|(device, port)| format!("{device}:{port}")).unwrap_or_default();
+    let on_rail = if rail.is_empty() { String::new() } else { format!(" on rail {rail}") };
+    match culprit {
+        Culprit::Nic((node, _)) => format!("NIC {rail} of {node}"),
+        Culprit::Node(node) => format!("node {node}"),
+        Culprit::Rail(_) => format!("rail {rail}"),
+        Culprit::Fleet => "the whole fleet".into(),
+        Culprit::SpineOnRail(_) | Culprit::Spine => format!("the paths between zones{on_rail}"),
+        Culprit::ZoneOnRail(zone, _) | Culprit::Zone(zone) => format!("zone {zone}{on_rail}"),
+        Culprit::UplinksOnRail(zone, _) | Culprit::Uplinks(zone) => format!("the uplinks of zone {zone}{on_rail}"),
+        Culprit::Pair([(node, _), (peer, _)]) => format!("the path from {node} to {peer}{on_rail}"),
+    }
+}
+
+/// `is_silent` says that its pairs cannot even reach their peer's daemon.
+pub(super) fn next_step(culprit: Culprit, symptom: Symptom, is_silent: bool) -> String {
+    let node = culprit.node().unwrap_or_default();
+    match (culprit, symptom) {
+        (_, Symptom::Regressed) => {
+            "undo what changed; if the new latency is as it should be, run `rdmapulse baseline accept` on those hosts".into()
+        }
+        (_, Symptom::Slower) => format!(
+            "run `rdmapulse doctor` on {node} and on a healthy node, and compare firmware, PCIe link, GPU pairing and power settings"
+        ),
+        (Culprit::Nic(_) | Culprit::Node(_), _) if is_silent => {
+            format!("check that {node} is up, that rdmapulse runs there, and that no firewall blocks its control port")
+        }
+        (_, _) if is_silent => "check that rdmapulse runs on those nodes, and that no firewall blocks the control port".into(),
+        (Culprit::Nic(_), _) => format!("run `rdmapulse doctor` on {node}, then check that port's cable, optics and switch port"),
+        (Culprit::Node(_), _) => {
+            format!("all its rails suffer, so look at the host: run `rdmapulse doctor` and `dmesg` on {node}, and check its load")
+        }
+        (Culprit::Rail(_), _) => {
+            "check that rail's switches and subnet manager; with only two nodes, it may be either one's NIC".into()
+        }
+        (Culprit::Fleet, _) => "look for what all nodes share: a rollout, the config's deadline, or the fabric's routing".into(),
+        (Culprit::SpineOnRail(_) | Culprit::Spine, _) => "check the spine switches, their routing and their congestion".into(),
+        (Culprit::ZoneOnRail(..) | Culprit::Zone(_), _) => "check that zone's leaf switches and their power".into(),
+        (Culprit::UplinksOnRail(..) | Culprit::Uplinks(_), _) => "check the links from that zone's leaves to the spines".into(),
+        (Culprit::Pair(_), _) => {
+            "their other pairs are well, so suspect one route; run `rdmapulse probe` on both and two neighbours, and set \
+             flow_labels to cover more routes"
+                .into()
+        }
+    }
+}

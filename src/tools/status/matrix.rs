@@ -1,0 +1,112 @@
+//! A fleet's pairs as coloured cells: by zone, by node and rail, and for a small fleet from node to node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use maud::{Markup, html};
+
+use super::report::{severity, state_of};
+use crate::base::text::escaped;
+use crate::measure::fleet::view::{FleetPair, NodeView, Rail};
+
+/// A square matrix of more rows than this cannot be read.
+const MAX_SIDE: usize = 64;
+/// Each class of cell with its mark, for those who cannot tell the colours apart, and its meaning.
+const LEVELS: [(&str, &str, &str); 6] = [
+    ("well", "", "p99 under half the deadline"),
+    ("near", "\u{b7}", "p99 within the deadline"),
+    ("over", "!", "over the deadline, below its objective or regressed"),
+    ("failing", "\u{203c}", "failing"),
+    ("down", "\u{d7}", "down"),
+    ("idle", "", "no data"),
+];
+
+fn cell(pair: Option<&FleetPair>, place: &str, shows_figure: bool) -> Markup {
+    let Some(it) = pair else { return html! { span.cell.none {} } };
+    let (state, share) = (state_of(it), it.pair.share_of_deadline());
+    let (class, mark, _) = LEVELS[match (state, share) {
+        ("down", _) => 4,
+        ("failing", _) => 3,
+        ("no data" | "not probed", _) | ("ok", None) => 5,
+        ("ok", Some(..0.5)) => 0,
+        ("ok", Some(..=1.0)) => 1,
+        _ => 2,
+    }];
+    let percent = share.map(|share| format!("{:.0}", (100.0 * share).min(999.0)));
+    let figure = percent.as_ref().map(|percent| format!(", {percent}% of the deadline")).unwrap_or_default();
+    let text = percent.filter(|_| shows_figure && class != "down").unwrap_or(mark.into());
+    html! { span.cell.(class) title=(escaped(&format!("{place}{it}: {state}{figure}"))) { (text) } }
+}
+
+fn name(text: &str) -> String {
+    if text.is_empty() { "no zone".into() } else { escaped(text) }
+}
+
+/// A row for each initiator and a column for each peer. A cell shows its worst pair.
+fn square<'a>(title: &str, pairs: &[FleetPair<'a>], key: impl Fn(&FleetPair<'a>) -> [&'a str; 2]) -> Markup {
+    let mut worst = BTreeMap::<_, &FleetPair>::new();
+    for it in pairs {
+        worst.entry(key(it)).and_modify(|old| *old = std::cmp::max_by_key(*old, it, |it| severity(it))).or_insert(it);
+    }
+    let names: BTreeSet<_> = worst.keys().flatten().copied().collect();
+    html! {
+        @if (2..=MAX_SIDE).contains(&names.len()) {
+            section {
+                h2 { (title) }
+                div.scroll tabindex="0" { table.matrix {
+                    tr { td {} @for column in &names { th scope="col" { span { (name(column)) } } } }
+                    @for &row in &names { tr {
+                        th scope="row" { (name(row)) }
+                        @for &column in &names { td { (cell(worst.get(&[row, column]).copied(), "worst is ", true)) } }
+                    } }
+                } }
+            }
+        }
+    }
+}
+
+/// Each node with a cell for each rail. The cell shows the NIC's middle pair, so that a bad peer does not colour it.
+fn tiles(nodes: &[NodeView], pairs: &[FleetPair]) -> Markup {
+    let mut zones = BTreeMap::<&str, BTreeMap<&str, BTreeMap<Rail, Vec<FleetPair>>>>::new();
+    let mut zone_of: BTreeMap<_, _> = pairs.iter().map(|it| (it.ends()[1].0, it.pair.peer_zone.as_str())).collect();
+    zone_of.extend(nodes.iter().map(|it| (&*it.node, &*it.zone)));
+    let mut pages: BTreeMap<_, _> =
+        pairs.iter().filter_map(|it| Some((it.ends()[1].0, it.pair.peer_page.clone()?))).collect();
+    pages.extend(nodes.iter().map(|it| (&*it.node, format!("{}/", it.url))));
+    pages.retain(|_, url| url.starts_with("http://") || url.starts_with("https://"));
+    for (node, zone) in &zone_of {
+        zones.entry(zone).or_default().entry(node).or_default();
+    }
+    for (it, (node, rail)) in pairs.iter().flat_map(|it| it.ends().map(|end| (it, end))) {
+        zones.entry(zone_of[node]).or_default().entry(node).or_default().entry(rail).or_default().push(*it);
+    }
+    let middle = |pairs: &[FleetPair]| {
+        let mut pairs = pairs.to_vec();
+        pairs.sort_by_cached_key(severity);
+        cell(pairs.get(pairs.len() / 2), "its middle pair is ", false)
+    };
+    html! {
+        section.wide {
+            h2 { "Nodes, with a cell for each NIC" }
+            @for (zone, nodes) in &zones {
+                @if zones.len() > 1 { h3 { (name(zone)) } }
+                ul.nodes { @for (node, rails) in nodes { li {
+                    a href=[pages.get(node)] rel="noreferrer" { (escaped(node)) }
+                    div { @for pairs in rails.values() { (middle(pairs)) } }
+                } } }
+            }
+        }
+    }
+}
+
+pub(super) fn matrices(nodes: &[NodeView]) -> Markup {
+    let pairs = FleetPair::all(nodes);
+    html! {
+        ul.levels { @for (class, mark, meaning) in LEVELS { li { span.cell.(class) { (mark) } " " (meaning) } } }
+        p.legend { "In a matrix, a row probes a column, and the number is the p99 of their worst pair as a percentage of its deadline." }
+        div.matrices {
+            (square("From zone to zone", &pairs, |it| [&it.pair.zone, &it.pair.peer_zone]))
+            (square("From node to node", &pairs, |it| it.ends().map(|end| end.0)))
+            (tiles(nodes, &pairs))
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! A suspect as it is reported: what it is, its evidence, since when, what changed there, and what to do next.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::advice;
+use super::changes::{self, UsualEnvironment};
+use crate::base::error::{ErrorKind, Fault};
+use crate::measure::fleet::blame::Blamed;
+use crate::measure::fleet::culprit::Culprit;
+use crate::measure::fleet::diagnosis::{Diagnosis, diagnose};
+use crate::measure::fleet::slower::Slower;
+use crate::measure::fleet::switch_links::{SuspectLinks, SwitchLink};
+use crate::measure::fleet::view::{FleetPair, NodeView, PortView, StateView};
+use crate::measure::route::Hops;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Symptom {
+    #[default]
+    Down,
+    /// Its pairs are up, and miss their deadlines.
+    Late,
+    Regressed,
+    Slower,
+}
+
+/// `docs/fleet.md` describes each field.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Suspect {
+    pub kind: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<SwitchLink>,
+    pub symptom: Symptom,
+    pub summary: String,
+    pub evidence: Vec<String>,
+    /// In RFC 3339.
+    pub since: Option<String>,
+    pub changes: Vec<String>,
+    pub next: String,
+}
+
+fn link_name(SwitchLink { from, to }: &SwitchLink) -> String {
+    from.map_or(format!("the link into {to}"), |from| format!("the link from {from} to {to}"))
+}
+
+fn is_down(it: &FleetPair) -> bool {
+    it.pair.state == StateView::Down
+}
+
+/// The error that the most pairs are down with, and one pair that has it.
+fn commonest_error<'a>(pairs: &[FleetPair<'a>]) -> Option<(FleetPair<'a>, &'a Fault)> {
+    let mut by_kind = BTreeMap::new();
+    for (it, fault) in pairs.iter().filter(|it| is_down(it)).filter_map(|it| Some((*it, it.pair.last_error.as_ref()?)))
+    {
+        by_kind.entry(fault.kind).or_insert((0, it, fault)).0 += 1;
+    }
+    by_kind.into_values().max_by_key(|it| it.0).map(|(_, it, fault)| (it, fault))
+}
+
+/// Why no switch link is named, if the routes of these pairs are not known.
+fn unknown_route(pairs: &[FleetPair]) -> Option<String> {
+    let routes = || pairs.iter().flat_map(|it| &it.pair.routes);
+    let why = routes()
+        .flat_map(|it| [&it.out, &it.back])
+        .find_map(|hops| if let Hops::Unknown(why) = hops { Some(why) } else { None })?;
+    routes().all(|it| it.known().is_none()).then(|| format!("the switch link is unknown: {why}"))
+}
+
+impl Suspect {
+    fn at(culprit: Culprit, symptom: Symptom, pairs: &[FleetPair]) -> Self {
+        let (node, peer) = match culprit {
+            Culprit::Pair([(node, _), (peer, _)]) => (Some(node), Some(peer.into())),
+            _ => (culprit.node(), None),
+        };
+        let has = |cause: &str| format!("{}: {cause}", advice::name(culprit));
+        Self {
+            kind: culprit.kind(),
+            node: node.map(Into::into),
+            device: culprit.rail().map(|rail| rail.0.into()),
+            port: culprit.rail().map(|rail| rail.1.into()),
+            peer,
+            zone: culprit.zone().map(Into::into),
+            symptom,
+            summary: has(match symptom {
+                Symptom::Down => "down",
+                Symptom::Late => "missing deadlines",
+                Symptom::Regressed => "slower than its baseline",
+                Symptom::Slower => "slower than its peers",
+            }),
+            changes: changes::seen_on(pairs, culprit.node()),
+            next: advice::next_step(culprit, symptom, false),
+            ..Self::default()
+        }
+    }
+
+    fn of_failing(Blamed { culprit, failing, pairs }: &Blamed) -> Self {
+        let (down, late): (Vec<FleetPair>, Vec<_>) = failing.iter().partition(|it| is_down(it));
+        let symptom = if down.len() >= late.len() { Symptom::Down } else { Symptom::Late };
+        let (mut evidence, error) = (Vec::new(), commonest_error(failing));
+        evidence.extend((!down.is_empty()).then(|| format!("pairs that are down: {} of its {pairs}", down.len())));
+        evidence.extend(error.map(|(it, fault)| format!("{it} says: {fault}")));
+        if !late.is_empty() {
+            let [missed, judged] = late
+                .iter()
+                .fold([0.0; 2], |sum, it| [sum[0] + it.pair.window.missed as f64, sum[1] + it.pair.judged()]);
+            let share = 100.0 * missed / judged;
+            evidence.push(format!(
+                "pairs that miss deadlines: {} of its {pairs}, with {share:.1}% of their pings",
+                late.len()
+            ));
+        }
+        let is_silent = symptom == Symptom::Down
+            && error.is_some_and(|it| matches!(it.1.kind, ErrorKind::Connect | ErrorKind::Control));
+        evidence.extend(unknown_route(failing).filter(|_| culprit.node().is_none() && !is_silent));
+
+        // The median, since one pair may have had trouble of its own before.
+        let mut onsets: Vec<_> = failing.iter().filter_map(|it| it.pair.missing_since).collect();
+        onsets.sort_by(f64::total_cmp);
+        let since = onsets.get(onsets.len().saturating_sub(1) / 2).map(|&time| changes::date(time));
+        Self {
+            evidence,
+            since,
+            next: advice::next_step(*culprit, symptom, is_silent),
+            ..Self::at(*culprit, symptom, failing)
+        }
+    }
+
+    fn of_links(SuspectLinks { links, paths: [bad, all], failing }: &SuspectLinks) -> Vec<Self> {
+        let common =
+            Self::of_failing(&Blamed { culprit: Culprit::Fleet, failing: failing.clone(), pairs: failing.len() });
+        let of_link = |link: &SwitchLink| {
+            let others = Vec::from_iter(links.iter().filter(|other| *other != link).map(link_name)).join(", or ");
+            let mut evidence = vec![format!("paths over it that are bad: {bad} of {all}, as on {}", failing[0])];
+            evidence.extend(
+                (!others.is_empty())
+                    .then(|| format!("it cannot be told from {others}, since the same bad paths cross that")),
+            );
+            let cause = if common.symptom == Symptom::Down { "down" } else { "missing deadlines" };
+            let (summary, next) = (format!("{}: {cause}", link_name(link)), advice::FOR_A_LINK.into());
+            Self { kind: "link", link: Some(*link), summary, evidence, next, ..common.clone() }
+        };
+        links.iter().map(of_link).collect()
+    }
+
+    fn of_failed_port(node: &NodeView, port: &PortView) -> Self {
+        let (number, subject) = (port.port.to_string(), format!("{}:{}", port.device, port.port));
+        let since =
+            node.events.iter().find(|it| it.kind == "error" && it.subject == subject).map(|it| changes::date(it.time));
+        let evidence = port.problem.iter().map(|problem| format!("its own daemon says: {problem}")).collect();
+        Self { evidence, since, ..Self::at(Culprit::Nic((&node.node, (&port.device, &number))), Symptom::Down, &[]) }
+    }
+
+    fn of_regressed(Blamed { culprit, failing, pairs }: &Blamed) -> Self {
+        let evidence = vec![format!("pairs that have regressed: {} of its {pairs}", failing.len())];
+        Self { evidence, ..Self::at(*culprit, Symptom::Regressed, failing) }
+    }
+
+    fn of_slower(Slower { culprit, pairs, ratio }: &Slower) -> Self {
+        let evidence = format!(
+            "the medians of its {} pairs are {:.0}% above those of like pairs",
+            pairs.len(),
+            100.0 * (ratio - 1.0)
+        );
+        Self { evidence: vec![evidence], ..Self::at(*culprit, Symptom::Slower, pairs) }
+    }
+}
+
+/// Every suspect: first those whose pairs fail, then those that are only slower.
+pub fn suspects(nodes: &[NodeView]) -> Vec<Suspect> {
+    let Diagnosis { links, failing, failed_ports, regressed, slower } = diagnose(nodes);
+    let usual = std::cell::LazyCell::new(|| UsualEnvironment::of(nodes));
+    let with_differences = |culprit: Culprit, mut suspect: Suspect| {
+        suspect.evidence.extend(culprit.node().map(|_| usual.differences(nodes, culprit)).unwrap_or_default());
+        suspect
+    };
+    let mut all: Vec<_> = links.iter().flat_map(Suspect::of_links).collect();
+    all.extend(failing.iter().map(|it| with_differences(it.culprit, Suspect::of_failing(it))));
+    all.extend(failed_ports.iter().map(|(node, port)| Suspect::of_failed_port(node, port)));
+    all.extend(regressed.iter().map(|it| with_differences(it.culprit, Suspect::of_regressed(it))));
+    all.extend(slower.iter().map(|it| with_differences(it.culprit, Suspect::of_slower(it))));
+    all
+}
