@@ -9,13 +9,16 @@ import sys
 from pathlib import Path
 
 from . import boards, rules
+from .links import Addresses
 
 CHART = Path("deploy/helm/rdmapulse/files")
 
 
 def outputs() -> dict[Path, str]:
     """The text of each generated file, by its path in the repository."""
-    files = dict.fromkeys([Path("deploy/prometheus/rules.yml"), CHART / "rules.yml"], rules.text())
+    files = dict.fromkeys(
+        [Path("deploy/prometheus/rules.yml"), CHART / "rules.yml"], rules.text(Addresses())
+    )
     for name, board in boards.every().items():
         for folder in (Path("dashboards"), CHART / "dashboards"):
             files[folder / f"{name}.json"] = json.dumps(board, indent=2) + "\n"

@@ -1,15 +1,19 @@
 """Dashboards, variables and annotations in Grafana's JSON model."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from .promql import join
 from .rollups import MARKER
 
 Json = dict[str, Any]
+Row = tuple[int, Sequence[Json]]
+"""A height in grid units, and the panels that have it."""
 
 SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 TAG = "rdmapulse"
+TITLES = {"slo": "Control-loop SLO", "fleet": "Fleet", "pair": "Pair", "change": "Change"}
 COLUMNS = 24
 EVERYTHING = "(?s).*"
 """Also matches a label that is absent, such as the zone of a node that has none."""
@@ -81,15 +85,50 @@ def changes(matchers: str) -> Json:
     }
 
 
-def _lay_out(rows: Sequence[Sequence[Json]]) -> list[Json]:
+def link_to(board: str, *parameters: str) -> str:
+    """The address of another dashboard, on the same data source."""
+    kept = ("${datasource:queryparam}", "${hide:queryparam}")
+    return f"/d/{TAG}-{board}?" + "&".join((*kept, *parameters))
+
+
+def _links(here: str) -> list[Json]:
+    """Pair shows one node, so it takes no choice of nodes or zones and hands none back."""
+
+    def link(there: str) -> Json:
+        names = ["probe", "device", "port"]
+        if here == "pair":
+            names = ["probe"]
+        elif there != "pair":
+            names += ["zone", "node"]
+        return {
+            "type": "link",
+            "title": TITLES[there],
+            "url": link_to(there, *(f"${{{it}:queryparam}}" for it in names)),
+            "tags": [],
+            "asDropdown": False,
+            "includeVars": False,
+            "keepTime": True,
+            "targetBlank": False,
+            "icon": "dashboard",
+            "tooltip": "",
+        }
+
+    return [link(there) for there in TITLES if there != here]
+
+
+def section(title: str) -> Row:
+    """A heading, which folds the rows below it away."""
+    return 1, [{"type": "row", "title": title, "collapsed": False, "panels": []}]
+
+
+def _lay_out(rows: Sequence[Row]) -> list[Json]:
     """The panels of a row share its width."""
     panels: list[Json] = []
     top = 0
-    for row in rows:
-        width = COLUMNS // len(row)
-        height = {"stat": 4, "table": 10}.get(row[0]["type"], 8)
-        for column, panel in enumerate(row):
-            place = {"x": column * width, "y": top, "w": width, "h": height}
+    for height, row in rows:
+        edges = [index * COLUMNS // len(row) for index in range(len(row) + 1)]
+        for panel, (left, right) in zip(row, pairwise(edges), strict=True):
+            place = {"x": left, "y": top, "w": right - left, "h": height}
             panels.append({"id": len(panels) + 1, "gridPos": place} | panel)
         top += height
     return panels
@@ -97,29 +136,17 @@ def _lay_out(rows: Sequence[Sequence[Json]]) -> list[Json]:
 
 def dashboard(
     name: str,
-    title: str,
     description: str,
     variables: Sequence[Json],
     annotation: Json,
-    rows: Sequence[Sequence[Json]],
+    rows: Sequence[Row],
 ) -> Json:
     """A dashboard with the variables that all have, and links to the others."""
     source = {"type": "datasource", "name": "datasource", "label": "Source", "query": "prometheus"}
     hide = choice("hide", "Hide", ["emulated", "nothing"], "Choose nothing to see the demo.")
-    links = {
-        "type": "dashboards",
-        "title": TAG,
-        "tags": [TAG],
-        "asDropdown": False,
-        "includeVars": True,
-        "keepTime": True,
-        "targetBlank": False,
-        "icon": "dashboard",
-        "tooltip": "",
-    }
     return {
         "uid": f"{TAG}-{name}",
-        "title": f"{TAG} / {title}",
+        "title": f"{TAG} / {TITLES[name]}",
         "description": description,
         "tags": [TAG],
         "schemaVersion": 39,
@@ -127,7 +154,7 @@ def dashboard(
         "graphTooltip": 1,
         "time": {"from": "now-1h", "to": "now"},
         "refresh": "1m",
-        "links": [links],
+        "links": _links(name),
         "templating": {"list": [source, hide, *variables]},
         "annotations": {"list": [annotation]},
         "panels": _lay_out(rows),

@@ -22,6 +22,11 @@ def join(*parts: str) -> str:
     return ", ".join(part for part in parts if part)
 
 
+def select(metric: str, *matchers: str) -> str:
+    """A selector, with no braces if it has no matchers."""
+    return f"{metric}{{{join(*matchers)}}}" if any(matchers) else metric
+
+
 def nest(head: str, body: str, tail: str = "") -> str:
     """A call or a bracket, on one line if that fits."""
     line = f"{head}({body}{tail})"

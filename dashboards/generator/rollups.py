@@ -8,9 +8,11 @@ all, when the rules are not loaded or the dashboard is narrowed to some zones or
 
 from dataclasses import dataclass
 
-from .promql import RAIL, by, either, join
+from .promql import RAIL, by, either, join, nest
+from .subjects import PAIRS as EACH_PAIR
 
 MARKER = "rdmapulse:rules:loaded"
+WORST_BURN = "rdmapulse:rail_burn_rate:max"
 GATE = 'rules="$rules"'
 
 
@@ -45,6 +47,14 @@ class Rollup:
         raw = self._raw(join(matchers, GATE), "$__rate_interval", offset)
         return self._first_of(labels, f"{self.name}{{{matchers}}}{offset}", raw)
 
+    def peak(self, matchers: str, labels: str) -> str:
+        """A gauge's largest value around each step of a graph, so that a long range hides none."""
+        recorded, raw = (
+            f"max_over_time({it}[$__rate_interval])"
+            for it in (f"{self.name}{{{matchers}}}", self._raw(join(matchers, GATE), ""))
+        )
+        return self._first_of(labels, recorded, raw)
+
     def over(self, matchers: str, window: str) -> str:
         """A counter's gain over a window, in a unit that only cancels in a ratio of two."""
         recorded = f"sum_over_time({self.name}{{{matchers}}}[{window}])"
@@ -68,11 +78,20 @@ REGRESSED = Rollup("regressed")
 PENALTY = Rollup("atomic_penalty_round_trips", operator="max")
 PLACEMENTS = Rollup("placements_total", "order")
 NIC_EVENTS = Rollup("nic_events_total", "kind")
+MISS_RUN = Rollup("longest_miss_run", operator="max")
+MISS_RUN_LIMIT = Rollup("miss_run_limit", operator="min")
 
 GROUPS = {
     "latency": [BUCKETS],
     "rollups": [PINGS, JITTER, DEADLINE, OBJECTIVE, NIC_EVENTS],
-    "pairs": [PAIRS, UP, PAUSED],
+    "pairs": [PAIRS, UP, PAUSED, MISS_RUN, MISS_RUN_LIMIT],
     "changes": [BASELINE, REGRESSED, PENALTY, PLACEMENTS],
 }
 """Prometheus evaluates groups side by side, and the rules of one in turn."""
+
+
+def worst_burn_rate(matchers: str) -> str:
+    """That of the worst pair, over 5 minutes."""
+    gated = join(matchers, GATE)
+    raw = EACH_PAIR.burn_rate("5m", nest("", EACH_PAIR.budget(gated)), gated)
+    return either(by("max", "", f"{WORST_BURN}{{{matchers}}}"), by("max", "", raw))

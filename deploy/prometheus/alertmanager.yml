@@ -10,13 +10,13 @@ route:
   repeat_interval: 12h
   routes:
     # Pairs that no culprit explains share a page.
-    - matchers: ['alertname=~"Rdmapulse(PairDown|FastBurn)"']
+    - matchers: ['alertname=~"Rdmapulse(PairDown|FastBurn|MissRun)"']
       receiver: pager
       repeat_interval: 4h
-    # Each culprit has a page of its own, to acknowledge and to resolve.
+    # Each culprit and each control loop has a page of its own, to acknowledge and to resolve.
     - matchers: ['alertname=~"Rdmapulse.+"', 'severity="critical"']
       receiver: pager
-      group_by: [alertname, zone, node, device, port]
+      group_by: [alertname, zone, node, device, port, loop]
       repeat_interval: 4h
 
 # While a culprit pages, its warnings are held back.

@@ -10,9 +10,14 @@ DETAILS = ["full", "fleet"]
 
 
 @pytest.fixture(params=DETAILS)
-def fleet(request):
+def detail(request):
+    return request.param
+
+
+@pytest.fixture
+def fleet(detail):
     """Makes a synthetic fleet at each level of detail."""
-    return partial(Fleet, detail=request.param)
+    return partial(Fleet, detail=detail)
 
 
 @pytest.fixture

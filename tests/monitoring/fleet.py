@@ -118,7 +118,7 @@ class Fleet:
 
     def series(self, everything: bool = False) -> Iterator[Series]:
         """What the alerts read, or with `everything` also what only the dashboards read."""
-        yield from self.extra
+        yield from map(self.edit, self.extra)
         for index in range(self.nodes):
             for series in self._of_node(index, everything):
                 labels = series.labels | {"job": "any", "instance": f"host{index}"}

@@ -1,10 +1,14 @@
 """Runs a synthetic fleet through `promtool test rules`, against the shipped rule file."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
+from urllib.parse import quote_plus
 
 import yaml
+
+from dashboards.generator.links import VARIABLES
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus/rules.yml"
 GROUPS = yaml.safe_load(RULES.read_text())["groups"]
@@ -23,11 +27,6 @@ def _input(series, minutes, scrape):
     ]
     labels = {name: value for name, value in series.labels.items() if value}
     return {"series": series.name + _braces(labels), "values": " ".join(words)}
-
-
-def alert(name, **labels):
-    """An expected alert, by its name without the prefix."""
-    return {"alertname": f"Rdmapulse{name}"} | labels
 
 
 def _expect(expr, minute, alerts):
@@ -65,8 +64,17 @@ def check(directory, fleet, minutes, alerts, *, resolved=False, texts=(), scrape
     assert ran.returncode == 0, ran.stdout + ran.stderr
 
 
+def _dashboard_url(template, labels):
+    """What the template should come to, worked out apart from it."""
+    address = template.partition("{{ range")[0]
+    address = re.sub("{{ if.*end }}", "pair" if "node" in labels else "fleet", address)
+    variables = sorted(it for it in labels.items() if re.fullmatch(VARIABLES, it[0]))
+    return address + "".join(f"&var-{name}={quote_plus(text)}" for name, text in variables)
+
+
 def _worded(labels, text, minute):
     rule = ALERTS[labels["alertname"]]
     annotations = rule["annotations"] | dict(zip(("summary", "description"), text, strict=False))
+    annotations["dashboard_url"] = _dashboard_url(annotations["dashboard_url"], labels)
     expected = {"exp_labels": labels | rule["labels"], "exp_annotations": annotations}
     return {"alertname": rule["alert"], "eval_time": f"{minute}m", "exp_alerts": [expected]}

@@ -11,6 +11,7 @@ import yaml
 from servers import Alertmanager, Prometheus, Receiver, Server, eventually
 
 from dashboards.generator import rules
+from dashboards.generator.links import Addresses
 from dashboards.generator.rules.model import Clock
 
 ROOT = Path(__file__).parents[2]
@@ -105,7 +106,7 @@ class Stack(ExitStack):
         self.receiver = self.enter_context(Receiver())
         manager = Alertmanager(directory / "alertmanager", routing(self.receiver))
         self.alertmanager = self.enter_context(manager)
-        (directory / "rules.yml").write_text(rules.text(SPEED))
+        (directory / "rules.yml").write_text(rules.text(Addresses(), SPEED))
         targets = [{"targets": [daemon.address for daemon in self.daemons.values()]}]
         scraping = {
             "global": {"scrape_interval": f"{SCRAPE}s"},

@@ -5,61 +5,23 @@ from faults import (
     DOWN,
     PAUSED,
     becomes,
-    between_zones,
     both,
     edits,
     everywhere,
     fault,
     link,
-    nic,
     node,
-    rail,
     relabelled,
     unscraped,
-    zone,
 )
 from fleet import PINGS, Health
-from promtool import alert
-
-RAIL_0, RAIL_1 = ({"device": f"mlx5_{index}", "port": "1"} for index in (0, 1))
-LINK = RAIL_0 | {"node": "n0", "peer": "n1", "peer_device": "mlx5_0", "peer_port": "1"}
-LINK |= {"zone": "z0", "peer_zone": "z0"}
-BAD_NIC = alert("NicFailing", node="n5", **RAIL_1)
-BAD_NODE = alert("NodeFailing", node="n2")
-BAD_RAIL = alert("RailFailing", **RAIL_0)
-BAD_ZONE = alert("ZoneFailing", zone="z2")
-SMALL = {"nodes": 4, "rails": 1, "zones": 1}
-
-CULPRITS = {
-    "a slow NIC": ([fault(nic("n5", "mlx5_1"))], [BAD_NIC]),
-    "a dead NIC": ([fault(nic("n5", "mlx5_1"), DOWN)], [BAD_NIC]),
-    "a node": ([fault(node("n2"))], [BAD_NODE]),
-    "a node that cannot be dialled": ([fault(lambda it: it.peer == "n2", DOWN)], [BAD_NODE]),
-    "a rail": ([fault(rail("mlx5_0"))], [BAD_RAIL]),
-    "a zone": ([fault(zone("z2"))], [BAD_ZONE]),
-    "the uplinks of a zone": ([fault(both(zone("z2"), between_zones))], [BAD_ZONE]),
-    "a leaf": ([fault(both(zone("z2"), rail("mlx5_0")))], [BAD_ZONE | RAIL_0]),
-    "a spine": ([fault(both(between_zones, rail("mlx5_1")))], [alert("SpineFailing", **RAIL_1)]),
-    "everything": ([fault(everywhere)], [alert("FleetFailing")]),
-    "a NIC and a node": ([fault(nic("n5", "mlx5_1")), fault(node("n2"))], [BAD_NIC, BAD_NODE]),
-    "a rail and a node": ([fault(rail("mlx5_0")), fault(node("n2"))], [BAD_RAIL, BAD_NODE]),
-    "a zone and a NIC": ([fault(zone("z2")), fault(nic("n5", "mlx5_1"))], [BAD_ZONE, BAD_NIC]),
-    "a NIC and a pair": (
-        [fault(nic("n5", "mlx5_1")), fault(link("n0", "n1"))],
-        [BAD_NIC, alert("FastBurn", **LINK)],
-    ),
-    "a dead pair": ([fault(link("n0", "n1"), DOWN)], [alert("PairDown", **LINK)]),
-    "scattered pairs": (
-        [fault(link(f"n{it}", f"n{it + 1}")) for it in (0, 2, 4, 6, 8, 10)],
-        [alert("FastBurn")],
-    ),
-}
+from scenarios import BAD_NODE, LINK, RAIL_0, SCENARIOS, SMALL, alert
 
 
-@pytest.mark.parametrize("case", CULPRITS)
-def test_each_fault_is_one_page(check, fleet, case):
-    faults, alerts = CULPRITS[case]
-    check(fleet(faults=faults), 10, alerts)
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_each_fault_is_one_page(check, detail, name):
+    scenario = SCENARIOS[name]
+    check(scenario.fleet(detail=detail), scenario.minutes, scenario.alerts)
 
 
 def test_a_page_says_where_and_how_much_and_no_warning_repeats_it(check, fleet):
@@ -72,52 +34,18 @@ def test_a_page_says_where_and_how_much_and_no_warning_repeats_it(check, fleet):
     check(nodes, 55, [alert("NicFailing", node="n1", **RAIL_0)], texts=[text])
 
 
-@pytest.mark.parametrize("size", [{}, SMALL, SMALL | {"nodes": 2}])
-def test_a_dead_node_is_named_by_its_peers(check, fleet, size):
-    nodes = fleet(**size, faults=[fault(node("n1"), DOWN)], edit=unscraped(1))
-    check(nodes, 18, [alert("NodeFailing", node="n1")])
-
-
-def test_a_peer_that_never_answered_is_named_by_its_address(check, fleet):
-    unknown = {"peer": "192.0.2.7:18585", "peer_device": "", "peer_port": "", "peer_zone": ""}
-    edit = edits(unscraped(2, start=0), relabelled("", unknown, peer="n2"))
-    nodes = fleet(faults=[fault(node("n2"), DOWN, start=0)], edit=edit)
-    check(nodes, 5, [alert("NodeFailing", node=unknown["peer"])])
-
-
-def test_a_nic_is_named_as_its_own_node_calls_it(check, fleet):
-    edit = edits(
-        relabelled("", {"device": "ib7"}, node="n5", device="mlx5_1"),
-        relabelled("", {"peer_device": "ib7"}, peer="n5", peer_device="mlx5_1"),
-    )
-    check(fleet(faults=[fault(nic("n5", "mlx5_1"))], edit=edit), 10, [BAD_NIC | {"device": "ib7"}])
-
-
-def test_pairs_that_cross_the_threshold_first_do_not_page_alone(check, fleet):
-    mild = fault(nic("n5", "mlx5_1"), Health(missed=0.008))
-    worst = fault(both(nic("n5", "mlx5_1"), lambda it: it.peer == "n6"), Health(missed=0.5))
-    check(fleet(faults=[worst, mild]), 11, [BAD_NIC])
-
-
-def test_nodes_need_no_zone(check, fleet):
-    check(fleet(zones=0, faults=[fault(node("n2"))]), 10, [BAD_NODE])
-
-
-def test_with_two_nodes_neither_is_blamed(check, fleet):
-    check(fleet(**SMALL | {"nodes": 2}, faults=[fault(everywhere)]), 10, [BAD_RAIL])
-
-
-def test_with_two_zones_the_bad_one_is_named_but_a_cut_between_them_blames_neither(check, fleet):
-    check(fleet(zones=2, faults=[fault(zone("z1"))]), 10, [BAD_ZONE | {"zone": "z1"}])
-    check(fleet(zones=2, faults=[fault(between_zones)]), 10, [alert("SpineFailing")])
-
-
 def test_an_odd_name_stays_text(check, fleet):
     name = 'a"b\n<script>$1'
     edit = edits(
         relabelled("", {"node": name}, node="n2"), relabelled("", {"peer": name}, peer="n2")
     )
-    check(fleet(faults=[fault(node("n2"))], edit=edit), 10, [BAD_NODE | {"node": name}])
+    text = (
+        f"Node {name} is failing",
+        "It explains 16 pairs that are down or spending the error budget over 14.4 times too fast.",
+    )
+    check(
+        fleet(faults=[fault(node("n2"))], edit=edit), 10, [BAD_NODE | {"node": name}], texts=[text]
+    )
 
 
 @pytest.mark.parametrize("after", [Health(), PAUSED], ids=["repaired", "paused"])

@@ -3,8 +3,7 @@
 import pytest
 from faults import DOWN, START, becomes, edits, everywhere, fault, link, relabelled, unscraped
 from fleet import ENVIRONMENT, Course, Health, Series
-from promtool import alert
-from test_pages import LINK, RAIL_0, SMALL
+from scenarios import LINK, RAIL_0, SMALL, alert
 
 PAIR = LINK | {"probe": "write"}
 ONE = link("n0", "n1")

@@ -1,33 +1,30 @@
 """Where is it?"""
 
-from ..grafana import REAL, Json, changes, chosen, dashboard, rules_gate
-from ..panels import RED_FROM_ONE, graph, matrix, stat, table
-from ..promql import RAIL, by, default, join, lines
-from ..rollups import NIC_EVENTS, PAUSED, UP
-from ..rules.blame import AT, BLAME
-from .common import (
-    JUDGED,
-    NEEDS_RULES,
-    RAIL_LEGEND,
-    narrowing,
-    pairs_down,
-    percentile,
-    share,
-    top,
-    window_p99,
-)
+from ..grafana import REAL, Json, changes, chosen, dashboard, rules_gate, section
+from ..panels import RED_FROM_ONE, graph, stat
+from ..promql import PAIR, PORT, RAIL, by, default, either, join, lines
+from ..rollups import DEADLINE, NIC_EVENTS, PAUSED, UP
+from ..subjects import JUDGED, PAIRS
+from ..tables import DOWN, NEAR_DEADLINE, Column, matrix, table
+from . import alerts
+from .common import RAIL_LEGEND, narrowing, pairs_down, percentile, share, top, window_p99
 
-RAILS = join(REAL, chosen("device", "port"))
-PROBED = join(RAILS, chosen("probe", "zone"))
-PAIRS = join(PROBED, chosen("peer_zone"))
-NODES = by("group", "node", f"rdmapulse_port_state{{{RAILS}}} @ end()")
-WORST = "Each cell is the p99 of its worst pair: a maximum, not a percentile of the group."
+PORTS = join(REAL, chosen("node", "device", "port"))
+PROBED = join(PORTS, chosen("probe", "zone"))
+CHOSEN = join(PROBED, chosen("peer_zone"))
+NODES = by("group", "node", f"rdmapulse_port_state{{{PORTS}}} @ end()")
+WORST = (
+    "Each cell is the p99 of its worst pair as a share of the deadline: "
+    f"orange from {NEAR_DEADLINE:.0%}, and red from 100%."
+)
 ALL_ZONES = "It covers every zone."
 
 
 def _headline() -> list[Json]:
+    nodes = f"count({NODES})"
     return [
-        stat("Nodes", f"Daemons that are scraped. {ALL_ZONES}", "none", f"count({NODES})"),
+        *alerts.counts(),
+        stat("Nodes", f"Daemons that are scraped. {ALL_ZONES}", "none", nodes, empty="None"),
         stat("Pairs up", "Connected, with the path proven.", "none", UP.at(PROBED)),
         stat(
             "Pairs down",
@@ -40,48 +37,60 @@ def _headline() -> list[Json]:
     ]
 
 
-def _inventory() -> list[Json]:
+def _ports() -> Json:
+    unready = f'rdmapulse_port_state{{{PORTS}, state!="ready"}} == 1'
+    return table(
+        "Ports that are not ready",
+        f"They probe nothing and answer nobody. The node's status says why. {ALL_ZONES}",
+        f"{PORT}, state",
+        {"ports": Column(by("count", f"{PORT}, state", unready))},
+        empty="No port is failed, paused or starting",
+        ascending="state",
+    )
+
+
+def _engines() -> Json:
     engines = "engine, memory, fabric"
-    return [
-        table(
-            "Suspects",
-            f"What best explains the pairs that fail now, on any probe. {NEEDS_RULES}",
-            "none",
-            by("count", f"kind, {AT}", f"{BLAME}{{{RAILS}}}"),
-            f"kind, {AT}",
-            "failing pairs",
-            empty="-",
-        ),
-        table(
-            "Engines in use",
-            f"Only the gpu engine times what a GPU sees with no CPU on the path. {ALL_ZONES}",
-            "none",
-            by("count", engines, f"rdmapulse_environment_info{{{RAILS}}}"),
-            engines,
-            "ports",
-        ),
-    ]
+    return table(
+        "Engines in use",
+        f"Only the gpu engine times what a GPU sees with no CPU on the path. {ALL_ZONES}",
+        engines,
+        {"ports": Column(by("count", engines, f"rdmapulse_environment_info{{{PORTS}}}"))},
+    )
 
 
-def _matrices() -> list[list[Json]]:
-    zones = window_p99(PAIRS, "zone, peer_zone")
+def _worst(labels: str) -> str:
+    """A pair that is down outranks any that is slow."""
+    down = lines(
+        f"rdmapulse_pair_up{{{CHOSEN}}} == 0",
+        f"unless on ({PAIR}) rdmapulse_pair_paused{{{CHOSEN}}} == 1",
+    )
+    slow = PAIRS.over_deadline(window_p99(CHOSEN), PROBED)
+    return either(f"{DOWN:.0f} * {by('group', labels, down)}", by("max", labels, slow))
+
+
+def _by_zone() -> Json:
+    zones = _worst("zone, peer_zone")
     for label in ("zone", "peer_zone"):
         zones = default(zones, label, "(no zone)")
-    by_zone = matrix(
-        "Worst pair's p99, zone by zone: $device",
+    return matrix(
+        "p99 over the deadline, zone by zone: $device",
         f"{WORST} A red row and column is a bad zone; a red matrix is a bad rail.",
-        zones,
+        by("max", "zone, peer_zone", zones),
         "zone",
         "peer_zone",
-    )
-    by_node = matrix(
-        "Worst pair's p99, node by peer",
-        f"{WORST} The 128 slowest are shown: choose a zone, a peer zone and a rail to see all.",
-        top(128, window_p99(PAIRS, "node, peer")),
+    ) | {"repeat": "device", "repeatDirection": "h", "maxPerRow": 2}
+
+
+def _by_node() -> Json:
+    return matrix(
+        "p99 over the deadline, node by peer",
+        f"{WORST} A red row and column is a bad node. The 128 worst cells are shown: "
+        "choose nodes, zones or a rail to see all of theirs.",
+        top(128, _worst("node, peer")),
         "node",
         "peer",
     )
-    return [[by_zone | {"repeat": "device", "repeatDirection": "h", "maxPerRow": 2}], [by_node]]
 
 
 def _cost() -> list[Json]:
@@ -91,16 +100,14 @@ def _cost() -> list[Json]:
     def spread(series: str) -> dict[str, str]:
         return {"most": of_nodes("max", series), "mean": of_nodes("avg", series)}
 
-    gpu = {
-        "busiest GPU": of_nodes("max", "rate(rdmapulse_gpu_busy_seconds_total[$__rate_interval])"),
-        "budget": of_nodes("max", "rdmapulse_gpu_budget_ratio"),
-    }
+    busy = of_nodes("max", "rate(rdmapulse_gpu_busy_seconds_total[$__rate_interval])")
     panels = [
         graph(
             "The probe's GPU time",
             f"The share that it takes from a tenant. At the budget, coverage falls. {ALL_ZONES}",
             "percentunit",
-            gpu,
+            {"busiest GPU": busy},
+            limits={"budget": of_nodes("max", "rdmapulse_gpu_budget_ratio")},
         ),
         graph(
             "The probe's CPU time",
@@ -122,30 +129,43 @@ def board() -> Json:
     rails = [
         graph(
             "p99 by rail",
-            "Of all pings that the chosen zones start, from histograms. Rails should agree.",
+            "Of all pings that the chosen nodes start, from histograms. Rails should agree.",
             "s",
             {RAIL_LEGEND: percentile(0.99, PROBED, RAIL)},
-            log=True,
+            limits={"deadline": DEADLINE.at(PROBED)},
+            scale="log",
         ),
         graph(
             "Coverage by rail",
             "The share of scheduled pings that were judged. A low one hides misses.",
             "percentunit",
             {RAIL_LEGEND: share(PROBED, JUDGED, labels=RAIL)},
+            most=1,
         ),
         graph(
             "NIC events",
             f"The NICs' own counters, for all traffic. Compare their onset with p99. {ALL_ZONES}",
             "cps",
-            {"{{kind}}": NIC_EVENTS.at(RAILS, "kind")},
+            {"{{kind}}": NIC_EVENTS.at(PORTS, "kind")},
+            span=(0, 1),
             apart="transmit_wait",
         ),
     ]
+    variables = narrowing("probe", "zone", "node", "device", "port", "peer_zone")
     return dashboard(
         "fleet",
-        "Fleet",
         "Which zone, rail or node is slow, and what does the probe cost?",
-        [*narrowing("probe", "device", "port", "zone", "peer_zone"), rules_gate("zone")],
-        changes(RAILS),
-        [_headline(), _inventory(), rails, *_matrices(), _cost()],
+        [*variables, rules_gate("zone", "node")],
+        changes(PORTS),
+        [
+            (3, _headline()),
+            (5, [alerts.firing()]),
+            (5, [alerts.suspects(), _ports()]),
+            (7, [_by_zone()]),
+            (7, rails),
+            (14, [_by_node()]),
+            section("The probe itself"),
+            (7, _cost()),
+            (5, [_engines()]),
+        ],
     )

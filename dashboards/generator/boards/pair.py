@@ -1,8 +1,9 @@
 """Where does the time go on one node's pairs?"""
 
 from ..grafana import REAL, Json, changes, chosen, dashboard
-from ..panels import graph, table
+from ..panels import graph
 from ..promql import RAIL, by, join, lines, tag
+from ..tables import Column, table
 from .common import RAIL_LEGEND, narrowing, top, window_p99
 
 PORTS = join(REAL, chosen("node", "device", "port"))
@@ -12,6 +13,10 @@ PAIRS_OR_NODE = join(
     REAL, chosen("node", "probe"), chosen("device", "port", "peer", or_absent=True)
 )
 ENVIRONMENT = f"{RAIL}, engine, memory, firmware, link_rate_gbps, pcie_link, distance"
+DEADLINE = {"deadline": f"min(rdmapulse_deadline_seconds{{{PAIRS_OR_RAILS}}})"}
+NO_PATHS = "No probe has flow_labels"
+LINK = f"{RAIL}, peer"
+LINK_LEGEND = RAIL_LEGEND + " to {{peer}}"
 BY_RAIL = "At fleet detail it covers all peers of the rail."
 BY_NODE = "At fleet detail it covers the whole node."
 
@@ -30,7 +35,6 @@ def _mean(summary: str) -> str:
 
 def _latency() -> list[Json]:
     window = f'rdmapulse_rtt_window_seconds{{{PAIRS}, quantile!="0"}}'
-    deadline = {"deadline": f"min(rdmapulse_deadline_seconds{{{PAIRS_OR_RAILS}}})"}
     stages = lines(
         _rate("stage_seconds_total", PAIRS_OR_RAILS, "stage"),
         "/ on () group_left ()",
@@ -41,8 +45,9 @@ def _latency() -> list[Json]:
             "Round trip",
             "Quantiles over the daemon's window. Of several pairs, each line is the worst one's.",
             "s",
-            {"quantile {{quantile}}": by("max", "quantile", window)} | deadline,
-            log=True,
+            {"quantile {{quantile}}": by("max", "quantile", window)},
+            limits=DEADLINE,
+            scale="log",
         ),
         graph(
             "Stages",
@@ -78,7 +83,13 @@ def _comparisons() -> list[Json]:
 
 def _outcomes() -> list[Json]:
     def counter(title: str, reading: str, metric: str, matchers: str, label: str) -> Json:
-        return graph(title, reading, "cps", {f"{{{{{label}}}}}": _rate(metric, matchers, label)})
+        queries = {f"{{{{{label}}}}}": _rate(metric, matchers, label)}
+        return graph(title, reading, "cps", queries, span=(0, 1), colours=colours.get(label))
+
+    colours = {
+        "result": {"met": "green", "missed": "red", "unjudged": "blue"},
+        "outcome": {"ok": "green", "late": "orange", "timeout": "red", "preempted": "blue"},
+    }
 
     return [
         counter(
@@ -114,6 +125,7 @@ def _faults() -> list[Json]:
             "This node's chosen ports, for all traffic. Retransmits and sequence errors mean loss.",
             "cps",
             {"{{kind}}": _rate("nic_events_total", PORTS, "kind")},
+            span=(0, 1),
             apart="transmit_wait",
         ),
         graph(
@@ -121,63 +133,72 @@ def _faults() -> list[Json]:
             f"Retry_exceeded is a broken path; connect and control are a dead peer. {BY_NODE}",
             "cps",
             {"{{kind}}": lines(errors, "or", tag(none, "kind", "none"))},
+            span=(0, 1),
         ),
     ]
 
 
-def _slowest() -> list[list[Json]]:
-    link = f"{RAIL}, peer"
+def _by_peer() -> Json:
+    return graph(
+        "p99 by peer",
+        "One slow line is a path. All lines of a rail are this node's NIC.",
+        "s",
+        {LINK_LEGEND: by("max", LINK, window_p99(PAIRS))},
+        limits=DEADLINE,
+        scale="log",
+    )
+
+
+def _paths() -> list[Json]:
     # The worst path is that of whichever probe spreads over flow labels, not of the chosen one.
     paths = join(PORTS, chosen("peer"))
-    columns = f"{link}, probe"
-    spread = "Only probes with flow_labels have paths."
+    columns = f"{LINK}, probe"
+    median, flow_label = (
+        by("max", columns, f"rdmapulse_worst_path_{it}{{{paths}}}")
+        for it in ("median_seconds", "flow_label")
+    )
     return [
-        [
-            graph(
-                "p99 by peer",
-                "One slow line is a path. All lines of a rail are this node's NIC.",
-                "s",
-                {RAIL_LEGEND + " to {{peer}}": window_p99(PAIRS, link)},
-                log=True,
-            ),
-            graph(
-                "The slowest path",
-                f"The median of each pair's worst ECMP path. {spread}",
-                "s",
-                {
-                    RAIL_LEGEND + " to {{peer}}, {{probe}}": by(
-                        "max", columns, f"rdmapulse_worst_path_median_seconds{{{paths}}}"
-                    )
-                },
-            ),
-        ],
-        [
-            table(
-                "Flow label of the slowest path",
-                f"Give it to rdmapulse bench --flow_label to measure that path alone. {spread}",
-                "none",
-                top(64, by("max", columns, f"rdmapulse_worst_path_flow_label{{{paths}}}")),
-                columns,
-                "flow label",
-            ),
-            table(
-                "Environment",
-                "What each port runs on. A row that differs from the others is the suspect.",
-                "none",
-                by("count", ENVIRONMENT, f"rdmapulse_environment_info{{{PORTS}}}"),
-                ENVIRONMENT,
-                "ports",
-            ),
-        ],
+        graph(
+            "The slowest path",
+            "The median of each pair's worst ECMP path.",
+            "s",
+            {LINK_LEGEND + ", {{probe}}": median},
+            empty=NO_PATHS,
+        ),
+        table(
+            "Flow label of the slowest path",
+            "Give it to rdmapulse bench --flow_label to measure that path alone.",
+            columns,
+            {"flow label": Column(top(64, flow_label))},
+            empty=NO_PATHS,
+            ascending="peer",
+        ),
     ]
 
 
+def _environment() -> Json:
+    return table(
+        "Environment",
+        "What each port runs on. A row that differs from the others is the suspect.",
+        ENVIRONMENT,
+        {"ports": Column(by("count", ENVIRONMENT, f"rdmapulse_environment_info{{{PORTS}}}"))},
+        ascending="device",
+    )
+
+
 def board() -> Json:
+    round_trip, stages = _latency()
     return dashboard(
         "pair",
-        "Pair",
         "Where does the time go between one node and its peers?",
         narrowing("node", "device", "port", "peer", "probe", single="node probe"),
         changes(PORTS),
-        [_latency(), _comparisons(), _outcomes(), _faults(), *_slowest()],
+        [
+            (8, [_by_peer(), round_trip]),
+            (7, _outcomes()),
+            (7, _faults()),
+            (7, [stages, *_comparisons()]),
+            (8, _paths()),
+            (6, [_environment()]),
+        ],
     )

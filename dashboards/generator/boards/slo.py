@@ -1,16 +1,17 @@
 """Are we missing deadlines, and since when?"""
 
-from ..grafana import REAL, Json, changes, chosen, dashboard, rules_gate
-from ..panels import RED_FROM_ONE, graph, heat_map, stat, table
-from ..promql import by, join, lines, nest
-from ..rollups import BUCKETS, DEADLINE, JITTER, OBJECTIVE
-from ..rules.slo import PAGE_BURN
+from ..grafana import REAL, Json, changes, chosen, dashboard, label_values, rules_gate, section
+from ..panels import RED_FROM_ONE, graph, heat_map, stat
+from ..promql import by, either, join, lines, nest
+from ..rollups import BUCKETS, DEADLINE, JITTER, OBJECTIVE, worst_burn_rate
+from ..rules.conditions import PAGE_BURN
+from ..subjects import JUDGED, LOOPS, MET, MISSED, PAIRS
+from ..tables import OF_DEADLINE, Column, table
+from . import alerts, loops, miss_runs
 from .common import (
-    JUDGED,
-    MET,
-    MISSED,
     PAIR_COLUMNS,
     QUANTILES,
+    TO_PAIR,
     narrowing,
     pairs_down,
     percentile,
@@ -21,52 +22,28 @@ from .common import (
 
 VARIABLES = ("probe", "zone", "node", "device", "port")
 CHOSEN = join(REAL, chosen(*VARIABLES))
-NO_OBJECTIVE = "Empty if the probe has no objective."
+NO_OBJECTIVE = "No objective"
+OF_ALL_PAIRS = "Of all chosen pairs together, over the time range."
 
 
-def _burn(window: str) -> str:
+def _burn_of_all(window: str) -> str:
     missed = nest("", share(CHOSEN, MISSED, JUDGED, window=window))
     return lines(missed, "/", f"(1 - {OBJECTIVE.at(CHOSEN)})")
 
 
 def _headline() -> list[Json]:
+    worst = either(worst_burn_rate(CHOSEN), loops.burn_rate("5m"))
     return [
+        *alerts.counts(),
         stat(
-            "Attainment",
-            "The share of judged pings that met the deadline, over the time range.",
-            "percentunit",
-            share(CHOSEN, MET, JUDGED, window="$__range"),
-            decimals=4,
-        ),
-        stat(
-            "Objective",
-            f"The share that should meet it: the strictest, if nodes differ. {NO_OBJECTIVE}",
-            "percentunit",
-            OBJECTIVE.at(CHOSEN),
-            decimals=4,
-        ),
-        stat(
-            "Coverage",
-            "The share of scheduled pings that were judged. Attainment says nothing of the rest.",
-            "percentunit",
-            share(CHOSEN, JUDGED, window="$__range"),
-            [(None, "red"), (0.5, "orange"), (0.9, "green")],
-            decimals=1,
-        ),
-        stat(
-            "Error budget left",
-            f"Of the misses that the objective allows in the time range. {NO_OBJECTIVE}",
-            "percentunit",
-            "1 - " + _burn("$__range"),
-            [(None, "red"), (0, "orange"), (0.25, "green")],
-        ),
-        stat(
-            "Burn rate, 5 min",
-            f"At 1 the budget just lasts. A pair pages above {PAGE_BURN}. {NO_OBJECTIVE}",
+            "Worst burn rate",
+            "Of the worst pair or loop, over 5 minutes. At 1 its error budget just lasts, "
+            f"and above {PAGE_BURN} it pages.",
             "none",
-            _burn("5m"),
+            by("max", "", f"{worst} >= 0"),
             [(None, "green"), (1, "orange"), (PAGE_BURN, "red")],
-            decimals=2,
+            decimals=1,
+            empty=NO_OBJECTIVE,
         ),
         stat(
             "Pairs down",
@@ -75,81 +52,178 @@ def _headline() -> list[Json]:
             pairs_down(CHOSEN),
             RED_FROM_ONE,
         ),
+        stat(
+            "Loops not running",
+            "Control loops that were seen in the time range, and report no cycles now.",
+            "none",
+            loops.not_running(),
+            RED_FROM_ONE,
+            empty="No loops",
+        ),
     ]
 
 
-def _worst() -> list[Json]:
-    missed = f"increase(rdmapulse_slo_pings_total{{{CHOSEN}, {MISSED}}}[$__range])"
+def _budget() -> list[Json]:
+    """Pairs and loops share these graphs, since shares and rates have no unit."""
+
+    def lowest(series: str) -> str:
+        return by("min", "loop", f"{nest('', series)} >= 0")
+
+    objectives = {
+        "objective": OBJECTIVE.at(CHOSEN),
+        "{{loop}} objective": by("max", "loop", LOOPS.metric("objective_ratio", loops.CHOSEN)),
+    }
     return [
-        table(
-            "Worst pairs by misses",
-            "Pings that missed in the time range. A name in many rows is the suspect.",
-            "short",
-            top(20, by("sum", PAIR_COLUMNS, missed)),
-            PAIR_COLUMNS,
-            "missed",
-            to_pair=True,
+        graph(
+            "Burn rate, 5 min",
+            "Misses over those that the objective allows. One bad NIC shows in the worst pair, "
+            "and hardly in all pairs together.",
+            "none",
+            {
+                "worst pair": worst_burn_rate(CHOSEN),
+                "all pairs": _burn_of_all("5m"),
+                loops.LEGEND: by("max", "loop", loops.burn_rate("5m")),
+            },
+            limits={
+                "budget lasts at 1": "vector(1)",
+                f"pages at {PAGE_BURN}": f"vector({PAGE_BURN})",
+            },
+            scale="symlog",
+            span=(0, 100),
         ),
-        table(
-            "Worst pairs by p99",
-            "Each pair's own p99, over the daemon's window. Click a value to open the pair.",
-            "s",
-            top(20, window_p99(CHOSEN, PAIR_COLUMNS)),
-            PAIR_COLUMNS,
-            "p99",
-            to_pair=True,
-        ),
-    ]
-
-
-def board() -> Json:
-    deadline = {"deadline": DEADLINE.at(CHOSEN)}
-    budget = [
         graph(
             "Attainment",
             "Below the dashed objective, the budget is spent too fast. A dip dates the fault.",
             "percentunit",
-            {"attainment": share(CHOSEN, MET, JUDGED), "objective": OBJECTIVE.at(CHOSEN)},
-        ),
-        graph(
-            "Burn rate",
-            f"Misses over those allowed. Both lines high is a lasting fault. {NO_OBJECTIVE}",
-            "none",
-            {"5 min": _burn("5m"), "1 h": _burn("1h")},
+            {
+                "all pairs": share(CHOSEN, MET, JUDGED),
+                loops.LEGEND: lowest(loops.share("$__rate_interval", MET, JUDGED)),
+            },
+            limits=objectives,
+            span=(0.998, None),
+            most=1,
+            empty="No probes or control loops",
         ),
         graph(
             "Coverage",
-            "It falls with pauses, busy GPUs and the GPU budget. None of those is a miss.",
+            "The share that was judged. It falls with pauses, busy GPUs, the GPU budget and a "
+            "loop's overwritten samples. None of those is a miss.",
             "percentunit",
-            {"coverage": share(CHOSEN, JUDGED)},
+            {
+                "all pairs": share(CHOSEN, JUDGED),
+                loops.LEGEND: lowest(loops.share("$__rate_interval", JUDGED)),
+            },
+            most=1,
+            empty="No probes or control loops",
         ),
     ]
-    latency = [
+
+
+def _totals() -> list[Json]:
+    return [
+        stat(
+            "Attainment",
+            f"The share of judged pings that met the deadline. {OF_ALL_PAIRS}",
+            "percentunit",
+            share(CHOSEN, MET, JUDGED, window="$__range"),
+            decimals=4,
+        ),
+        stat(
+            "Objective",
+            "The share that should meet it: the strictest, if nodes differ.",
+            "percentunit",
+            OBJECTIVE.at(CHOSEN),
+            decimals=4,
+            empty=NO_OBJECTIVE,
+        ),
+        stat(
+            "Error budget left",
+            f"The share of the allowed misses that has not been used. {OF_ALL_PAIRS}",
+            "percentunit",
+            "1 - " + _burn_of_all("$__range"),
+            [(None, "red"), (0, "orange"), (0.25, "text")],
+            empty=NO_OBJECTIVE,
+        ),
+        stat(
+            "Coverage",
+            f"The share of scheduled pings that were judged. {OF_ALL_PAIRS}",
+            "percentunit",
+            share(CHOSEN, JUDGED, window="$__range"),
+            loops.COVERAGE,
+            decimals=1,
+        ),
+    ]
+
+
+def _latency() -> list[Json]:
+    deadline = {"deadline": DEADLINE.at(CHOSEN)}
+    return [
         graph(
             "Round trip against the deadline",
             "Percentiles of all chosen pings, interpolated in the histogram's buckets.",
             "s",
-            {name: percentile(it, CHOSEN) for name, it in QUANTILES.items()} | deadline,
-            log=True,
+            {name: percentile(it, CHOSEN) for name, it in QUANTILES.items()},
+            limits=deadline,
+            scale="log",
         ),
         graph(
             "Jitter against the deadline",
             "The mean difference between consecutive pings, on the pair where it is largest.",
             "s",
-            {"worst pair": JITTER.at(join(CHOSEN, 'kind="ipdv"'))} | deadline,
-            log=True,
+            {"worst pair": JITTER.at(join(CHOSEN, 'kind="ipdv"'))},
+            limits=deadline,
+            scale="log",
         ),
     ]
+
+
+def _worst() -> list[Json]:
+    missed = f"increase({PAIRS.results}{{{CHOSEN}, {MISSED}}}[$__range]) > 0"
+    p99 = by("max", PAIR_COLUMNS, PAIRS.over_deadline(window_p99(CHOSEN), CHOSEN))
+    return [
+        table(
+            "Worst pairs by misses",
+            "Pings that missed in the time range. A name in many rows is the suspect.",
+            PAIR_COLUMNS,
+            {"missed": Column(top(20, by("sum", PAIR_COLUMNS, missed)), "short", decimals=0)},
+            empty="No ping missed",
+            styles=TO_PAIR,
+        ),
+        table(
+            "Worst pairs by p99",
+            "Each pair's own p99 over the daemon's window, as a share of its deadline.",
+            PAIR_COLUMNS,
+            {"of deadline": Column(top(20, p99), "percentunit", OF_DEADLINE, 0)},
+            styles=TO_PAIR,
+        ),
+    ]
+
+
+def board() -> Json:
     spread = heat_map(
         "Latency heat map",
         "Pings a second in each bucket. A second band is a slow path; timeouts sit at the top.",
         BUCKETS.at(CHOSEN, "le"),
     )
+    summary, graphs = loops.rows()
+    loop = label_values("loop", LOOPS.metric("up", chosen("node")))
     return dashboard(
         "slo",
-        "Control-loop SLO",
         "Are we missing deadlines, and since when?",
-        [*narrowing(*VARIABLES), rules_gate("zone", "node")],
+        [*narrowing(*VARIABLES, with_loops=True), loop, rules_gate("zone", "node")],
         changes(join(REAL, chosen("node", "device", "port"))),
-        [_headline(), budget, latency, [spread], _worst()],
+        [
+            (3, _headline()),
+            (5, [alerts.firing()]),
+            (8, _budget()),
+            (6, miss_runs.row()),
+            section("Control loops"),
+            (5, summary),
+            (7, graphs),
+            section("Probes"),
+            (3, _totals()),
+            (8, _latency()),
+            (9, _worst()),
+            (8, [spread]),
+        ],
     )

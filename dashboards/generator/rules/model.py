@@ -1,10 +1,13 @@
 """Rules as data."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import yaml
 
 from ..promql import by, lines
 
-Rule = dict[str, object]
+Rule = dict[str, Any]
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 PEER = "{{ $labels.peer }}"
@@ -19,9 +22,10 @@ class Clock:
     speed: int
 
     def __call__(self, duration: str) -> str:
-        if self.speed == 1:
-            return duration
-        return f"{int(duration[:-1]) * SECONDS[duration[-1]] * 1000 // self.speed}ms"
+        return duration if self.speed == 1 else f"{round(self.seconds(duration) * 1000)}ms"
+
+    def seconds(self, duration: str) -> float:
+        return int(duration[:-1]) * SECONDS[duration[-1]] / self.speed
 
 
 def record(name: str, expr: str, **labels: str) -> Rule:
@@ -30,18 +34,13 @@ def record(name: str, expr: str, **labels: str) -> Rule:
 
 
 def alert(name: str, expr: str, *, wait: str, severity: str, summary: str, detail: str) -> Rule:
-    """An alerting rule, with a pointer to its entry in the runbook."""
-    name = f"Rdmapulse{name}"
+    """An alerting rule, as yet without its links."""
     return {
-        "alert": name,
+        "alert": f"Rdmapulse{name}",
         "expr": expr,
         "for": wait,
         "labels": {"severity": severity},
-        "annotations": {
-            "summary": summary,
-            "description": detail,
-            "runbook": f"docs/runbook.md#{name.lower()}",
-        },
+        "annotations": {"summary": summary, "description": detail},
     }
 
 
@@ -57,3 +56,17 @@ def few_or_count(series: str, limit: int, labels: str = "") -> str:
 def one_or_many(one: str, many: str) -> str:
     """A template for both shapes of `few_or_count`. `many` follows the count."""
     return "{{ if $labels.node }}" + one + "{{ else }}{{ $value }} " + many + "{{ end }}"
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def as_yaml(content: object) -> str:
+    """Expressions of several lines keep their layout."""
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, width=120)

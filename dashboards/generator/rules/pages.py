@@ -1,13 +1,16 @@
 """The alerts that page: one for each culprit, and links that no culprit explains."""
 
 from ..promql import LINK, PORT, PORT_PROBE, RAIL, by, copy, lines
+from ..subjects import PAIRS
+from . import conditions, per_subject
 from .blame import AT, BLAME
+from .conditions import PAGE_BURN
 from .model import NODE, PEER, RAIL_NAME, Clock, Rule, alert, few_or_count, one_or_many, record
-from .slo import BUDGET, DOWN, FAILING, PAGE_BURN
+from .slo import BUDGET, DOWN, FAILING
 
 CULPRIT = "rdmapulse:culprit_links:count"
 UNEXPLAINED = "rdmapulse:link_unexplained:bool"
-FEW = 4
+FEW = per_subject.FEW["critical"]
 
 ON_RAIL = "{{ if $labels.device }} on rail " + RAIL_NAME + "{{ end }}"
 CULPRITS = [
@@ -30,7 +33,7 @@ def _shifting(clock: Clock) -> Rule:
     """Each other page waits for a verdict that holds still, and some faults never give one."""
     others = (
         'ALERTS{alertstate="firing", severity="critical", '
-        'alertname=~"Rdmapulse.+", alertname!="RdmapulseShiftingFault"}'
+        'alertname=~"Rdmapulse.+", alertname!~"Rdmapulse(ShiftingFault|MissRun|Loop.+)"}'
     )
     return alert(
         "ShiftingFault",
@@ -39,6 +42,28 @@ def _shifting(clock: Clock) -> Rule:
         severity="critical",
         summary="Pairs keep failing, in changing places",
         detail="Some have been failing for 10 minutes, and no culprit has held for 2.",
+    )
+
+
+def miss_run(clock: Clock) -> conditions.Condition:
+    """It waits until a pair that went down is known to be failing."""
+    return conditions.miss_run(PAIRS, clock, wait="2m")
+
+
+def miss_runs(clock: Clock) -> list[Rule]:
+    """A pair that is down makes a run too, which is left to the page that it raises or raised.
+
+    That page takes three evaluations. A peer that has only just answered had other labels before.
+    """
+    lately = clock("15m")
+    strangers = f'count_over_time({DOWN}{{peer_device=""}}[{lately}])'
+    return per_subject.rules(
+        PAIRS,
+        miss_run(clock),
+        clock,
+        f"unless on ({LINK}) {FAILING}",
+        f"unless on ({LINK}) count_over_time({FAILING}[{lately}]) >= 3",
+        f"unless on ({PORT_PROBE}) ({strangers} unless {DOWN})",
     )
 
 

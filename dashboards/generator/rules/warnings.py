@@ -1,119 +1,60 @@
 """The alerts that can wait for the morning. None repeats what a page says of a link."""
 
-from ..promql import LINK, PAIR, PORT, PORT_PROBE, by, copy, either, lines, nest
-from .model import NODE, PEER, RAIL_NAME, Clock, Rule, alert, few_or_count, one_or_many, record
+from ..promql import LINK, PAIR, PORT, by, copy, either, lines
+from ..subjects import LOOPS, PAIRS
+from . import conditions, per_subject
+from .conditions import Condition
+from .model import NODE, RAIL_NAME, Clock, Rule, alert, few_or_count, one_or_many, record
 from .pages import CULPRIT
-from .slo import BUDGET, DOWN, FAILING, JUDGED, PAUSED, burn, burn_rate
+from .slo import DOWN, FAILING, PAUSED
 
-FEW = 16
-JITTER_SHARE = 0.25
-LEAST_COVERAGE = 0.5
+FEW = per_subject.FEW["warning"]
 ENGINES = ["cpu", "gpu-proxy", "gpu-assisted", "gpu"]
 """From the worst to the best."""
 
 ENGINE_RANK = "rdmapulse:port_engine:rank"
-DEADLINE = by("max", PORT_PROBE, "rdmapulse_deadline_seconds")
 
 
 def _warning(name: str, expr: str, wait: str, summary: str, detail: str) -> Rule:
     return alert(name, expr, wait=wait, severity="warning", summary=summary, detail=detail)
 
 
-def _pair_warning(
-    name: str, expr: str, wait: str, what: str, detail: str, labels: str = "probe"
-) -> list[Rule]:
-    """Records the pairs that `expr` gives, and warns of each, or of how many there are."""
-    series = f"rdmapulse:pair_warning:{name}"
-    pairs = lines(
-        nest("", expr),
-        f"unless on ({LINK}) {FAILING}",
-        f"unless on ({PAIR}) {PAUSED}",
-    )
-    where = one_or_many(f"{NODE} {RAIL_NAME} to {PEER}", "pairs")
-    summary = f"{what}: {where}, probe " + "{{ $labels.probe }}"
-    alerting = _warning(name, few_or_count(series, FEW, labels), wait, summary, detail)
-    return [record(series, pairs), alerting]
-
-
-def _over_deadline(series: str) -> str:
-    return lines(by("max", PAIR, series), f"/ on ({PORT_PROBE}) group_left () {DEADLINE}")
+def _of_pairs(condition: Condition, clock: Clock) -> list[Rule]:
+    unless = (f"unless on ({LINK}) {FAILING}", f"unless on ({PAIR}) {PAUSED}")
+    return per_subject.rules(PAIRS, condition, clock, *unless)
 
 
 def slow_burn(clock: Clock) -> list[Rule]:
-    """It waits longer than its short window, so what is over by then never fires it."""
-    return [
-        burn_rate("30m", clock),
-        burn_rate("6h", clock),
-        *_pair_warning(
-            "SlowBurn",
-            f"{burn('6h')} > 1 and {burn('30m')} > 1",
-            clock("45m"),
-            "Below the objective",
-            "More pings have missed than the objective allows, over 6 hours and over 30 minutes.",
-        ),
-    ]
+    rates = [conditions.record_burn(PAIRS, window, clock) for window in ("30m", "6h")]
+    return rates + _of_pairs(conditions.slow_burn(PAIRS), clock)
 
 
 def of_pairs(clock: Clock) -> list[Rule]:
-    p99 = _over_deadline('rdmapulse_rtt_window_seconds{quantile="0.99"}')
-    judged, scheduled = (
-        by("sum", PAIR, f"rate({series}[{clock('5m')}])")
-        for series in (JUDGED, "rdmapulse_slo_pings_total")
-    )
     errors = lines(
         by("sum", PAIR, f"increase(rdmapulse_path_errors_total[{clock('15m')}]) > 0"),
         f"unless on ({LINK}) max_over_time({FAILING}[{clock('15m')}])",
     )
-    regressed = lines(
-        by("group", f"{PAIR}, suspects", 'rdmapulse_baseline_info{state="regressed"}'),
-        f"and on ({PAIR}) rdmapulse_regressed == 1",
-    )
-    return [
-        *_pair_warning(
-            "P99OverDeadline",
-            lines(f"{p99} > 1", f"unless on ({PORT_PROBE}) {BUDGET} > 0.0101"),
-            clock("10m"),
-            "p99 is over the deadline",
-            "More than 1 in 100 round trips is late.",
-        ),
-        *_pair_warning(
-            "HighJitter",
-            _over_deadline('rdmapulse_jitter_seconds{kind="ipdv"}') + f" > {JITTER_SHARE}",
-            clock("15m"),
-            "High jitter",
-            f"Consecutive round trips differ by over {JITTER_SHARE:.0%} of the deadline.",
-        ),
-        *_pair_warning(
-            "Regression",
-            regressed,
-            clock("5m"),
-            "Slower than the baseline",
-            "{{ with $labels.suspects }}Changed since the baseline: {{ . }}."
-            "{{ else }}Nothing that the daemon can see has changed at either end.{{ end }}",
-            labels="probe, suspects",
-        ),
-        *_pair_warning(
+    every = [
+        conditions.late_p99(PAIRS),
+        conditions.high_jitter(PAIRS),
+        conditions.regression(PAIRS),
+        Condition(
             "CompletionErrors",
             errors,
-            clock("5m"),
+            "5m",
             "Completion errors",
             "A request failed, stalled or was corrupted in the last 15 minutes.",
         ),
-        *_pair_warning(
+        Condition(
             "ProbeDown",
             DOWN,
-            clock("10m"),
+            "10m",
             "Not connected",
             "The probe has no objective, so this pages nobody.",
         ),
-        *_pair_warning(
-            "LowCoverage",
-            lines(judged, "/", f"{scheduled} < {LEAST_COVERAGE}"),
-            clock("30m"),
-            "Low coverage",
-            f"Under {LEAST_COVERAGE:.0%} of the scheduled pings are judged, so misses go unseen.",
-        ),
+        conditions.low_coverage(PAIRS, clock),
     ]
+    return [rule for condition in every for rule in _of_pairs(condition, clock)]
 
 
 def _engine(clock: Clock) -> list[Rule]:
@@ -165,6 +106,12 @@ def _silent(clock: Clock) -> str:
         f"unless on (node) last_over_time(rdmapulse_paused[{clock('6h')}]) == 1",
         "unless on (node) " + peers(PAUSED),
     )
+
+
+def _with_baseline(state: str) -> str:
+    """Nodes with a pair or a loop in that state."""
+    series = (it.metric("baseline_info", f'state="{state}"') for it in (PAIRS, LOOPS))
+    return by("group", "node", "\nor\n".join(series))
 
 
 def of_nodes(clock: Clock) -> list[Rule]:
@@ -219,16 +166,16 @@ def of_nodes(clock: Clock) -> list[Rule]:
         ),
         _warning(
             "BaselinesLost",
-            by("group", "node", 'rdmapulse_baseline_info{state="unknown"}'),
+            _with_baseline("unknown"),
             clock("5m"),
             f"{NODE} has lost its baselines",
             "It cannot see a regression until its present latency is accepted.",
         ),
         _warning(
             "BaselineUndecided",
-            by("group", "node", 'rdmapulse_baseline_info{state="undecided"}'),
+            _with_baseline("undecided"),
             clock("15m"),
             f"{NODE} cannot tell whether it has regressed",
-            "Some of its pairs look slower without proof, or too few of their pings can be judged.",
+            "Some of its pairs or loops look slower without proof, or too little can be judged.",
         ),
     ]

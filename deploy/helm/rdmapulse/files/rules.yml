@@ -6,16 +6,16 @@ groups:
   rules:
   - record: rdmapulse:pair_burn_rate:1h
     expr: |-
+      1 / rdmapulse:probe_budget:ratio
+      / on (node, device, port, probe) group_right ()
       (
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+        1 + sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+          rate(rdmapulse_slo_pings_total{result="met"}[1h])
+        )
+        / sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
           rate(rdmapulse_slo_pings_total{result="missed"}[1h])
         )
-        /
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-          rate(rdmapulse_slo_pings_total{result=~"met|missed"}[1h])
-        ) > 0
       )
-      / on (node, device, port, probe) group_left () rdmapulse:probe_budget:ratio
 - name: rdmapulse-pages
   interval: 1m
   rules:
@@ -23,16 +23,16 @@ groups:
     expr: 1 - max by (node, device, port, probe) (rdmapulse_objective_ratio)
   - record: rdmapulse:pair_burn_rate:5m
     expr: |-
+      1 / rdmapulse:probe_budget:ratio
+      / on (node, device, port, probe) group_right ()
       (
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+        1 + sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+          rate(rdmapulse_slo_pings_total{result="met"}[5m])
+        )
+        / sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
           rate(rdmapulse_slo_pings_total{result="missed"}[5m])
         )
-        /
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-          rate(rdmapulse_slo_pings_total{result=~"met|missed"}[5m])
-        ) >= 0
       )
-      / on (node, device, port, probe) group_left () rdmapulse:probe_budget:ratio
   - record: rdmapulse:pair_paused:bool
     expr: |-
       group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
@@ -45,14 +45,9 @@ groups:
       )
   - record: rdmapulse:link_evidence:weight
     expr: |-
-      (
-        group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (
-          rdmapulse:pair_burn_rate:5m > 3 or (rdmapulse:pair_down:bool and on (node, device, port, probe) rdmapulse:probe_budget:ratio)
-        )
-        or
-        -3 * group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (
-          rdmapulse:pair_burn_rate:5m
-        )
+      -3 + 4 * max by (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (
+        (rdmapulse:pair_down:bool and on (node, device, port, probe) rdmapulse:probe_budget:ratio)
+        or rdmapulse:pair_burn_rate:5m > bool 3
       )
       and on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse_pair_paused == 0
   - record: rdmapulse:link_failing:bool
@@ -298,7 +293,10 @@ groups:
     annotations:
       summary: '{{ $labels.device }}:{{ $labels.port }} of {{ $labels.node }} is failing'
       description: It explains {{ $value }} pairs that are down or spending the error budget over 14.4 times too fast.
-      runbook: docs/runbook.md#rdmapulsenicfailing
+      runbook_url: docs/runbook.md#rdmapulsenicfailing
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseNodeFailing
     expr: sum by (node) (rdmapulse:culprit_links:count{kind=~"node"})
     for: 2m
@@ -307,7 +305,10 @@ groups:
     annotations:
       summary: Node {{ $labels.node }} is failing
       description: It explains {{ $value }} pairs that are down or spending the error budget over 14.4 times too fast.
-      runbook: docs/runbook.md#rdmapulsenodefailing
+      runbook_url: docs/runbook.md#rdmapulsenodefailing
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseZoneFailing
     expr: sum by (zone, device, port) (rdmapulse:culprit_links:count{kind=~"(zone|uplink)(-rail)?"})
     for: 2m
@@ -317,7 +318,10 @@ groups:
       summary: Zone {{ $labels.zone }} is failing{{ if $labels.device }} on rail {{ $labels.device }}:{{ $labels.port }}{{
         end }}
       description: It explains {{ $value }} pairs that are down or spending the error budget over 14.4 times too fast.
-      runbook: docs/runbook.md#rdmapulsezonefailing
+      runbook_url: docs/runbook.md#rdmapulsezonefailing
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseSpineFailing
     expr: sum by (device, port) (rdmapulse:culprit_links:count{kind=~"spine(-rail)?"})
     for: 2m
@@ -327,7 +331,10 @@ groups:
       summary: Paths between zones are failing{{ if $labels.device }} on rail {{ $labels.device }}:{{ $labels.port }}{{ end
         }}
       description: It explains {{ $value }} pairs that are down or spending the error budget over 14.4 times too fast.
-      runbook: docs/runbook.md#rdmapulsespinefailing
+      runbook_url: docs/runbook.md#rdmapulsespinefailing
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseRailFailing
     expr: sum by (device, port) (rdmapulse:culprit_links:count{kind=~"rail"})
     for: 2m
@@ -336,7 +343,10 @@ groups:
     annotations:
       summary: Rail {{ $labels.device }}:{{ $labels.port }} is failing
       description: It explains {{ $value }} pairs that are down or spending the error budget over 14.4 times too fast.
-      runbook: docs/runbook.md#rdmapulserailfailing
+      runbook_url: docs/runbook.md#rdmapulserailfailing
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseFleetFailing
     expr: sum(rdmapulse:culprit_links:count{kind=~"fleet"})
     for: 2m
@@ -345,7 +355,10 @@ groups:
     annotations:
       summary: Pairs are failing on all rails and nodes
       description: It explains {{ $value }} pairs that are down or spending the error budget over 14.4 times too fast.
-      runbook: docs/runbook.md#rdmapulsefleetfailing
+      runbook_url: docs/runbook.md#rdmapulsefleetfailing
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulsePairDown
     expr: |-
       (group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (
@@ -368,7 +381,10 @@ groups:
       summary: '{{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }} to {{ $labels.peer }} is down{{
         else }}{{ $value }} pairs are down{{ end }}'
       description: It is not connected, or is flapping. No NIC, node, zone or rail explains it.
-      runbook: docs/runbook.md#rdmapulsepairdown
+      runbook_url: docs/runbook.md#rdmapulsepairdown
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseFastBurn
     expr: |-
       (group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (
@@ -391,45 +407,358 @@ groups:
       summary: '{{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }} to {{ $labels.peer }} is missing
         deadlines{{ else }}{{ $value }} pairs are missing deadlines{{ end }}'
       description: Misses are spending the error budget over 14.4 times too fast. No NIC, node, zone or rail explains it.
-      runbook: docs/runbook.md#rdmapulsefastburn
+      runbook_url: docs/runbook.md#rdmapulsefastburn
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseShiftingFault
     expr: |-
       count(rdmapulse:link_failing:bool)
-      unless on () ALERTS{alertstate="firing", severity="critical", alertname=~"Rdmapulse.+", alertname!="RdmapulseShiftingFault"}
+      unless on () ALERTS{alertstate="firing", severity="critical", alertname=~"Rdmapulse.+", alertname!~"Rdmapulse(ShiftingFault|MissRun|Loop.+)"}
     for: 10m
     labels:
       severity: critical
     annotations:
       summary: Pairs keep failing, in changing places
       description: Some have been failing for 10 minutes, and no culprit has held for 2.
-      runbook: docs/runbook.md#rdmapulseshiftingfault
+      runbook_url: docs/runbook.md#rdmapulseshiftingfault
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
+- name: rdmapulse-miss-runs
+  interval: 1m
+  rules:
+  - record: rdmapulse:pair_page:MissRun
+    expr: |-
+      (
+        group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+          (
+            rdmapulse_miss_runs_total > 0
+            unless rdmapulse_miss_runs_total == last_over_time(rdmapulse_miss_runs_total[1h] offset 10m)
+            or
+            max_over_time(rdmapulse_longest_miss_run[10m])
+            > max_over_time(rdmapulse_miss_run_limit[10m])
+            and time() - max_over_time(rdmapulse_longest_miss_run_timestamp_seconds[10m]) < 600.0
+          )
+        )
+      )
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) count_over_time(rdmapulse:link_failing:bool[15m]) >= 3
+      unless on (node, device, port, probe) (count_over_time(rdmapulse:pair_down:bool{peer_device=""}[15m]) unless rdmapulse:pair_down:bool)
+  - alert: RdmapulseMissRun
+    expr: |-
+      (rdmapulse:pair_page:MissRun and on () count(rdmapulse:pair_page:MissRun) <= 4)
+      or
+      (count by (probe) (rdmapulse:pair_page:MissRun) and on () count(rdmapulse:pair_page:MissRun) > 4)
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: 'Too many misses in a row: {{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }}
+        to {{ $labels.peer }}{{ else }}{{ $value }} pairs{{ end }}, probe {{ $labels.probe }}'
+      description: In the last 10 minutes, more pings missed in a row than the limit allows.
+      runbook_url: docs/runbook.md#rdmapulsemissrun
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+- name: rdmapulse-loops
+  interval: 1m
+  rules:
+  - record: rdmapulse:loop_budget:ratio
+    expr: 1 - max by (node, loop) (rdmapulse_loop_objective_ratio)
+  - record: rdmapulse:loop_burn_rate:5m
+    expr: |-
+      1 / rdmapulse:loop_budget:ratio
+      / on (node, loop) group_right ()
+      (
+        1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[5m]))
+        / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[5m]))
+      )
+  - record: rdmapulse:loop_burn_rate:30m
+    expr: |-
+      1 / rdmapulse:loop_budget:ratio
+      / on (node, loop) group_right ()
+      (
+        1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[30m]))
+        / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[30m]))
+      )
+  - record: rdmapulse:loop_burn_rate:1h
+    expr: |-
+      1 / rdmapulse:loop_budget:ratio
+      / on (node, loop) group_right ()
+      (
+        1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[1h]))
+        / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[1h]))
+      )
+  - record: rdmapulse:loop_burn_rate:6h
+    expr: |-
+      1 / rdmapulse:loop_budget:ratio
+      / on (node, loop) group_right ()
+      (
+        1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[6h]))
+        / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[6h]))
+      )
+  - record: rdmapulse:loop_page:Down
+    expr: |-
+      (
+        group by (node, loop) (rdmapulse_loop_info{configured="true"})
+        unless on (node, loop) rdmapulse_loop_up == 1
+      )
+  - alert: RdmapulseLoopDown
+    expr: |-
+      (rdmapulse:loop_page:Down and on () count(rdmapulse:loop_page:Down) <= 4)
+      or
+      (count by (loop) (rdmapulse:loop_page:Down) and on () count(rdmapulse:loop_page:Down) > 4)
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: 'Not running: {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} nodes{{ end }}, loop {{ $labels.loop
+        }}'
+      description: The daemon's config expects this loop, and it reports no cycles.
+      runbook_url: docs/runbook.md#rdmapulseloopdown
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+  - record: rdmapulse:loop_warning:Stopped
+    expr: |-
+      (
+        (group by (node, loop) (max_over_time(rdmapulse_loop_up[1h]) == 1)
+        unless on (node, loop) rdmapulse_loop_up == 1
+        unless group by (node, loop) (rdmapulse_loop_info{configured="true"}))
+        and on (node) rdmapulse_build_info
+      )
+  - alert: RdmapulseLoopStopped
+    expr: |-
+      (rdmapulse:loop_warning:Stopped and on () count(rdmapulse:loop_warning:Stopped) <= 16)
+      or
+      (count by (loop) (rdmapulse:loop_warning:Stopped) and on () count(rdmapulse:loop_warning:Stopped) > 16)
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: 'Stopped: {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} nodes{{ end }}, loop {{ $labels.loop
+        }}'
+      description: It ran in the last hour. The daemon's config does not list it, so this pages nobody.
+      runbook_url: docs/runbook.md#rdmapulseloopstopped
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+  - record: rdmapulse:loop_page:MissRun
+    expr: |-
+      (
+        group by (node, loop) (
+          (
+            rdmapulse_loop_miss_runs_total > 0
+            unless rdmapulse_loop_miss_runs_total == last_over_time(rdmapulse_loop_miss_runs_total[1h] offset 10m)
+            or
+            max_over_time(rdmapulse_loop_longest_miss_run[10m])
+            > max_over_time(rdmapulse_loop_miss_run_limit[10m])
+            and time() - max_over_time(rdmapulse_loop_longest_miss_run_timestamp_seconds[10m]) < 600.0
+          )
+        )
+      )
+  - alert: RdmapulseLoopMissRun
+    expr: |-
+      (rdmapulse:loop_page:MissRun and on () count(rdmapulse:loop_page:MissRun) <= 4)
+      or
+      (count by (loop) (rdmapulse:loop_page:MissRun) and on () count(rdmapulse:loop_page:MissRun) > 4)
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: 'Too many misses in a row: {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} nodes{{ end }}, loop
+        {{ $labels.loop }}'
+      description: In the last 10 minutes, more cycles missed in a row than the limit allows.
+      runbook_url: docs/runbook.md#rdmapulseloopmissrun
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+  - record: rdmapulse:loop_page:FastBurn
+    expr: |-
+      (
+        rdmapulse:loop_burn_rate:5m > 14.4 and rdmapulse:loop_burn_rate:1h > 14.4
+        and on (node, loop)
+        changes(rdmapulse_loop_cycles_total{result="missed"}[5m]) >= 3
+      )
+      and on (node, loop) rdmapulse_loop_up == 1
+  - alert: RdmapulseLoopFastBurn
+    expr: |-
+      (rdmapulse:loop_page:FastBurn and on () count(rdmapulse:loop_page:FastBurn) <= 4)
+      or
+      (count by (loop) (rdmapulse:loop_page:FastBurn) and on () count(rdmapulse:loop_page:FastBurn) > 4)
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: 'Missing deadlines: {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} nodes{{ end }}, loop {{ $labels.loop
+        }}'
+      description: Misses are spending the error budget over 14.4 times too fast.
+      runbook_url: docs/runbook.md#rdmapulseloopfastburn
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+  - record: rdmapulse:loop_warning:SlowBurn
+    expr: |-
+      (rdmapulse:loop_burn_rate:6h > 1 and rdmapulse:loop_burn_rate:30m > 1)
+      and on (node, loop) rdmapulse_loop_up == 1
+      unless on (node, loop) rdmapulse:loop_page:FastBurn
+  - alert: RdmapulseLoopSlowBurn
+    expr: |-
+      (rdmapulse:loop_warning:SlowBurn and on () count(rdmapulse:loop_warning:SlowBurn) <= 16)
+      or
+      (count by (loop) (rdmapulse:loop_warning:SlowBurn) and on () count(rdmapulse:loop_warning:SlowBurn) > 16)
+    for: 45m
+    labels:
+      severity: warning
+    annotations:
+      summary: 'Below the objective: {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} nodes{{ end }}, loop {{
+        $labels.loop }}'
+      description: More cycles have missed than the objective allows, over 6 hours and over 30 minutes.
+      runbook_url: docs/runbook.md#rdmapulseloopslowburn
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+  - record: rdmapulse:loop_warning:P99OverDeadline
+    expr: |-
+      (
+        max by (node, loop) (rdmapulse_loop_rtt_window_seconds{quantile="0.99"})
+        / on (node, loop) group_left () max by (node, loop) (rdmapulse_loop_deadline_seconds) > 1
+        unless on (node, loop) rdmapulse:loop_budget:ratio > 0.0101
+      )
+      and on (node, loop) rdmapulse_loop_up == 1
+      unless on (node, loop) rdmapulse:loop_page:FastBurn
+  - alert: RdmapulseLoopP99OverDeadline
+    expr: |-
+      (rdmapulse:loop_warning:P99OverDeadline and on () count(rdmapulse:loop_warning:P99OverDeadline) <= 16)
+      or
+      (count by (loop) (rdmapulse:loop_warning:P99OverDeadline) and on () count(rdmapulse:loop_warning:P99OverDeadline) > 16)
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: 'p99 is over the deadline: {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} nodes{{ end }}, loop
+        {{ $labels.loop }}'
+      description: More than 1 in 100 round trips is late.
+      runbook_url: docs/runbook.md#rdmapulseloopp99overdeadline
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+  - record: rdmapulse:loop_warning:HighJitter
+    expr: |-
+      (
+        max by (node, loop) (rdmapulse_loop_jitter_seconds{kind="ipdv"})
+        / on (node, loop) group_left () max by (node, loop) (rdmapulse_loop_deadline_seconds) > 0.25
+      )
+      and on (node, loop) rdmapulse_loop_up == 1
+      unless on (node, loop) rdmapulse:loop_page:FastBurn
+  - alert: RdmapulseLoopHighJitter
+    expr: |-
+      (rdmapulse:loop_warning:HighJitter and on () count(rdmapulse:loop_warning:HighJitter) <= 16)
+      or
+      (count by (loop) (rdmapulse:loop_warning:HighJitter) and on () count(rdmapulse:loop_warning:HighJitter) > 16)
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: 'High jitter: {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} nodes{{ end }}, loop {{ $labels.loop
+        }}'
+      description: Consecutive round trips differ by over 25% of the deadline.
+      runbook_url: docs/runbook.md#rdmapulseloophighjitter
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+  - record: rdmapulse:loop_warning:Regression
+    expr: |-
+      (
+        group by (node, loop, suspects) (rdmapulse_loop_baseline_info{state="regressed"})
+        and on (node, loop) rdmapulse_loop_regressed == 1
+      )
+      and on (node, loop) rdmapulse_loop_up == 1
+      unless on (node, loop) rdmapulse:loop_page:FastBurn
+  - alert: RdmapulseLoopRegression
+    expr: |-
+      (rdmapulse:loop_warning:Regression and on () count(rdmapulse:loop_warning:Regression) <= 16)
+      or
+      (count by (loop, suspects) (rdmapulse:loop_warning:Regression) and on () count(rdmapulse:loop_warning:Regression) > 16)
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: 'Slower than the baseline: {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} nodes{{ end }}, loop
+        {{ $labels.loop }}'
+      description: '{{ with $labels.suspects }}Changed since the baseline: {{ . }}.{{ else }}Nothing that the daemon can see
+        has changed.{{ end }}'
+      runbook_url: docs/runbook.md#rdmapulseloopregression
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+  - record: rdmapulse:loop_warning:LowCoverage
+    expr: |-
+      (
+        (
+          sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result=~"met|missed"}[5m]))
+          /
+          sum by (node, loop) (rate(rdmapulse_loop_cycles_total[5m]))
+        ) < 0.5
+      )
+      and on (node, loop) rdmapulse_loop_up == 1
+      unless on (node, loop) rdmapulse:loop_page:FastBurn
+  - alert: RdmapulseLoopLowCoverage
+    expr: |-
+      (rdmapulse:loop_warning:LowCoverage and on () count(rdmapulse:loop_warning:LowCoverage) <= 16)
+      or
+      (count by (loop) (rdmapulse:loop_warning:LowCoverage) and on () count(rdmapulse:loop_warning:LowCoverage) > 16)
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: 'Low coverage: {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} nodes{{ end }}, loop {{ $labels.loop
+        }}'
+      description: Under 50% of the cycles are judged, so misses go unseen.
+      runbook_url: docs/runbook.md#rdmapulselooplowcoverage
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
+  - alert: RdmapulseLoopsRefused
+    expr: max by (node) (rdmapulse_loops_refused) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.node }} does not read some of its loops'
+      description: 'Rings that are damaged or over limits.loops: {{ $value }}.'
+      runbook_url: docs/runbook.md#rdmapulseloopsrefused
+      dashboard_url: http://localhost:3000/d/rdmapulse-slo?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
 - name: rdmapulse-slow-burn
   interval: 2m
   rules:
   - record: rdmapulse:pair_burn_rate:30m
     expr: |-
+      1 / rdmapulse:probe_budget:ratio
+      / on (node, device, port, probe) group_right ()
       (
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+        1 + sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+          rate(rdmapulse_slo_pings_total{result="met"}[30m])
+        )
+        / sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
           rate(rdmapulse_slo_pings_total{result="missed"}[30m])
         )
-        /
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-          rate(rdmapulse_slo_pings_total{result=~"met|missed"}[30m])
-        ) > 0
       )
-      / on (node, device, port, probe) group_left () rdmapulse:probe_budget:ratio
   - record: rdmapulse:pair_burn_rate:6h
     expr: |-
+      1 / rdmapulse:probe_budget:ratio
+      / on (node, device, port, probe) group_right ()
       (
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+        1 + sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+          rate(rdmapulse_slo_pings_total{result="met"}[6h])
+        )
+        / sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
           rate(rdmapulse_slo_pings_total{result="missed"}[6h])
         )
-        /
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-          rate(rdmapulse_slo_pings_total{result=~"met|missed"}[6h])
-        ) > 0
       )
-      / on (node, device, port, probe) group_left () rdmapulse:probe_budget:ratio
   - record: rdmapulse:pair_warning:SlowBurn
     expr: |-
       (rdmapulse:pair_burn_rate:6h > 1 and rdmapulse:pair_burn_rate:30m > 1)
@@ -447,7 +776,10 @@ groups:
       summary: 'Below the objective: {{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }} to {{
         $labels.peer }}{{ else }}{{ $value }} pairs{{ end }}, probe {{ $labels.probe }}'
       description: More pings have missed than the objective allows, over 6 hours and over 30 minutes.
-      runbook: docs/runbook.md#rdmapulseslowburn
+      runbook_url: docs/runbook.md#rdmapulseslowburn
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
 - name: rdmapulse-pair-warnings
   interval: 2m
   rules:
@@ -474,7 +806,10 @@ groups:
       summary: 'p99 is over the deadline: {{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }}
         to {{ $labels.peer }}{{ else }}{{ $value }} pairs{{ end }}, probe {{ $labels.probe }}'
       description: More than 1 in 100 round trips is late.
-      runbook: docs/runbook.md#rdmapulsep99overdeadline
+      runbook_url: docs/runbook.md#rdmapulsep99overdeadline
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - record: rdmapulse:pair_warning:HighJitter
     expr: |-
       (
@@ -497,7 +832,10 @@ groups:
       summary: 'High jitter: {{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }} to {{ $labels.peer
         }}{{ else }}{{ $value }} pairs{{ end }}, probe {{ $labels.probe }}'
       description: Consecutive round trips differ by over 25% of the deadline.
-      runbook: docs/runbook.md#rdmapulsehighjitter
+      runbook_url: docs/runbook.md#rdmapulsehighjitter
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - record: rdmapulse:pair_warning:Regression
     expr: |-
       (
@@ -520,8 +858,11 @@ groups:
       summary: 'Slower than the baseline: {{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }}
         to {{ $labels.peer }}{{ else }}{{ $value }} pairs{{ end }}, probe {{ $labels.probe }}'
       description: '{{ with $labels.suspects }}Changed since the baseline: {{ . }}.{{ else }}Nothing that the daemon can see
-        has changed at either end.{{ end }}'
-      runbook: docs/runbook.md#rdmapulseregression
+        has changed.{{ end }}'
+      runbook_url: docs/runbook.md#rdmapulseregression
+      dashboard_url: http://localhost:3000/d/rdmapulse-change?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
   - record: rdmapulse:pair_warning:CompletionErrors
     expr: |-
       (
@@ -544,7 +885,10 @@ groups:
       summary: 'Completion errors: {{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }} to {{ $labels.peer
         }}{{ else }}{{ $value }} pairs{{ end }}, probe {{ $labels.probe }}'
       description: A request failed, stalled or was corrupted in the last 15 minutes.
-      runbook: docs/runbook.md#rdmapulsecompletionerrors
+      runbook_url: docs/runbook.md#rdmapulsecompletionerrors
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - record: rdmapulse:pair_warning:ProbeDown
     expr: |-
       (rdmapulse:pair_down:bool)
@@ -562,16 +906,21 @@ groups:
       summary: 'Not connected: {{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }} to {{ $labels.peer
         }}{{ else }}{{ $value }} pairs{{ end }}, probe {{ $labels.probe }}'
       description: The probe has no objective, so this pages nobody.
-      runbook: docs/runbook.md#rdmapulseprobedown
+      runbook_url: docs/runbook.md#rdmapulseprobedown
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - record: rdmapulse:pair_warning:LowCoverage
     expr: |-
       (
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-          rate(rdmapulse_slo_pings_total{result=~"met|missed"}[5m])
-        )
-        /
-        sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-          rate(rdmapulse_slo_pings_total[5m])
+        (
+          sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+            rate(rdmapulse_slo_pings_total{result=~"met|missed"}[5m])
+          )
+          /
+          sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+            rate(rdmapulse_slo_pings_total[5m])
+          )
         ) < 0.5
       )
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
@@ -587,8 +936,11 @@ groups:
     annotations:
       summary: 'Low coverage: {{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }} to {{ $labels.peer
         }}{{ else }}{{ $value }} pairs{{ end }}, probe {{ $labels.probe }}'
-      description: Under 50% of the scheduled pings are judged, so misses go unseen.
-      runbook: docs/runbook.md#rdmapulselowcoverage
+      description: Under 50% of the pings are judged, so misses go unseen.
+      runbook_url: docs/runbook.md#rdmapulselowcoverage
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
 - name: rdmapulse-node-warnings
   interval: 2m
   rules:
@@ -631,7 +983,10 @@ groups:
       summary: '{{ if $labels.node }}{{ $labels.node }} {{ $labels.device }}:{{ $labels.port }} runs{{ else }}{{ $value }}
         ports run{{ end }} the {{ $labels.engine }} engine'
       description: A better one ran there in the last day, or runs on the same hardware elsewhere.
-      runbook: docs/runbook.md#rdmapulseenginedegraded
+      runbook_url: docs/runbook.md#rdmapulseenginedegraded
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseProbeSilent
     expr: |-
       (
@@ -651,7 +1006,10 @@ groups:
     annotations:
       summary: '{{ $labels.node }} exports no metrics'
       description: It is not paused, and nothing watches the pairs that it starts.
-      runbook: docs/runbook.md#rdmapulseprobesilent
+      runbook_url: docs/runbook.md#rdmapulseprobesilent
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseNoMetrics
     expr: absent(rdmapulse_build_info)
     for: 10m
@@ -660,7 +1018,10 @@ groups:
     annotations:
       summary: No rdmapulse daemon is scraped
       description: No other alert of these rules can see a fault.
-      runbook: docs/runbook.md#rdmapulsenometrics
+      runbook_url: docs/runbook.md#rdmapulsenometrics
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseProbeStarved
     expr: |-
       max by (node) (rdmapulse_stuck_workers) > 0
@@ -672,7 +1033,10 @@ groups:
     annotations:
       summary: '{{ $labels.node }} is not probing'
       description: A worker is stuck, or its pairs are up and it has sent no ping for 15 minutes.
-      runbook: docs/runbook.md#rdmapulseprobestarved
+      runbook_url: docs/runbook.md#rdmapulseprobestarved
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseReloadFailed
     expr: min by (node) (rdmapulse_config_last_reload_successful) == 0
     for: 5m
@@ -681,7 +1045,10 @@ groups:
     annotations:
       summary: '{{ $labels.node }} refused its new config'
       description: It runs on the old one, and would not start on the new.
-      runbook: docs/runbook.md#rdmapulsereloadfailed
+      runbook_url: docs/runbook.md#rdmapulsereloadfailed
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulsePeerSourceDown
     expr: min by (node, source) (rdmapulse_peer_source_up) == 0
     for: 15m
@@ -690,7 +1057,10 @@ groups:
     annotations:
       summary: '{{ $labels.node }} cannot read its peers from {{ $labels.source }}'
       description: It keeps the last good list, so it misses nodes that join or leave.
-      runbook: docs/runbook.md#rdmapulsepeersourcedown
+      runbook_url: docs/runbook.md#rdmapulsepeersourcedown
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseStateNotSaved
     expr: min by (node) (rdmapulse_state_last_write_successful) == 0
     for: 15m
@@ -699,25 +1069,44 @@ groups:
     annotations:
       summary: '{{ $labels.node }} cannot write its state'
       description: A restart would lose what it has learnt since the last good write.
-      runbook: docs/runbook.md#rdmapulsestatenotsaved
+      runbook_url: docs/runbook.md#rdmapulsestatenotsaved
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseBaselinesLost
-    expr: group by (node) (rdmapulse_baseline_info{state="unknown"})
+    expr: |-
+      group by (node) (
+        rdmapulse_baseline_info{state="unknown"}
+        or
+        rdmapulse_loop_baseline_info{state="unknown"}
+      )
     for: 5m
     labels:
       severity: warning
     annotations:
       summary: '{{ $labels.node }} has lost its baselines'
       description: It cannot see a regression until its present latency is accepted.
-      runbook: docs/runbook.md#rdmapulsebaselineslost
+      runbook_url: docs/runbook.md#rdmapulsebaselineslost
+      dashboard_url: http://localhost:3000/d/rdmapulse-change?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseBaselineUndecided
-    expr: group by (node) (rdmapulse_baseline_info{state="undecided"})
+    expr: |-
+      group by (node) (
+        rdmapulse_baseline_info{state="undecided"}
+        or
+        rdmapulse_loop_baseline_info{state="undecided"}
+      )
     for: 15m
     labels:
       severity: warning
     annotations:
       summary: '{{ $labels.node }} cannot tell whether it has regressed'
-      description: Some of its pairs look slower without proof, or too few of their pings can be judged.
-      runbook: docs/runbook.md#rdmapulsebaselineundecided
+      description: Some of its pairs or loops look slower without proof, or too little can be judged.
+      runbook_url: docs/runbook.md#rdmapulsebaselineundecided
+      dashboard_url: http://localhost:3000/d/rdmapulse-change?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
 - name: rdmapulse-latency
   interval: 1m
   rules:
@@ -736,6 +1125,8 @@ groups:
     expr: max by (device, port, probe) (rdmapulse_objective_ratio)
   - record: rdmapulse:rail_nic_events:rate2m
     expr: sum by (device, port, probe, kind) (rate(rdmapulse_nic_events_total[2m]))
+  - record: rdmapulse:rail_burn_rate:max
+    expr: max by (device, port, probe) (rdmapulse:pair_burn_rate:5m)
   - record: rdmapulse:rules:loaded
     expr: vector(1)
     labels:
@@ -749,6 +1140,10 @@ groups:
     expr: sum by (device, port, probe) (rdmapulse_pair_up)
   - record: rdmapulse:rail_pair_paused:sum
     expr: sum by (device, port, probe) (rdmapulse_pair_paused)
+  - record: rdmapulse:rail_longest_miss_run:max
+    expr: max by (device, port, probe) (rdmapulse_longest_miss_run)
+  - record: rdmapulse:rail_miss_run_limit:min
+    expr: min by (device, port, probe) (rdmapulse_miss_run_limit)
 - name: rdmapulse-changes
   interval: 1m
   rules:
