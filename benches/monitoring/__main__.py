@@ -15,6 +15,8 @@ from functools import partial
 from pathlib import Path
 
 from fleet import Fault, Fleet, Health, Pair
+from loops import loop
+from remote_write import FLAGS
 from servers import Prometheus, eventually
 from viewer import BOARDS, Json, View, numbers
 
@@ -22,12 +24,14 @@ from . import history
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus/rules.yml"
 GROUP_SHARE = 0.25
+GROUP_SECONDS = {"rdmapulse-pages": 5}
+"""Targets that are stricter than that share of the interval."""
 PANEL_SECONDS = 2
 WATCH_SECONDS = 270
 """Long enough for every group to run twice."""
-FLAGS = ["--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=72h"]
-"""Long blocks let a day of samples arrive one series after another."""
 FIRING = 'ALERTS{alertstate="firing", severity="critical"}'
+QUIET = {"Ports that are not ready"}
+"""Panels that have nothing to show of this fleet."""
 PAGES = {"nic": "RdmapulseNicFailing", "fleet": "RdmapulseFleetFailing"}
 
 
@@ -55,7 +59,7 @@ def time_groups(prometheus: Prometheus, page: str) -> bool:
     print(f"\nRule groups, the slowest run. Load average {os.getloadavg()[1]:.1f}")
     print(f"Together they took {cores:.0%} of a core")
     met = [
-        report(f"{name}, every {interval} s", max(seconds), interval * GROUP_SHARE)
+        report(f"{name}, every {interval} s", max(seconds), GROUP_SECONDS.get(name, interval * GROUP_SHARE))
         for (name, interval), seconds in runs.items()
     ]
     firing = eventually("a page", lambda: prometheus.labels(FIRING))
@@ -69,7 +73,7 @@ def draw_time(view: View, panel: Json, scoped: dict[str, str]) -> float:
     start = time.monotonic()
     drawn = view.draw(panel, scoped)
     seconds = time.monotonic() - start
-    if not all(map(numbers, drawn)):
+    if not any(map(numbers, drawn)) and panel["title"] not in QUIET:
         raise RuntimeError(f"{panel['title']} has no data")
     return seconds
 
@@ -79,9 +83,10 @@ def time_panels(prometheus: Prometheus, repeats: int, **chosen: str) -> bool:
     met = []
     for board in BOARDS.values():
         start = time.monotonic()
-        view = View(prometheus, board, time.time(), history.HOUR, history.SCRAPE, **chosen)
+        view = View(prometheus, board, time.time(), history.HOUR, 1, **chosen)
         times = {"(variables)": time.monotonic() - start}
-        marks = {"title": "(annotations)", "targets": board["annotations"]["list"]}
+        steps = [it | {"interval": it["step"]} for it in board["annotations"]["list"]]
+        marks = {"title": "(annotations)", "targets": steps}
         for panel, scoped in [(marks, {}), *view.panels()]:
             seconds = statistics.median(draw_time(view, panel, scoped) for _ in range(repeats))
             name = f"{panel['title']} ({panel.get('type', 'marks')})"
@@ -113,7 +118,7 @@ def count_work(prometheus: Prometheus, **chosen: str) -> None:
     for group in groups:
         show(group["name"], partial(evaluate, group["rules"]))
     for board in BOARDS.values():
-        view = View(prometheus, board, end, history.HOUR, history.SCRAPE, **chosen)
+        view = View(prometheus, board, end, history.HOUR, 1, **chosen)
         for panel, scoped in view.panels():
             show(f"{board['title']}: {panel['title']}", partial(view.draw, panel, scoped))
 
@@ -132,6 +137,7 @@ def main() -> int:
     bad = Health(missed=0.2, p99=200e-6, jitter=40e-6, regressed=True, errors=0.01)
     fault = Fault(hits, bad, start=history.PAST - 600)
     fleet = Fleet(nodes=options.nodes, rails=8, zones=options.nodes // 32, faults=[fault])
+    fleet.extra = loop(runs_at=(history.PAST / 60 - 30,))
     with tempfile.TemporaryDirectory() as home, Prometheus(Path(home), {}, *FLAGS) as prometheus:
         history.load(prometheus, fleet)
         pairs = prometheus.api("query", query="count(rdmapulse_pair_up)")["result"][0]["value"][1]

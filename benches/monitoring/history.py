@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterator
 from functools import cache
 
+import remote_write
 from fleet import Course, Fleet
 from servers import Prometheus
 
 from dashboards.generator import rollups
 from dashboards.generator.rules.warnings import ENGINE_RANK
-
-from . import remote_write
 
 SCRAPE = 30
 HOUR = 3600
@@ -21,7 +20,6 @@ RECENT = HOUR + 600
 AHEAD = 1500
 """Samples go this far into the future, so that nothing need be written while queries are timed."""
 LONG = {"rdmapulse_slo_pings_total", "rdmapulse_build_info", "rdmapulse_paused"}
-NOISY = ("window_seconds", "jitter_seconds", "baseline_ratio", "round_trips", "median_seconds")
 
 
 def load(prometheus: Prometheus, fleet: Fleet) -> None:
@@ -48,7 +46,7 @@ def _scraped(fleet: Fleet, start: int) -> Iterator[tuple[dict[str, str], bytes]]
 
     for name, labels, course in fleet.series(everything=True):
         back = PAST if name in LONG else RECENT
-        yield labels | {"__name__": name}, encoded(course, back, name.endswith(NOISY))
+        yield labels | {"__name__": name}, encoded(course, back, name.endswith(remote_write.NOISY))
 
 
 def _recorded(prometheus: Prometheus, start: int) -> Iterator[tuple[dict[str, str], bytes]]:

@@ -44,5 +44,6 @@ services:
     volumes:
       - ./grafana-datasources.yml:/etc/grafana/provisioning/datasources/rdmapulse.yml:ro,z
       - ./grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/rdmapulse.yml:ro,z
+      - ../grafana/alerts.yml:/etc/grafana/provisioning/alerting/rdmapulse.yml:ro,z
       - ../../dashboards:/etc/grafana/dashboards:ro,z
     ports: ["127.0.0.1:3000:3000"]

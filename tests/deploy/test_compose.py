@@ -57,6 +57,8 @@ def test_grafana_is_pointed_at_prometheus_and_the_dashboards():
     assert source["url"].removeprefix("http://") in addresses()
     (provider,) = provisioned("dashboards")["providers"]
     assert list(files[provider["options"]["path"]].glob("*.json"))
+    rules = [rule for group in provisioned("alerting")["groups"] for rule in group["rules"]]
+    assert {rule["data"][0]["datasourceUid"] for rule in rules} == {source["uid"]}
 
 
 def test_the_demos_command_injects_its_fault(tmp_path):

@@ -5,8 +5,9 @@ The rule tests and the benchmark both read it. test_live.py holds its labels to 
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from itertools import product
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 PINGS = 32
@@ -67,17 +68,19 @@ class Course:
     usual: float | None
     spells: tuple[tuple[float, float, float | None], ...] = ()
     is_rate: bool = False
+    decimals: int = 0
+    """Those of a counter: none for events, and more for seconds."""
 
     def at(self, time: float) -> float | None:
         return next((it for start, end, it in self.spells if start <= time < end), self.usual)
 
-    def samples(self, step: int, count: int) -> list[float | None]:
-        """What scrapes see from time 0 on. A rate is seen as a counter."""
+    def samples(self, step: int, count: int, start: int = 0) -> list[float | None]:
+        """What scrapes see from `start` on. A rate is seen as a counter."""
         seen: list[float | None] = []
         total = 0.0
         for index in range(count):
-            value = self.at(index * step)
-            seen.append(round(total) if self.is_rate and value is not None else value)
+            value = self.at(start + index * step)
+            seen.append(round(total, self.decimals) if self.is_rate and value is not None else value)
             total += (value or 0) * step
         return seen
 
@@ -139,36 +142,51 @@ class Fleet:
         for rail in range(self.rails):
             port = node | {"device": f"mlx5_{rail}", "port": "1"}
             yield Series("environment_info", port | ENVIRONMENT, Course(1))
+            yield Series("port_state", port | {"state": "ready"}, Course(1))
             if everything:
                 yield from _of_port(port)
             for probe in self.objectives:
-                ends = (node["node"], port["device"], "1")
-                pairs = [
-                    Pair(*ends, f"n{peer}", *ends[1:], self.zone(index), self.zone(peer), probe)
-                    for peer in self.peers(index)
-                ]
-                yield from self._of_rail(pairs, everything, counts_for_node=rail == 0)
+                rails = range(self.rails) if rail == 0 else []
+                of_node = self._hits([it for each in rails for it in self.pairs(index, each, probe)])
+                yield from self._of_rail(self.pairs(index, rail, probe), everything, of_node)
+
+    def pairs(self, index: int, rail: int, probe: str) -> list[Pair]:
+        """Those that a node starts on one rail."""
+        port = (f"mlx5_{rail}", "1")
+        return [
+            Pair(f"n{index}", *port, f"n{peer}", *port, self.zone(index), self.zone(peer), probe)
+            for peer in self.peers(index)
+        ]
+
+    def _hits(self, pairs: list[Pair]) -> list[list[Fault]]:
+        return [[it for it in self.faults if it.hits(pair)] for pair in pairs]
 
     def _of_rail(
-        self, pairs: list[Pair], everything: bool, counts_for_node: bool
+        self, pairs: list[Pair], everything: bool, of_node: list[list[Fault]]
     ) -> Iterator[Series]:
+        """`of_node` has the faults of all the node's pairs, on the rail that exports their sums."""
         named = [pair._asdict() for pair in pairs]
         rail = {name: named[0][name] for name in ("node", "device", "port", "probe", "zone")}
         objective = self.objectives[rail["probe"]]
-        for labels in named if self.detail == "full" else [rail]:
+        faults = self._hits(pairs)
+        summed = [(it, [hit]) for it, hit in zip(named, faults, strict=True)]
+        for labels, hits in summed if self.detail == "full" else [(rail, faults)]:
             yield Series("deadline_seconds", labels, Course(DEADLINE))
             if objective is not None:
                 yield Series("objective_ratio", labels, Course(objective))
             if everything:
-                yield from _latency(labels | METHOD)
-        whole_node = [{name: rail[name] for name in ("node", "probe")}] if counts_for_node else []
-        for labels in named if self.detail == "full" else whole_node:
-            yield Series("pings_total", labels | {"outcome": "ok"}, Course(PINGS, is_rate=True))
+                yield from _latency(labels | METHOD, hits)
+        whole_node = [({name: rail[name] for name in ("node", "probe")}, of_node)] if of_node else []
+        for labels, hits in summed if self.detail == "full" else whole_node:
+            answered = _summed(hits, lambda it: PINGS * (1 - it.missed * it.up))
+            yield Series("pings_total", labels | {"outcome": "ok"}, answered)
+            late = _summed(hits, lambda it: PINGS * it.missed * it.up)
+            yield Series("pings_total", labels | {"outcome": "late"}, late)
             if everything:
                 yield from _counters("pings_unsent_total", labels, "reason", "down budget paused")
                 yield from _counters("errors_total", labels, "kind", "connect retry_exceeded")
-        for pair in pairs:
-            yield from _of_pair(pair, [it for it in self.faults if it.hits(pair)], everything)
+        for pair, hit in zip(pairs, faults, strict=True):
+            yield from _of_pair(pair, hit, everything)
 
 
 def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Series]:
@@ -195,33 +213,54 @@ def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Seri
         for statistic in ("median", "p99"):
             yield series("baseline_ratio", lambda it: 1 + it.regressed, statistic=statistic)
         yield series("atomic_penalty_round_trips", lambda it: 0.1, **METHOD)
-        yield from _counters("placements_total", pair._asdict(), "order", "in_order out_of_order")
+        yield from _counters("placements_total", pair._asdict(), "order", "out_of_order")
+        yield series("placements_total", lambda it: PINGS, order="in_order")
         yield series("worst_path_median_seconds", lambda it: 7e-6, **METHOD)
         yield series("worst_path_flow_label", lambda it: 5)
 
 
-def _counters(name: str, labels: Labels, label: str, values: str) -> Iterator[Series]:
+def _counters(name: str, labels: Labels, label: str, values: str, rate: float = 0) -> Iterator[Series]:
     for value in values.split():
-        yield Series(name, labels | {label: value}, Course(1, is_rate=True))
+        yield Series(name, labels | {label: value}, Course(rate, (), True, 9))
 
 
-def _latency(labels: Labels) -> Iterator[Series]:
-    steady = Course(PINGS, is_rate=True)
+def _summed(hits: list[list[Fault]], rate: Callable[[Health], float]) -> Course:
+    """The sum of a rate over some pairs, each given as the faults that hit it."""
+    courses = [
+        Course(rate(Health()), tuple((it.start, it.end, rate(it.health)) for it in faults))
+        for faults in hits
+    ]
+    edges = sorted({edge for faults in hits for it in faults for edge in (it.start, it.end)})
+    spells = tuple((a, b, sum(it.at(a) or 0 for it in courses)) for a, b in pairwise(edges))
+    return Course(len(hits) * rate(Health()), spells, is_rate=True, decimals=9)
+
+
+def _below(bound: float, health: Health) -> float:
+    """Pings a second. Those that miss take as long as the p99."""
+    usual = max(0, 1 - (4e-6 / bound) ** 4)
+    return PINGS * health.up * ((1 - health.missed) * usual + health.missed * (health.p99 <= bound))
+
+
+def _latency(labels: Labels, hits: list[list[Fault]]) -> Iterator[Series]:
+    def seconds(usual: float, slowed: bool = True) -> Course:
+        return _summed(hits, lambda it: PINGS * it.up * (usual + slowed * it.missed * it.p99))
+
+    pings = _summed(hits, lambda it: PINGS * it.up)
     for bound in BOUNDS:
-        below = replace(steady, usual=PINGS * max(0, 1 - (4e-6 / bound) ** 4))
-        yield Series(
-            "rtt_seconds_bucket", labels | {"le": str(bound).replace("inf", "+Inf")}, below
-        )
-    for summary, part in product(("first", "later"), ("sum", "count")):
-        yield Series(f"rtt_{summary}_window_seconds_{part}", labels, steady)
-    yield Series("stage_pings_total", labels, steady)
-    yield from _counters("stage_seconds_total", labels, "stage", "post turnaround transit")
+        bucket = labels | {"le": str(bound).replace("inf", "+Inf")}
+        yield Series("rtt_seconds_bucket", bucket, _summed(hits, partial(_below, bound)))
+    for summary, mean in (("first", 7e-6), ("later", 5.5e-6)):
+        yield Series(f"rtt_{summary}_window_seconds_sum", labels, seconds(mean))
+        yield Series(f"rtt_{summary}_window_seconds_count", labels, pings)
+    yield Series("stage_pings_total", labels, pings)
+    for stage, mean in (("post", 1e-6), ("turnaround", 1.5e-6), ("transit", 3e-6)):
+        course = seconds(mean, slowed=stage == "transit")
+        yield Series("stage_seconds_total", labels | {"stage": stage}, course)
 
 
 def _of_port(port: Labels) -> Iterator[Series]:
     change = {"fields": "firmware", "change": "firmware 1 to 2"}
-    yield Series("port_state", port | {"state": "ready"}, Course(1))
-    yield Series("environment_last_change_timestamp_seconds", port | change, Course(1e9))
+    yield Series("environment_last_change_timestamp_seconds", port | change, Course(-1200))
     kinds = "retransmit sequence_error congestion link_flap error transmit_wait"
     yield from _counters("nic_events_total", port, "kind", kinds)
 
@@ -229,5 +268,5 @@ def _of_port(port: Labels) -> Iterator[Series]:
 def _costs(node: Labels, gpus: int) -> Iterator[Series]:
     yield Series("gpu_budget_ratio", node, Course(0.002))
     yield Series("process_resident_bytes", node, Course(3e7))
-    yield Series("process_cpu_seconds_total", node, Course(0.02, is_rate=True))
-    yield from _counters("gpu_busy_seconds_total", node, "gpu", " ".join(map(str, range(gpus))))
+    yield Series("process_cpu_seconds_total", node, Course(0.02, (), True, 9))
+    yield from _counters("gpu_busy_seconds_total", node, "gpu", " ".join(map(str, range(gpus))), 0.001)

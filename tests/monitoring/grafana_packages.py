@@ -25,25 +25,6 @@ def schema_errors(directory, boards):
     return errors
 
 
-def library(command, given=None):
-    """Runs library.cjs."""
-    arguments = ["node", HOME / "library.cjs", command]
-    return json.loads(subprocess.check_output(arguments, input=json.dumps(given), text=True))
-
-
-def drawn_tables(tables):
-    """The columns that each of some (panel, result of its query) ends up with."""
-
-    def rows(result):
-        names = sorted({name for series in result for name in series["metric"]})
-        return [
-            {"Time": 0}
-            | {name: series["metric"].get(name, "") for name in names}
-            | {"Value": float(series["value"][1])}
-            for series in result
-        ]
-
-    given = [
-        {"rows": rows(it), "transformations": panel["transformations"]} for panel, it in tables
-    ]
-    return library("transform", given)
+def known_names():
+    """The units, matchers and transformations of Grafana's library."""
+    return json.loads(subprocess.check_output(["node", HOME / "library.cjs"]))

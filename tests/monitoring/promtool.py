@@ -35,10 +35,13 @@ def _expect(expr, minute, alerts):
     return {"expr": query, "eval_time": f"{minute}m", "exp_samples": samples}
 
 
-def check(directory, fleet, minutes, alerts, *, resolved=False, texts=(), scrape=60):
+def check(
+    directory, fleet, minutes, alerts, *, resolved=False, texts=(), scrape=60, backwards=False
+):
     """Exactly these alerts fire at some time, and at the end all of them do, or none if `resolved`.
 
-    `texts` has the summary and the description of each alert in turn, to check those too.
+    `texts` has the summary and the description of each alert in turn, to check those too. With
+    `backwards`, each group runs before those whose results it reads.
     """
     firing = 'ALERTS{alertstate="firing"}'
     test = {
@@ -53,7 +56,7 @@ def check(directory, fleet, minutes, alerts, *, resolved=False, texts=(), scrape
     suite = {
         "rule_files": [str(RULES)],
         "evaluation_interval": "1m",
-        "group_eval_order": [group["name"] for group in GROUPS],
+        "group_eval_order": [group["name"] for group in GROUPS][:: -1 if backwards else 1],
         "tests": [test],
     }
     path = directory / "test.json"

@@ -59,6 +59,7 @@ BAD_NODE = alert("NodeFailing", node="n2")
 BAD_RAIL = alert("RailFailing", **RAIL_0)
 BAD_ZONE = alert("ZoneFailing", zone="z2")
 DEAD_NODE = alert("NodeFailing", node="n1")
+MISSING = alert("DaemonsMissing")
 
 SLOW_NIC = fault(nic("n5", "mlx5_1"))
 SLOW_NODE = fault(node("n2"))
@@ -97,6 +98,9 @@ SCENARIOS = {
     "a dead node": silent(1, alerts=[DEAD_NODE]),
     "a dead node of four": silent(1, alerts=[DEAD_NODE], **SMALL),
     "a dead node of two": silent(1, alerts=[DEAD_NODE], **TWO_NODES),
+    "two dead nodes": silent(1, 6, alerts=[DEAD_NODE, alert("NodeFailing", node="n6")]),
+    "a stalled rollout": silent(3, 14, 25, 36, alerts=[MISSING], nodes=40, rails=1, zones=4),
+    "a zone's daemons": silent(8, 9, 10, 11, alerts=[MISSING], minutes=10),
     "a peer that never answered": Scenario(
         [fault(node("n2"), DOWN, start=0)],
         [alert("NodeFailing", node=STRANGER["peer"])],

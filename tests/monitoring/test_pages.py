@@ -14,8 +14,8 @@ from faults import (
     relabelled,
     unscraped,
 )
-from fleet import PINGS, Health
-from scenarios import BAD_NODE, LINK, RAIL_0, SCENARIOS, SMALL, alert
+from fleet import PINGS, Fleet, Health
+from scenarios import BAD_NODE, LINK, MISSING, RAIL_0, SCENARIOS, SMALL, alert
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -32,6 +32,37 @@ def test_a_page_says_where_and_how_much_and_no_warning_repeats_it(check, fleet):
     )
     nodes = fleet(**SMALL, faults=[fault(node("n1"), everything)])
     check(nodes, 55, [alert("NicFailing", node="n1", **RAIL_0)], texts=[text])
+
+
+def restarts(spans, *faults):
+    """Each node's daemon is gone between two minutes."""
+    down = [fault(node(f"n{it}"), DOWN, *span) for it, span in spans.items()]
+    edit = edits(*(unscraped(it, *span) for it, span in spans.items()))
+    return Fleet(rails=1, faults=[*down, *faults], edit=edit)
+
+
+def test_missing_daemons_are_one_page_until_the_last_is_back(check):
+    nodes = restarts({0: (5, 10), 3: (5, 10), 6: (6, 12), 9: (6, 20)})
+    text = ["Daemons are missing on 4 of the nodes"]
+    check(nodes, 9, [MISSING], texts=[text])
+    check(nodes, 28, [MISSING], resolved=True)
+
+
+def test_missing_daemons_hide_no_other_fault(check):
+    nodes = restarts(dict.fromkeys([0, 6, 9], (5, 99)), fault(link("n4", "n5"), DOWN))
+    pair = LINK | {"node": "n4", "peer": "n5", "zone": "z1", "peer_zone": "z1"}
+    check(nodes, 10, [MISSING, alert("PairDown", **pair)])
+
+
+def test_a_rollout_that_keeps_moving_pages_nobody(check):
+    spans = {it: (60 + it % 4, 60.5 + it % 4) for it in range(12)}
+    check(restarts(spans), 66, [], scrape=30)
+
+
+def test_a_page_comes_a_minute_later_if_the_evidence_is_that_old(check):
+    scenario = SCENARIOS["a dead NIC"]
+    check(scenario.fleet(), 7, scenario.alerts)
+    check(scenario.fleet(), 8, scenario.alerts, backwards=True)
 
 
 def test_an_odd_name_stays_text(check, fleet):

@@ -1,7 +1,7 @@
 """Each warning fires past its limit, and is quiet short of it. None of these cases pages."""
 
 import pytest
-from faults import DOWN, START, becomes, edits, everywhere, fault, link, relabelled, unscraped
+from faults import DOWN, START, becomes, edits, everywhere, fault, link, node, relabelled, unscraped
 from fleet import ENVIRONMENT, Course, Health, Series
 from scenarios import LINK, RAIL_0, SMALL, alert
 
@@ -96,6 +96,20 @@ def test_a_node_that_left_the_fleet_is_not_silent(check, fleet):
     check(fleet(**SMALL, edit=edit), 20, [])
 
 
+@pytest.mark.parametrize("state", ["failed", "starting", "paused"])
+def test_a_port_with_no_pairs_warns_unless_it_is_paused(check, fleet, state):
+    port = {"node": "n1", "device": "mlx5_1", "port": "1"}
+    series = Series("rdmapulse_port_state", port | {"state": state}, Course(1))
+    alerts = [] if state == "paused" else [alert("PortFailed", **port)]
+    check(fleet(**SMALL, extra=[series]), 12, alerts, texts=[["n1 cannot use mlx5_1:1"]])
+
+
+def test_a_failed_port_whose_pairs_page_does_not_warn_too(check, fleet):
+    edit = relabelled("rdmapulse_port_state", {"state": "failed"}, node="n1")
+    nodes = fleet(**SMALL, faults=[fault(node("n1"), DOWN, start=0)], edit=edit)
+    check(nodes, 12, [alert("NicFailing", node="n1", **RAIL_0)])
+
+
 def test_no_metrics_at_all_is_a_warning(check, fleet):
     check(fleet(**SMALL, edit=becomes(None)), 16, [alert("NoMetrics")])
 
@@ -119,7 +133,7 @@ def test_a_fall_to_the_cpu_is_degraded_unless_a_gpu_is_paused(check, fleet, paus
     labels = ENVIRONMENT | ON_CPU | RAIL_0 | {"node": "n1"}
     fallen = Series(INFO, labels, Course(1, ((0, START * 60, None),)))
     edit = edits(
-        becomes(None, INFO, node="n1"), becomes(paused_gpus, "rdmapulse_paused_gpus", node="n1")
+        becomes(None, INFO, node="n1", engine="gpu"), becomes(paused_gpus, "rdmapulse_paused_gpus", node="n1")
     )
     alerts = [] if paused_gpus else [alert("EngineDegraded", node="n1", engine="cpu", **RAIL_0)]
     check(fleet(**SMALL, edit=edit, extra=[fallen]), 21, alerts)

@@ -16,7 +16,7 @@ HEADER = """\
 
 
 def groups(clock: Clock, addresses: Addresses) -> list[dict[str, Any]]:
-    """Every group. What decides a page is in one, so that it all sees the same moment."""
+    """Every group. `evidence` judges each link, and `pages` blames all links of one such moment."""
 
     def group(name: str, interval: str, rules: list[Rule]) -> dict[str, Any]:
         for rule in rules:
@@ -34,7 +34,8 @@ def groups(clock: Clock, addresses: Addresses) -> list[dict[str, Any]]:
     ]
     return [
         group("hour", "1m", [conditions.record_burn(PAIRS, "1h", clock)]),
-        group("pages", "1m", slo.rules(clock) + blame.rules(clock) + pages.rules(clock)),
+        group("evidence", "1m", slo.rules(clock) + blame.evidence(clock)),
+        group("pages", "1m", blame.rules() + pages.rules(clock)),
         group("miss-runs", "1m", pages.miss_runs(clock)),
         group("loops", "1m", loops.rules(clock)),
         group("slow-burn", "2m", warnings.slow_burn(clock)),

@@ -5,7 +5,8 @@ weights, so unwell links speak for it and healthy ones against it. A failing lin
 suspect that it belongs to. The labels at_* say where a suspect is.
 
 Links are many, so their weights are first summed by port, for NICs and nodes, and by bundle, the
-links of one rail between two zones, for all that is wider.
+links of one rail between two zones, for all that is wider. Every link belongs to the fleet, so a
+suspect that scores less than the fleet is dropped at once, which keeps the widest faults cheap.
 """
 
 from dataclasses import dataclass
@@ -45,10 +46,11 @@ class Kind:
 
 ACROSS = 'across="zones"'
 ZONED = 'at_zone!=""'
-NARROW = [Kind("nic", f"at_node, {AT_RAIL}"), Kind("node", "at_node")]
+NIC, NODE = NARROW = [Kind("nic", PORT), Kind("node", "node")]
+FLEET = Kind("fleet", "")
 WIDE = [
     Kind("rail", AT_RAIL),
-    Kind("fleet", ""),
+    FLEET,
     Kind("spine-rail", AT_RAIL, ACROSS),
     Kind("spine", "", ACROSS),
     Kind("zone-rail", f"at_zone, {AT_RAIL}", ZONED),
@@ -60,7 +62,7 @@ KINDS = NARROW + WIDE
 """Of two that explain the same links, the earlier is named."""
 
 
-def _nic_weights() -> str:
+def _nic_weights() -> list[Rule]:
     """For each port, the sum of the links that it starts and the sum of those that it answers.
 
     A peer that has never answered has no device yet, and is taken to be on the same rail.
@@ -72,10 +74,10 @@ def _nic_weights() -> str:
         "or",
         copy(unanswered, node="peer"),
     )
-    ends = either(
-        tag(by("sum", PORT, WEIGHT), "end", "near"), tag(by("sum", PORT, far), "end", "far")
-    )
-    return copy(ends, at_node="node", at_device="device", at_port="port")
+    return [
+        record(NIC_WEIGHT, by("sum", PORT, WEIGHT), end="near"),
+        record(NIC_WEIGHT, by("sum", PORT, far), end="far"),
+    ]
 
 
 def _bundle_ends() -> str:
@@ -89,33 +91,32 @@ def _bundle_ends() -> str:
 
 
 def _vanished() -> str:
-    return lines(
-        by("group", "at_node", copy(DOWN, at_node="peer")),
-        "unless on (at_node) " + copy("rdmapulse_build_info", at_node="node"),
-    )
+    peers = copy(by("group", "peer", DOWN), node="peer")
+    return lines(by("group", "node", peers), "unless on (node) rdmapulse_build_info")
+
+
+def lately_vanished(clock: Clock) -> str:
+    """Nodes that have vanished, for as long as the misses of that count."""
+    return f"max_over_time({VANISHED}[{clock('6m')}])"
 
 
 def _nameable(clock: Clock) -> str:
     """A node can be told from its peer if it has two, or has vanished.
 
-    Vanishing also adds a point, for as long as its misses count, so that the blame does not pass
-    to its only NIC when it returns.
+    Vanishing also adds a point, so that the blame does not pass to its only NIC when it returns.
     """
     both_ways = either(
-        by("group", "at_node, other", copy(NEIGHBOURS, at_node="node", other="peer")),
-        by("group", "at_node, other", copy(NEIGHBOURS, at_node="peer", other="node")),
+        by("group", "node, other", copy(NEIGHBOURS, other="peer")),
+        by("group", "node, other", copy(NEIGHBOURS, other="node", node="peer")),
     )
-    vanished = f"max_over_time({VANISHED}[{clock('6m')}])"
-    return lines(vanished, "or", f"0 * ({by('count', 'at_node', both_ways)} >= 2)")
+    return lines(lately_vanished(clock), "or", f"0 * ({by('count', 'node', both_ways)} >= 2)")
 
 
 def _narrow_score(kind: Kind) -> str:
     """One direction is enough: a firewall breaks only the links that are dialled towards a node."""
     sums = (by("sum", labels, NIC_WEIGHT) for labels in (kind.labels, join(kind.labels, "end")))
-    bonus = NAMEABLE if kind.labels == "at_node" else f"0 * {NAMEABLE}"
-    return lines(
-        by("max", kind.labels, "\nor\n".join(sums)), f"+ on (at_node) group_left () {bonus}"
-    )
+    bonus = NAMEABLE if kind == NODE else f"0 * {NAMEABLE}"
+    return lines(by("max", kind.labels, "\nor\n".join(sums)), f"+ on (node) group_left () {bonus}")
 
 
 def _members(kind: Kind, ends: str, unit: str, operator: str) -> str:
@@ -131,6 +132,8 @@ def _score(kind: Kind) -> Rule:
         total = by("sum", kind.labels, _members(kind, BUNDLE_ENDS, BUNDLE, "max"))
     precedence = (len(KINDS) - KINDS.index(kind)) / 100
     expr = nest("", f"{total} >= {LEAST_SCORE}") + f" + {precedence}"
+    if kind != FLEET:
+        expr = lines(expr, f'> scalar(max({SCORE}{{kind="{FLEET.name}"}}) or vector(0))')
     return record(SCORE, expr, kind=kind.name)
 
 
@@ -141,6 +144,13 @@ def _claim(kind: Kind, ends: str, unit: str) -> str:
 
 def _best(unit: str, claims: list[str]) -> str:
     return nest(f"topk by ({unit}) ", "1,\n" + "\nor\n".join(claims))
+
+
+def _nic_blame() -> str:
+    """The better of each port's NIC and its node."""
+    scores = by("max", f"kind, {PORT}", f'{SCORE}{{kind="{NIC.name}"}}')
+    nic = copy(scores, at_device="device", at_port="port")
+    return copy(_best(PORT, [nic, _claim(NODE, NIC_WEIGHT, PORT)]), at_node="node")
 
 
 def _link_blame() -> str:
@@ -159,17 +169,24 @@ def _link_blame() -> str:
     return _best(LINK, claims)
 
 
-def rules(clock: Clock) -> list[Rule]:
-    """They end in BLAME: one series for each failing link that has a culprit."""
+def evidence(clock: Clock) -> list[Rule]:
+    """What blame needs to know of nodes."""
     return [
-        record(NIC_WEIGHT, _nic_weights()),
         record(NEIGHBOURS, by("group", "node, peer", WEIGHT)),
         record(VANISHED, _vanished()),
         record(NAMEABLE, _nameable(clock)),
+    ]
+
+
+def rules() -> list[Rule]:
+    """They end in BLAME: one series for each failing link that has a culprit."""
+    return [
+        *_nic_weights(),
         record(BUNDLE_WEIGHT, by("sum", BUNDLE, WEIGHT)),
         record(BUNDLE_ENDS, _bundle_ends()),
-        *map(_score, KINDS),
-        record(NIC_BLAME, _best(PORT, [_claim(kind, NIC_WEIGHT, PORT) for kind in NARROW])),
+        _score(FLEET),
+        *(_score(kind) for kind in KINDS if kind != FLEET),
+        record(NIC_BLAME, _nic_blame()),
         record(BUNDLE_BLAME, _best(BUNDLE, [_claim(kind, BUNDLE_ENDS, BUNDLE) for kind in WIDE])),
         record(BLAME, _link_blame()),
     ]

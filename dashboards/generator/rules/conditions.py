@@ -10,6 +10,8 @@ PAGE_BURN = 14.4
 """Spends 2% of a 30-day budget in an hour."""
 SEPARATE_MISSES = 3
 """Scrapes that must show new misses. One late ping, or one lost burst, shows in only one."""
+WINDOWS = ("5m", "30m", "1h", "6h")
+"""Those of the burn rates."""
 JITTER_SHARE = 0.25
 LEAST_COVERAGE = 0.5
 RUN_HOLD = "10m"

@@ -61,7 +61,7 @@ def rules(clock: Clock) -> list[Rule]:
     ]
     return [
         conditions.record_budget(LOOPS),
-        *(conditions.record_burn(LOOPS, it, clock) for it in ("5m", "30m", "1h", "6h")),
+        *(conditions.record_burn(LOOPS, it, clock) for it in conditions.WINDOWS),
         *(rule for pair in alerts for rule in pair),
         alert(
             "LoopsRefused",

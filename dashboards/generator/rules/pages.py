@@ -2,13 +2,14 @@
 
 from ..promql import LINK, PORT, PORT_PROBE, RAIL, by, copy, lines
 from ..subjects import PAIRS
-from . import conditions, per_subject
+from . import conditions, missing, per_subject
 from .blame import AT, BLAME
 from .conditions import PAGE_BURN
 from .model import NODE, PEER, RAIL_NAME, Clock, Rule, alert, few_or_count, one_or_many, record
 from .slo import BUDGET, DOWN, FAILING
 
 CULPRIT = "rdmapulse:culprit_links:count"
+UNBLAMED = "rdmapulse:link_unblamed:bool"
 UNEXPLAINED = "rdmapulse:link_unexplained:bool"
 FEW = per_subject.FEW["critical"]
 
@@ -79,17 +80,19 @@ def rules(clock: Clock) -> list[Rule]:
         detail += " No NIC, node, zone or rail explains it."
         return page(name, few_or_count(links, FEW), one_or_many(one, f"pairs {summary[1]}"), detail)
 
-    counts = by("count", f"kind, {AT}", BLAME)
+    not_merged = "unless on (peer) " + copy(missing.MERGED, peer="node")
+    counts = by("count", f"kind, {AT}", lines(BLAME, not_merged))
     named = copy(counts, node="at_node", zone="at_zone", device="at_device", port="at_port")
-    unexplained = f"{FAILING} unless on ({LINK}) {BLAME}"
     # A link that flaps or has just come back stays one alert, and does not alternate between two.
     lately_down = f"(max_over_time({DOWN}[{clock('6m')}]) and on ({PORT_PROBE}) {BUDGET})"
     burning = f"spending the error budget over {PAGE_BURN} times too fast"
     explains = "It explains {{ $value }} pairs that are down or " + burning + "."
     return [
+        *missing.rules(clock),
         record(CULPRIT, by("sum", f"kind, zone, {PORT}", named)),
-        record(UNEXPLAINED, lines(unexplained, f"and on ({LINK}) {lately_down}"), state="down"),
-        record(UNEXPLAINED, lines(unexplained, f"unless on ({LINK}) {lately_down}"), state="late"),
+        record(UNBLAMED, lines(f"{FAILING} unless on ({LINK}) {BLAME}", not_merged)),
+        record(UNEXPLAINED, lines(UNBLAMED, f"and on ({LINK}) {lately_down}"), state="down"),
+        record(UNEXPLAINED, lines(UNBLAMED, f"unless on ({LINK}) {lately_down}"), state="late"),
         *(
             page(name, by("sum", labels, f'{CULPRIT}{{kind=~"{kinds}"}}'), summary, explains)
             for name, kinds, labels, summary in CULPRITS

@@ -4,6 +4,7 @@ from ..promql import LINK, PAIR, PORT, by, copy, either, lines
 from ..subjects import LOOPS, PAIRS
 from . import conditions, per_subject
 from .conditions import Condition
+from .missing import MISSING
 from .model import NODE, RAIL_NAME, Clock, Rule, alert, few_or_count, one_or_many, record
 from .pages import CULPRIT
 from .slo import DOWN, FAILING, PAUSED
@@ -92,6 +93,25 @@ def _engine(clock: Clock) -> list[Rule]:
     ]
 
 
+def _failed_ports(clock: Clock) -> list[Rule]:
+    """A port that never worked may have no pairs to fail. One that has may already page."""
+    failed = lines(
+        by("group", PORT, 'rdmapulse_port_state{state=~"failed|starting"} == 1'),
+        f"unless on ({PORT}) {FAILING}",
+    )
+    series = "rdmapulse:port_warning:PortFailed"
+    return [
+        record(series, failed),
+        _warning(
+            "PortFailed",
+            few_or_count(series, FEW),
+            clock("10m"),
+            one_or_many(f"{NODE} cannot use {RAIL_NAME}", "ports cannot be used"),
+            "The daemon runs, but nothing is probed or answered there. Its status says why.",
+        ),
+    ]
+
+
 def _silent(clock: Clock) -> str:
     """Nodes that peers still know or whose scrape fails, unless they paused or already page."""
 
@@ -103,6 +123,7 @@ def _silent(clock: Clock) -> str:
         either(peers('rdmapulse_pair_up{peer_device!=""}'), by("group", "node", seen)),
         "unless on (node) rdmapulse_build_info",
         f"unless on (node) {CULPRIT}",
+        f"unless on (node) {MISSING}",
         f"unless on (node) last_over_time(rdmapulse_paused[{clock('6h')}]) == 1",
         "unless on (node) " + peers(PAUSED),
     )
@@ -122,6 +143,7 @@ def of_nodes(clock: Clock) -> list[Rule]:
     )
     return [
         *_engine(clock),
+        *_failed_ports(clock),
         _warning(
             "ProbeSilent",
             _silent(clock),

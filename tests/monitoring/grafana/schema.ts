@@ -14,6 +14,7 @@ interface Target extends grafana.DataQuery {
   expr: string;
   legendFormat?: string;
   format?: "time_series" | "table" | "heatmap";
+  interval: string;
   instant?: boolean;
   range?: boolean;
 }
@@ -50,6 +51,7 @@ export type Dashboard = Json<
   Omit<grafana.Dashboard, "panels" | "annotations"> & {
     annotations: { list: Annotation[] };
     panels: (
+      | grafana.RowPanel
       | Panel<"heatmap", heatmap.Options, heatmap.FieldConfig>
       | Panel<"stat", stat.Options, Record<never, never>>
       | Panel<"table", table.Options, table.FieldConfig>

@@ -16,7 +16,7 @@ groups:
           rate(rdmapulse_slo_pings_total{result="missed"}[1h])
         )
       )
-- name: rdmapulse-pages
+- name: rdmapulse-evidence
   interval: 1m
   rules:
   - record: rdmapulse:probe_budget:ratio
@@ -60,38 +60,41 @@ groups:
         (rdmapulse:pair_down:bool and on (node, device, port, probe) rdmapulse:probe_budget:ratio)
       )
       and rdmapulse:link_evidence:weight
-  - record: rdmapulse:nic_evidence:weight
-    expr: |-
-      label_join(label_join(label_join((
-        label_replace(sum by (node, device, port) (rdmapulse:link_evidence:weight), "end", "near", "", "")
-        or
-        label_replace(sum by (node, device, port) (
-          label_join(label_join(label_join(sum by (peer, peer_device, peer_port) (rdmapulse:link_evidence:weight{peer_device!=""}), "node", "", "peer"), "device", "", "peer_device"), "port", "", "peer_port")
-          or
-          label_join(sum by (peer, device, port) (rdmapulse:link_evidence:weight{peer_device=""}), "node", "", "peer")
-        ), "end", "far", "", "")
-      ), "at_node", "", "node"), "at_device", "", "device"), "at_port", "", "port")
   - record: rdmapulse:node_peer:bool
     expr: group by (node, peer) (rdmapulse:link_evidence:weight)
   - record: rdmapulse:node_vanished:bool
     expr: |-
-      group by (at_node) (label_join(rdmapulse:pair_down:bool, "at_node", "", "peer"))
-      unless on (at_node) label_join(rdmapulse_build_info, "at_node", "", "node")
+      group by (node) (label_join(group by (peer) (rdmapulse:pair_down:bool), "node", "", "peer"))
+      unless on (node) rdmapulse_build_info
   - record: rdmapulse:node_nameable:bonus
     expr: |-
       max_over_time(rdmapulse:node_vanished:bool[6m])
       or
-      0 * (count by (at_node) (
+      0 * (count by (node) (
         (
-          group by (at_node, other) (
-            label_join(label_join(rdmapulse:node_peer:bool, "at_node", "", "node"), "other", "", "peer")
-          )
+          group by (node, other) (label_join(rdmapulse:node_peer:bool, "other", "", "peer"))
           or
-          group by (at_node, other) (
-            label_join(label_join(rdmapulse:node_peer:bool, "at_node", "", "peer"), "other", "", "node")
+          group by (node, other) (
+            label_join(label_join(rdmapulse:node_peer:bool, "other", "", "node"), "node", "", "peer")
           )
         )
       ) >= 2)
+- name: rdmapulse-pages
+  interval: 1m
+  rules:
+  - record: rdmapulse:nic_evidence:weight
+    expr: sum by (node, device, port) (rdmapulse:link_evidence:weight)
+    labels:
+      end: near
+  - record: rdmapulse:nic_evidence:weight
+    expr: |-
+      sum by (node, device, port) (
+        label_join(label_join(label_join(sum by (peer, peer_device, peer_port) (rdmapulse:link_evidence:weight{peer_device!=""}), "node", "", "peer"), "device", "", "peer_device"), "port", "", "peer_port")
+        or
+        label_join(sum by (peer, device, port) (rdmapulse:link_evidence:weight{peer_device=""}), "node", "", "peer")
+      )
+    labels:
+      end: far
   - record: rdmapulse:bundle_evidence:weight
     expr: sum by (zone, peer_zone, device, port) (rdmapulse:link_evidence:weight)
   - record: rdmapulse:bundle_end_evidence:weight
@@ -108,27 +111,33 @@ groups:
         ), "at_zone", "", "peer_zone")
       ), "at_device", "", "device"), "at_port", "", "port")
   - record: rdmapulse:suspect:score
+    expr: (sum(max by (zone, peer_zone, device, port) (rdmapulse:bundle_end_evidence:weight)) >= 2) + 0.07
+    labels:
+      kind: fleet
+  - record: rdmapulse:suspect:score
     expr: |-
       (
-        max by (at_node, at_device, at_port) (
-          sum by (at_node, at_device, at_port) (rdmapulse:nic_evidence:weight)
+        max by (node, device, port) (
+          sum by (node, device, port) (rdmapulse:nic_evidence:weight)
           or
-          sum by (at_node, at_device, at_port, end) (rdmapulse:nic_evidence:weight)
+          sum by (node, device, port, end) (rdmapulse:nic_evidence:weight)
         )
-        + on (at_node) group_left () 0 * rdmapulse:node_nameable:bonus >= 2
+        + on (node) group_left () 0 * rdmapulse:node_nameable:bonus >= 2
       ) + 0.1
+      > scalar(max(rdmapulse:suspect:score{kind="fleet"}) or vector(0))
     labels:
       kind: nic
   - record: rdmapulse:suspect:score
     expr: |-
       (
-        max by (at_node) (
-          sum by (at_node) (rdmapulse:nic_evidence:weight)
+        max by (node) (
+          sum by (node) (rdmapulse:nic_evidence:weight)
           or
-          sum by (at_node, end) (rdmapulse:nic_evidence:weight)
+          sum by (node, end) (rdmapulse:nic_evidence:weight)
         )
-        + on (at_node) group_left () rdmapulse:node_nameable:bonus >= 2
+        + on (node) group_left () rdmapulse:node_nameable:bonus >= 2
       ) + 0.09
+      > scalar(max(rdmapulse:suspect:score{kind="fleet"}) or vector(0))
     labels:
       kind: node
   - record: rdmapulse:suspect:score
@@ -138,12 +147,9 @@ groups:
           max by (zone, peer_zone, device, port, at_device, at_port) (rdmapulse:bundle_end_evidence:weight)
         ) >= 2
       ) + 0.08
+      > scalar(max(rdmapulse:suspect:score{kind="fleet"}) or vector(0))
     labels:
       kind: rail
-  - record: rdmapulse:suspect:score
-    expr: (sum(max by (zone, peer_zone, device, port) (rdmapulse:bundle_end_evidence:weight)) >= 2) + 0.07
-    labels:
-      kind: fleet
   - record: rdmapulse:suspect:score
     expr: |-
       (
@@ -153,6 +159,7 @@ groups:
           )
         ) >= 2
       ) + 0.06
+      > scalar(max(rdmapulse:suspect:score{kind="fleet"}) or vector(0))
     labels:
       kind: spine-rail
   - record: rdmapulse:suspect:score
@@ -160,6 +167,7 @@ groups:
       (
         sum(max by (zone, peer_zone, device, port) (rdmapulse:bundle_end_evidence:weight{across="zones"})) >= 2
       ) + 0.05
+      > scalar(max(rdmapulse:suspect:score{kind="fleet"}) or vector(0))
     labels:
       kind: spine
   - record: rdmapulse:suspect:score
@@ -171,6 +179,7 @@ groups:
           )
         ) >= 2
       ) + 0.04
+      > scalar(max(rdmapulse:suspect:score{kind="fleet"}) or vector(0))
     labels:
       kind: zone-rail
   - record: rdmapulse:suspect:score
@@ -180,6 +189,7 @@ groups:
           max by (zone, peer_zone, device, port, at_zone) (rdmapulse:bundle_end_evidence:weight{at_zone!=""})
         ) >= 2
       ) + 0.03
+      > scalar(max(rdmapulse:suspect:score{kind="fleet"}) or vector(0))
     labels:
       kind: zone
   - record: rdmapulse:suspect:score
@@ -191,6 +201,7 @@ groups:
           )
         ) >= 2
       ) + 0.02
+      > scalar(max(rdmapulse:suspect:score{kind="fleet"}) or vector(0))
     labels:
       kind: uplink-rail
   - record: rdmapulse:suspect:score
@@ -202,18 +213,18 @@ groups:
           )
         ) >= 2
       ) + 0.01
+      > scalar(max(rdmapulse:suspect:score{kind="fleet"}) or vector(0))
     labels:
       kind: uplink
   - record: rdmapulse:nic_blame:score
     expr: |-
-      topk by (node, device, port) (
+      label_join(topk by (node, device, port) (
         1,
-        group by (node, device, port, at_node, at_device, at_port) (rdmapulse:nic_evidence:weight)
-        * on (at_node, at_device, at_port) group_left (kind) rdmapulse:suspect:score{kind="nic"}
+        label_join(label_join(max by (kind, node, device, port) (rdmapulse:suspect:score{kind="nic"}), "at_device", "", "device"), "at_port", "", "port")
         or
-        group by (node, device, port, at_node) (rdmapulse:nic_evidence:weight)
-        * on (at_node) group_left (kind) rdmapulse:suspect:score{kind="node"}
-      )
+        group by (node, device, port, node) (rdmapulse:nic_evidence:weight)
+        * on (node) group_left (kind) rdmapulse:suspect:score{kind="node"}
+      ), "at_node", "", "node")
   - record: rdmapulse:bundle_blame:score
     expr: |-
       topk by (zone, peer_zone, device, port) (
@@ -268,20 +279,48 @@ groups:
         rdmapulse:link_failing:bool * on (zone, peer_zone, device, port) group_left (kind, at_node, at_zone, at_device, at_port)
         rdmapulse:bundle_blame:score
       )
+  - record: rdmapulse:node_missing:bool
+    expr: |-
+      group by (node) (label_join(group by (peer) (rdmapulse:link_failing:bool), "node", "", "peer"))
+      and max_over_time(rdmapulse:node_vanished:bool[6m])
+  - record: rdmapulse:nodes_missing:count
+    expr: |-
+      count(rdmapulse:node_missing:bool and rdmapulse:node_missing:bool offset 1m) >= 3
+      or
+      count(rdmapulse:node_missing:bool and rdmapulse:node_missing:bool offset 1m) and rdmapulse:nodes_missing:count
+  - alert: RdmapulseDaemonsMissing
+    expr: rdmapulse:nodes_missing:count
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: Daemons are missing on {{ $value }} of the nodes
+      description: They export no metrics, and their peers cannot reach them. Is a rollout stalled?
+      runbook_url: docs/runbook.md#rdmapulsedaemonsmissing
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
   - record: rdmapulse:culprit_links:count
     expr: |-
       sum by (kind, zone, node, device, port) (
-        label_join(label_join(label_join(label_join(count by (kind, at_node, at_zone, at_device, at_port) (rdmapulse:link_blame:score), "node", "", "at_node"), "zone", "", "at_zone"), "device", "", "at_device"), "port", "", "at_port")
+        label_join(label_join(label_join(label_join(count by (kind, at_node, at_zone, at_device, at_port) (
+          rdmapulse:link_blame:score
+          unless on (peer) label_join((rdmapulse:node_missing:bool and on () rdmapulse:nodes_missing:count), "peer", "", "node")
+        ), "node", "", "at_node"), "zone", "", "at_zone"), "device", "", "at_device"), "port", "", "at_port")
       )
-  - record: rdmapulse:link_unexplained:bool
+  - record: rdmapulse:link_unblamed:bool
     expr: |-
       rdmapulse:link_failing:bool unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_blame:score
+      unless on (peer) label_join((rdmapulse:node_missing:bool and on () rdmapulse:nodes_missing:count), "peer", "", "node")
+  - record: rdmapulse:link_unexplained:bool
+    expr: |-
+      rdmapulse:link_unblamed:bool
       and on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (max_over_time(rdmapulse:pair_down:bool[6m]) and on (node, device, port, probe) rdmapulse:probe_budget:ratio)
     labels:
       state: down
   - record: rdmapulse:link_unexplained:bool
     expr: |-
-      rdmapulse:link_failing:bool unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_blame:score
+      rdmapulse:link_unblamed:bool
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) (max_over_time(rdmapulse:pair_down:bool[6m]) and on (node, device, port, probe) rdmapulse:probe_budget:ratio)
     labels:
       state: late
@@ -987,6 +1026,26 @@ groups:
       dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
         range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
         urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
+  - record: rdmapulse:port_warning:PortFailed
+    expr: |-
+      group by (node, device, port) (rdmapulse_port_state{state=~"failed|starting"} == 1)
+      unless on (node, device, port) rdmapulse:link_failing:bool
+  - alert: RdmapulsePortFailed
+    expr: |-
+      (rdmapulse:port_warning:PortFailed and on () count(rdmapulse:port_warning:PortFailed) <= 16)
+      or
+      (count(rdmapulse:port_warning:PortFailed) and on () count(rdmapulse:port_warning:PortFailed) > 16)
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ if $labels.node }}{{ $labels.node }} cannot use {{ $labels.device }}:{{ $labels.port }}{{ else }}{{ $value
+        }} ports cannot be used{{ end }}'
+      description: The daemon runs, but nothing is probed or answered there. Its status says why.
+      runbook_url: docs/runbook.md#rdmapulseportfailed
+      dashboard_url: http://localhost:3000/d/rdmapulse-fleet?from=now-3h&to=now{{ range $name, $text := $labels }}{{ if match
+        "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
+        }}&var-hide=nothing{{ end }}{{ end }}
   - alert: RdmapulseProbeSilent
     expr: |-
       (
@@ -998,6 +1057,7 @@ groups:
       )
       unless on (node) rdmapulse_build_info
       unless on (node) rdmapulse:culprit_links:count
+      unless on (node) rdmapulse:node_missing:bool
       unless on (node) last_over_time(rdmapulse_paused[6h]) == 1
       unless on (node) group by (node) (label_join(group by (peer) (rdmapulse:pair_paused:bool), "node", "", "peer"))
     for: 10m

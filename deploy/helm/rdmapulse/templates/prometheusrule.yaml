@@ -7,5 +7,5 @@ metadata:
   labels:
     {{- merge (include "rdmapulse.labels" . | fromYaml) .Values.prometheusRule.labels | toYaml | nindent 4 }}
 spec:
-  {{- .Files.Get "files/rules.yml" | required "this copy of the chart lacks files/rules.yml" | nindent 2 }}
+  {{- include "rdmapulse.alertRules" (dict "root" . "file" "files/rules.yml") | nindent 2 }}
 {{- end }}

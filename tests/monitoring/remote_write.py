@@ -9,6 +9,10 @@ from collections.abc import Iterable
 import cramjam
 from servers import Prometheus
 
+FLAGS = ["--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=72h"]
+"""Long blocks let a day of samples arrive one series after another."""
+NOISY = ("window_seconds", "jitter_seconds", "baseline_ratio", "round_trips", "median_seconds")
+"""The endings of gauges that never hold still."""
 BATCH_BYTES = 4 << 20
 
 
@@ -46,4 +50,5 @@ def write(prometheus: Prometheus, series: Iterable[tuple[dict[str, str], bytes]]
         batch += _field(1, b"".join(named) + encoded)
         if len(batch) > BATCH_BYTES:
             flush()
-    flush()
+    if batch:
+        flush()
