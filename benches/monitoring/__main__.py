@@ -59,7 +59,11 @@ def time_groups(prometheus: Prometheus, page: str) -> bool:
     print(f"\nRule groups, the slowest run. Load average {os.getloadavg()[1]:.1f}")
     print(f"Together they took {cores:.0%} of a core")
     met = [
-        report(f"{name}, every {interval} s", max(seconds), GROUP_SECONDS.get(name, interval * GROUP_SHARE))
+        report(
+            f"{name}, every {interval} s",
+            max(seconds),
+            GROUP_SECONDS.get(name, interval * GROUP_SHARE),
+        )
         for (name, interval), seconds in runs.items()
     ]
     firing = eventually("a page", lambda: prometheus.labels(FIRING))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
-from typing import Literal
 
 from .grafana import SOURCE, Json
 
@@ -90,7 +89,7 @@ def graph(
     queries: Mapping[str, str],
     *,
     limits: Mapping[str, str] | None = None,
-    scale: Literal["linear", "log", "symlog"] = "linear",
+    log: bool = False,
     span: tuple[float, float | None] = (0, None),
     most: float | None = None,
     stacked: bool = False,
@@ -100,14 +99,14 @@ def graph(
 ) -> Json:
     """Lines over time, from queries by their legends. `limits` are dashed and red.
 
-    Unless the scale is `log`, the axis covers at least `span`, so that noise stays small. It ends
+    Unless it is logarithmic, the axis covers at least `span`, so that noise stays small. It ends
     at `most`, if that is given. The line `apart` gets the right axis.
     """
     limits = limits or {}
     custom: Json = {"lineWidth": 2, "showPoints": "never"}
-    if scale != "linear":
-        custom["scaleDistribution"] = {"type": scale, "log": 10}
-    if scale != "log":
+    if log:
+        custom["scaleDistribution"] = {"type": "log", "log": 10}
+    else:
         custom["axisSoftMin"] = span[0]
     if span[1] is not None:
         custom["axisSoftMax"] = span[1]
@@ -115,8 +114,6 @@ def graph(
         custom |= {"stacking": {"mode": "normal", "group": "A"}, "fillOpacity": 40}
     defaults: Json = {"unit": unit, "color": {"mode": "palette-classic"}, "custom": custom}
     defaults["noValue"] = empty
-    if scale == "symlog":
-        defaults["min"] = 0
     if most is not None:
         defaults["max"] = most
     every = [*queries.items(), *limits.items()]

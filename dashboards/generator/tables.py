@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from .grafana import Json, link_to
 from .panels import PLAIN, Steps, instant, override, panel, thresholds, when_absent
 
-NARROW = {"port": 60, "device": 90}
+NARROW = {"port": 56, "device": 100}
 """Widths in pixels. Other columns share the rest."""
 DOWN = 1e6
 """In a matrix, the value of a pair that is down."""
@@ -107,7 +107,8 @@ def matrix(title: str, reading: str, expr: str, row: str, column: str) -> Json:
     steps = [_sort(column), {"id": "groupingToMatrix", "options": grouping}]
     drawn = _table(title, reading, [expr], "No probes", [*steps, _sort(f"{row}\\{column}")])
     down = {"from": DOWN, "to": None, "result": {"text": "down", "color": "dark-red"}}
-    cells = thresholds(OF_DEADLINE) | {
+    fills = [(None, "dark-green"), (NEAR_DEADLINE, "orange"), (1, "red")]
+    cells = thresholds(fills) | {
         "unit": "percentunit",
         "decimals": 0,
         "mappings": [{"type": "range", "options": down}, when_absent(" ", "transparent")],

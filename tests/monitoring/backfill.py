@@ -15,15 +15,20 @@ from promtool import GROUPS
 from servers import Prometheus
 
 from dashboards.generator.rules.model import Clock
+from dashboards.generator.rules.slo import BUDGET
 
 SCRAPE = 60
 """The longest interval that the manual allows."""
 (STALE,) = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))
 """The NaN by which Prometheus marks the end of a series."""
+IN_ORDER = sorted(
+    (rule for group in GROUPS for rule in group["rules"]), key=lambda it: it.get("record") != BUDGET
+)
+"""The first group reads the budget from the second."""
 
 
 @contextmanager
-def prometheus(directory, fleet, minutes, before=0):
+def prometheus(directory, fleet, minutes, before=0, rules=True):
     """Gives the server, and the time that is the fleet's minute `minutes`, which has just passed.
 
     The past begins `before` minutes ahead of the fleet's minute 0.
@@ -32,7 +37,7 @@ def prometheus(directory, fleet, minutes, before=0):
     times = range(end - (before + minutes) * 60, end + 1, SCRAPE)
     with Prometheus(directory, {}, *remote_write.FLAGS) as server:
         remote_write.write(server, _scraped(fleet, times, zero=end - minutes * 60))
-        for rule in (rule for group in GROUPS for rule in group["rules"]):
+        for rule in IN_ORDER if rules else []:
             remote_write.write(server, _evaluated(server, rule, times))
         yield server, end
 

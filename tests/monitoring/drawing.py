@@ -28,6 +28,7 @@ class Seen:
     hidden: list
     rows: list
     ticks: list
+    dashed: bool
     legend: list
 
     def __post_init__(self):
@@ -62,8 +63,9 @@ class Browser:
             for it in view.board["templating"]["list"]
             if it["type"] == "query" and not it.get("hide")
         ]
+        rows = max(it["panel"]["gridPos"]["y"] + it["panel"]["gridPos"]["h"] for it in panels)
         board = {"title": view.board["title"], "variables": variables, "panels": panels}
-        board |= view.span | {"picture": picture and str(picture)}
+        board |= view.span | {"picture": picture and str(picture), "rows": rows}
         print(json.dumps(board), file=self.process.stdin, flush=True)
         answer = json.loads(self.process.stdout.readline())
         assert answer["errors"] == [], "\n".join(answer["errors"])

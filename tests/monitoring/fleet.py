@@ -80,7 +80,9 @@ class Course:
         total = 0.0
         for index in range(count):
             value = self.at(start + index * step)
-            seen.append(round(total, self.decimals) if self.is_rate and value is not None else value)
+            seen.append(
+                round(total, self.decimals) if self.is_rate and value is not None else value
+            )
             total += (value or 0) * step
         return seen
 
@@ -147,7 +149,9 @@ class Fleet:
                 yield from _of_port(port)
             for probe in self.objectives:
                 rails = range(self.rails) if rail == 0 else []
-                of_node = self._hits([it for each in rails for it in self.pairs(index, each, probe)])
+                of_node = self._hits(
+                    [it for each in rails for it in self.pairs(index, each, probe)]
+                )
                 yield from self._of_rail(self.pairs(index, rail, probe), everything, of_node)
 
     def pairs(self, index: int, rail: int, probe: str) -> list[Pair]:
@@ -176,7 +180,9 @@ class Fleet:
                 yield Series("objective_ratio", labels, Course(objective))
             if everything:
                 yield from _latency(labels | METHOD, hits)
-        whole_node = [({name: rail[name] for name in ("node", "probe")}, of_node)] if of_node else []
+        whole_node = (
+            [({name: rail[name] for name in ("node", "probe")}, of_node)] if of_node else []
+        )
         for labels, hits in summed if self.detail == "full" else whole_node:
             answered = _summed(hits, lambda it: PINGS * (1 - it.missed * it.up))
             yield Series("pings_total", labels | {"outcome": "ok"}, answered)
@@ -219,7 +225,9 @@ def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Seri
         yield series("worst_path_flow_label", lambda it: 5)
 
 
-def _counters(name: str, labels: Labels, label: str, values: str, rate: float = 0) -> Iterator[Series]:
+def _counters(
+    name: str, labels: Labels, label: str, values: str, rate: float = 0
+) -> Iterator[Series]:
     for value in values.split():
         yield Series(name, labels | {label: value}, Course(rate, (), True, 9))
 
@@ -269,4 +277,6 @@ def _costs(node: Labels, gpus: int) -> Iterator[Series]:
     yield Series("gpu_budget_ratio", node, Course(0.002))
     yield Series("process_resident_bytes", node, Course(3e7))
     yield Series("process_cpu_seconds_total", node, Course(0.02, (), True, 9))
-    yield from _counters("gpu_busy_seconds_total", node, "gpu", " ".join(map(str, range(gpus))), 0.001)
+    yield from _counters(
+        "gpu_busy_seconds_total", node, "gpu", " ".join(map(str, range(gpus))), 0.001
+    )

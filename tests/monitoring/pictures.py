@@ -29,7 +29,7 @@ FLEETS = {
     "a bad night": Fleet(faults=[SLOW_NIC], extra=STUMBLING + PACED),
 } | {name: scenario.fleet() for name, scenario in SCENARIOS.items()}
 MANUAL = {
-    "slo": ("a bad night", "Probes"),
+    "slo": ("a bad night", "Pairs"),
     "fleet": ("a slow NIC", "The probe itself"),
     "pair": ("a slow NIC", "The slowest path"),
 }

@@ -53,13 +53,13 @@ class Daemon(Server):
     LISTENING = r'"http":"(127\.0\.0\.1:\d+)"'
     READY = "/readyz"
 
-    def __init__(self, directory, **settings):
+    def __init__(self, directory, config, **settings):
         super().__init__(directory, [BINARY, "run", "--config=config.toml", "--log-format=json"])
-        self.settings = settings
+        self.config, self.settings = config, settings
         self._write('firmware = "1"')
 
     def _write(self, emulated):
-        text = CONFIG.format(emulated=emulated, limits=LIMITS, **self.settings)
+        text = self.config.format(emulated=emulated, limits=LIMITS, **self.settings)
         (self.directory / "config.toml").write_text(text)
 
     def is_connected(self):
@@ -82,16 +82,30 @@ def routing(receiver):
     return config
 
 
+def reserve(stack):
+    """A port that is bound and not listening, so that only its daemon can take it."""
+    held = stack.enter_context(socket.socket())
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind(("127.0.0.1", 0))
+    return f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def is_of_loops(query):
+    """Whether it needs a control loop or a paced probe, which a Stack does not have."""
+    return bool(re.search("rdmapulse_loop_|miss_run", query["expr"]))
+
+
 class Stack(ExitStack):
     """`bare` is a second Prometheus, which has no rules."""
 
     def start(self, directory, detail):
         self.detail = detail
-        controls = {node: self._reserve() for node in ZONES}
+        controls = {node: reserve(self) for node in ZONES}
         self.daemons = {
             node: self.enter_context(
                 Daemon(
                     directory / f"node{index}",
+                    CONFIG,
                     node=json.dumps(node),
                     zone=ZONES[node],
                     control=controls[node],
@@ -118,10 +132,3 @@ class Stack(ExitStack):
         }
         self.prometheus = self.enter_context(Prometheus(directory / "main", scraping | alerting))
         self.bare = self.enter_context(Prometheus(directory / "bare", scraping))
-
-    def _reserve(self):
-        """A port that is bound and not listening, so that only its daemon can take it."""
-        held = self.enter_context(socket.socket())
-        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        held.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{held.getsockname()[1]}"

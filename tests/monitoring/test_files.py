@@ -6,14 +6,14 @@ import subprocess
 import sys
 
 import pytest
-from grafana_packages import library, schema_errors
+from grafana_packages import known_names, schema_errors
 from promtool import ALERTS, RULES
 from stack import BINARY, ROOT
-from viewer import BOARDS
+from viewer import BOARDS, queried
 
 from dashboards.generator.grafana import COLUMNS
 
-PANELS = [panel for board in BOARDS.values() for panel in board["panels"]]
+PANELS = [panel for board in BOARDS.values() for panel in queried(board)]
 RUNBOOK = (ROOT / "docs/runbook.md").read_text()
 
 
@@ -72,7 +72,7 @@ def values_of(key, tree):
 
 
 def test_grafana_knows_every_unit_matcher_and_transformation():
-    known = library("names")
+    known = known_names()
     for panel in PANELS:
         units = set(values_of("unit", panel))
         assert units and units <= set(known["units"]), panel["title"]
@@ -85,19 +85,29 @@ def test_grafana_knows_every_unit_matcher_and_transformation():
 @pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
 def test_a_dashboard_imports_as_it_is(board):
     assert {it["uid"] for it in values_of("datasource", board)} == {"${datasource}"}
-    assert board["links"][0]["tags"] == board["tags"] == ["rdmapulse"]
-    for panel in board["panels"]:
+    assert len({it["title"] for it in queried(board)}) == len(queried(board))
+    for panel in queried(board):
         assert panel["description"].endswith("."), panel["title"]
         assert panel["gridPos"]["x"] + panel["gridPos"]["w"] <= COLUMNS
 
 
-def test_links_set_variables_that_their_target_has():
-    urls = list(values_of("url", PANELS))
-    assert urls
-    for url in urls:
-        target = BOARDS[re.match(r"/d/([\w-]+)\?", url)[1]]
-        variables = {it["name"] for it in target["templating"]["list"]}
-        assert set(re.findall(r"var-(\w+)=", url)) <= variables
+def test_alerts_link_to_dashboards_that_exist():
+    for rule in ALERTS.values():
+        board = re.search(r"/d/rdmapulse-(.+)\?", rule["annotations"]["dashboard_url"])[1]
+        for name in filter(None, re.split("{{.*?}}", board)):
+            assert f"rdmapulse-{name}" in BOARDS
+
+
+def test_the_addresses_of_links_can_be_set_and_bad_ones_are_refused(tmp_path):
+    flags = ["--runbook-url=https://wiki.test/runbook", "--grafana-url=https://ops.test/grafana/"]
+    assert generate("--root", tmp_path, *flags, "--datasource-uid=thanos").returncode == 0
+    for name in ("prometheus/rules.yml", "grafana/alerts.yml"):
+        text = (tmp_path / "deploy" / name).read_text()
+        assert "https://wiki.test/runbook#rdmapulsefastburn" in text
+        assert "https://ops.test/grafana/d/rdmapulse-slo?" in text and "localhost" not in text
+    assert "datasourceUid: thanos" in text
+    refused = generate("--root", tmp_path, "--grafana-url=ops.test/{{ x }}")
+    assert refused.returncode == 2 and "give an http or https address" in refused.stderr
 
 
 def test_each_alert_has_an_entry_with_a_command_in_the_runbook():
@@ -106,7 +116,7 @@ def test_each_alert_has_an_entry_with_a_command_in_the_runbook():
     )
     assert entries.keys() == ALERTS.keys()
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{name.lower()}"
         assert re.search("```(sh|promql)", entries[name]), name
 
 
@@ -121,6 +131,7 @@ def test_the_runbooks_commands_exist_with_their_flags():
 
 def test_each_alert_has_a_rule_test():
     cases = "".join(
-        (ROOT / f"tests/monitoring/test_{it}.py").read_text() for it in ("pages", "warnings")
+        (ROOT / f"tests/monitoring/{it}.py").read_text()
+        for it in ("scenarios", "test_pages", "test_warnings", "test_loops")
     )
     assert [it for it in ALERTS if f'"{it.removeprefix("Rdmapulse")}"' not in cases] == []

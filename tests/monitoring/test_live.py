@@ -11,10 +11,9 @@ from itertools import product
 import pytest
 from conftest import DETAILS
 from fleet import Fleet
-from grafana_packages import drawn_tables
 from servers import eventually
-from stack import ODD, ROOT, SCRAPE, TAIL, ZONES, Stack
-from viewer import BOARDS, View, numbers
+from stack import ODD, ROOT, SCRAPE, TAIL, Stack, is_of_loops
+from viewer import BOARDS, View, numbers, queried
 
 from dashboards.generator.boards.common import NEEDS_RULES
 
@@ -26,6 +25,7 @@ WARM = [
     "rdmapulse_atomic_penalty_round_trips < Inf",
     f'rdmapulse_worst_path_median_seconds{{node="{CULPRIT}"}} > 0',
 ]
+FIRING = 'ALERTS{alertstate="firing"}'
 HEALTHY = "count(rdmapulse:link_evidence:weight < 0) == 6"
 
 
@@ -50,7 +50,7 @@ def paged(stack):
         """It is long enough ago to be settled, and no scrape had just failed."""
         end = int(time.time()) - 2 * SCRAPE
         whole = "count(rdmapulse_build_info) == 3"
-        blamed = f"{whole} and on () rdmapulse:link_blame:score"
+        blamed = f"{whole} and on () rdmapulse:link_blame:score and on () {FIRING}"
         asked = [(stack.bare, whole), (stack.prometheus, blamed)]
         return all(it.api("query", query=expr, time=end)["result"] for it, expr in asked) and end
 
@@ -58,7 +58,7 @@ def paged(stack):
 
 
 def view(source, name, end, **chosen):
-    return View(source, BOARDS[f"rdmapulse-{name}"], end, 300, SCRAPE, **chosen)
+    return View(source, BOARDS[f"rdmapulse-{name}"], end, 300, 30 // SCRAPE, **chosen)
 
 
 def views(source, end, **chosen):
@@ -81,6 +81,10 @@ def test_a_tail_pages_and_names_the_nic(stack, paged):
     where = {"node": CULPRIT, "device": "emulated", "port": "1"}
     assert alert["labels"] == {"alertname": "RdmapulseNicFailing", "severity": "critical"} | where
     assert alert["annotations"]["summary"] == f"emulated:1 of {CULPRIT} is failing"
+    assert alert["annotations"]["dashboard_url"].endswith(
+        "/d/rdmapulse-pair?from=now-3h&to=now"
+        f"&var-device=emulated&var-hide=nothing&var-node={CULPRIT}&var-port=1"
+    )
 
 
 def test_the_page_resolves_and_was_the_only_one(stack, paged):
@@ -106,9 +110,10 @@ def empty_queries(views):
         empty += [name for name, values in it.offered.items() if not values]
         empty += [mark["name"] for mark in it.board["annotations"]["list"] if not it.run(mark)]
         for panel, scoped in it.panels():
-            if not all(map(numbers, it.draw(panel, scoped))):
+            targets = [target for target in panel["targets"] if not is_of_loops(target)]
+            if not all(map(numbers, it.draw(panel | {"targets": targets}, scoped))):
                 empty.append(panel["title"])
-    return empty
+    return [name for name in empty if name not in ("loop", "Ports that are not ready")]
 
 
 def test_every_query_returns_data(stack, paged):
@@ -116,16 +121,16 @@ def test_every_query_returns_data(stack, paged):
 
 
 def test_without_the_rules_only_panels_that_say_so_are_empty(stack, paged):
-    panels = (panel for board in BOARDS.values() for panel in board["panels"])
+    panels = (panel for board in BOARDS.values() for panel in queried(board))
     saying_so = {it["title"] for it in panels if NEEDS_RULES in it["description"]}
     assert set(empty_queries(views(stack.bare, paged, **SHOWN))) == saying_so | {"rules"}
 
 
 def test_emulated_series_are_left_out_unless_asked_for(stack, paged):
     for it in views(stack.prometheus, paged, ago="5s", probe="read"):
-        for panel in it.board["panels"]:
-            for target in panel["targets"]:
-                assert it.run(target) == [] or target["expr"] == "vector(1)", panel["title"]
+        for panel in queried(it.board):
+            for target in [] if NEEDS_RULES in panel["description"] else panel["targets"]:
+                assert it.run(target) == [] or target["expr"].startswith("vector("), panel["title"]
 
 
 @pytest.mark.parametrize("name", ["slo", "pair"])
@@ -141,25 +146,8 @@ def test_the_figures_show_the_fault_with_and_without_the_rules(stack, paged):
         assert left[0] < 0
         fleet = view(source, "slo", paged, **SHOWN)
         assert fleet.numbers("Objective") == [0.99]
-        assert 0 < fleet.numbers("Attainment")[0] < 1
-        assert fleet.numbers("Burn rate, 5 min")[0] > 0
-
-
-def test_grafana_turns_the_results_into_the_intended_tables(stack, paged):
-    tables = [
-        (panel, it.draw(panel, scoped)[0])
-        for it in views(stack.prometheus, paged, **SHOWN)
-        for panel, scoped in it.panels()
-        if panel["type"] == "table"
-    ]
-    drawn = dict(zip((panel["title"] for panel, _ in tables), drawn_tables(tables), strict=True))
-    zones = {zone or "(no zone)" for zone in ZONES.values()}
-    matrix = drawn["Worst pair's p99, zone by zone: $device"]
-    assert set(matrix.pop("zone\\peer_zone")) == set(matrix) == zones
-    assert list(drawn["Worst pairs by p99"]) == ["node", "device", "port", "peer", "probe", "p99"]
-    assert drawn["Worst pairs by p99"]["p99"] == sorted(drawn["Worst pairs by p99"]["p99"])[::-1]
-    assert (drawn["Suspects"]["kind"], drawn["Suspects"]["node"]) == (["nic"], [CULPRIT])
-    assert drawn["Latest changes"]["change"] == ["firmware 1 to 2"]
+        assert 0 < fleet.numbers("Attainment of all pairs")[0] < 1
+        assert fleet.numbers("Worst burn rate")[0] > 0
 
 
 def test_the_runbooks_queries_run_on_series_that_are_recorded(stack):

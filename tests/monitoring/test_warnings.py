@@ -133,7 +133,8 @@ def test_a_fall_to_the_cpu_is_degraded_unless_a_gpu_is_paused(check, fleet, paus
     labels = ENVIRONMENT | ON_CPU | RAIL_0 | {"node": "n1"}
     fallen = Series(INFO, labels, Course(1, ((0, START * 60, None),)))
     edit = edits(
-        becomes(None, INFO, node="n1", engine="gpu"), becomes(paused_gpus, "rdmapulse_paused_gpus", node="n1")
+        becomes(None, INFO, node="n1", engine="gpu"),
+        becomes(paused_gpus, "rdmapulse_paused_gpus", node="n1"),
     )
     alerts = [] if paused_gpus else [alert("EngineDegraded", node="n1", engine="cpu", **RAIL_0)]
     check(fleet(**SMALL, edit=edit, extra=[fallen]), 21, alerts)

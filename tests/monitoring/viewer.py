@@ -98,7 +98,9 @@ class View:
     def copies(self, panel: Json) -> list[dict[str, str]]:
         """For each time that a panel is drawn, the value that it is repeated for."""
         name = panel.get("repeat", "")
-        return [{name: it} for it in self.offered[name]] or [{}] if name in self.everything else [{}]
+        return (
+            [{name: it} for it in self.offered[name]] or [{}] if name in self.everything else [{}]
+        )
 
     def panels(self) -> Iterator[tuple[Json, dict[str, str]]]:
         """Each copy of each panel that has queries."""

@@ -52,7 +52,7 @@ def firing() -> Json:
         columns,
         {"since": Column(by("min", columns, series), "dateTimeFromNow")},
         empty="No alert of the rule file is firing",
-        styles=TO_BOARD | {"severity": coloured(colours), "alert": {"custom.minWidth": 180}},
+        styles=TO_BOARD | {"severity": coloured(colours), "alert": {"custom.width": 180}},
         ascending="severity",
     )
 

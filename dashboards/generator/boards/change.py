@@ -63,7 +63,7 @@ def _against_earlier() -> list[Json]:
             f"{name}: now against $ago ago",
             "Of all chosen pings, from histograms. A steady gap is a change; a shared shape is load.",
             "s",
-            {"now": percentile(it, CHOSEN), "$ago ago": percentile(it, CHOSEN, ago="$ago")},
+            {"now": percentile(it, CHOSEN), "earlier": percentile(it, CHOSEN, ago="$ago")},
         )
         for name, it in (("Median", 0.5), ("p99", 0.99))
     ]

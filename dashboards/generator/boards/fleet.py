@@ -2,12 +2,12 @@
 
 from ..grafana import REAL, Json, changes, chosen, dashboard, rules_gate, section
 from ..panels import RED_FROM_ONE, graph, stat
-from ..promql import PAIR, PORT, RAIL, by, default, either, join, lines
+from ..promql import PAIR, PORT, RAIL, by, default, either, join, lines, nest
 from ..rollups import DEADLINE, NIC_EVENTS, PAUSED, UP
 from ..subjects import JUDGED, PAIRS
 from ..tables import DOWN, NEAR_DEADLINE, Column, matrix, table
 from . import alerts
-from .common import RAIL_LEGEND, narrowing, pairs_down, percentile, share, top, window_p99
+from .common import RAIL_LEGEND, narrowing, pairs_down, percentile, share, window_p99
 
 PORTS = join(REAL, chosen("node", "device", "port"))
 PROBED = join(PORTS, chosen("probe", "zone"))
@@ -17,6 +17,8 @@ WORST = (
     "Each cell is the p99 of its worst pair as a share of the deadline: "
     f"orange from {NEAR_DEADLINE:.0%}, and red from 100%."
 )
+FITTING = 16
+"""The columns of a matrix that fit on a laptop's screen."""
 ALL_ZONES = "It covers every zone."
 
 
@@ -74,7 +76,7 @@ def _by_zone() -> Json:
     for label in ("zone", "peer_zone"):
         zones = default(zones, label, "(no zone)")
     return matrix(
-        "p99 over the deadline, zone by zone: $device",
+        "p99 as a share of the deadline, zone by zone: $device",
         f"{WORST} A red row and column is a bad zone; a red matrix is a bad rail.",
         by("max", "zone, peer_zone", zones),
         "zone",
@@ -83,11 +85,14 @@ def _by_zone() -> Json:
 
 
 def _by_node() -> Json:
+    """The whole matrix of a large fleet is mostly blank, with its red cells out of sight."""
+    peers = by("count", "", by("group", "peer", f"rdmapulse_pair_up{{{CHOSEN}}}"))
+    cells = f"scalar({FITTING**2} * group({peers} <= {FITTING}) or vector({FITTING}))"
     return matrix(
-        "p99 over the deadline, node by peer",
-        f"{WORST} A red row and column is a bad node. The 128 worst cells are shown: "
-        "choose nodes, zones or a rail to see all of theirs.",
-        top(128, _worst("node, peer")),
+        "p99 as a share of the deadline, node by peer",
+        f"{WORST} A red row and column is a bad node. With over {FITTING} peers, only the "
+        f"{FITTING} worst cells are shown: choose some nodes to see all of theirs.",
+        nest("topk", lines(f"{cells},", _worst("node, peer"))),
         "node",
         "peer",
     )
@@ -133,7 +138,7 @@ def board() -> Json:
             "s",
             {RAIL_LEGEND: percentile(0.99, PROBED, RAIL)},
             limits={"deadline": DEADLINE.at(PROBED)},
-            scale="log",
+            log=True,
         ),
         graph(
             "Coverage by rail",
@@ -159,10 +164,10 @@ def board() -> Json:
         changes(PORTS),
         [
             (3, _headline()),
-            (5, [alerts.firing()]),
-            (5, [alerts.suspects(), _ports()]),
+            (6, [alerts.firing()]),
+            (6, [alerts.suspects(), _ports()]),
             (7, [_by_zone()]),
-            (7, rails),
+            (8, rails),
             (14, [_by_node()]),
             section("The probe itself"),
             (7, _cost()),

@@ -57,7 +57,7 @@ def not_running() -> str:
     return by("sum", "", f"{_state()} < bool 3")
 
 
-def _summary() -> Json:
+def summary() -> Json:
     p99 = LOOPS.metric("rtt_window_seconds", CHOSEN, 'quantile="0.99"') + " > 0"
     verdicts = (
         f"{value} * " + _each(LOOPS.metric("baseline_info", CHOSEN, f'state="{state}"'))
@@ -85,7 +85,7 @@ def _summary() -> Json:
     )
 
 
-def rows() -> list[list[Json]]:
+def graphs() -> list[Json]:
     def worst(labels: str, metric: str, matcher: str) -> str:
         return by("max", labels, LOOPS.metric(metric, CHOSEN, matcher) + " > 0")
 
@@ -93,7 +93,7 @@ def rows() -> list[list[Json]]:
     deadline = {"{{loop}} deadline": by("min", "loop", LOOPS.metric("deadline_seconds", CHOSEN))}
     ratios = worst("loop, statistic", "baseline_ratio", 'statistic=~"median|p99"')
     any_loop = lines("vector(1)", f"and on () {LOOPS.metric('baseline_ratio', CHOSEN)}")
-    graphs = [
+    return [
         graph(
             "Loop round trip against the deadline",
             f"Quantiles over the daemon's window. {WORST_NODE}",
@@ -103,7 +103,7 @@ def rows() -> list[list[Json]]:
                 for name, it in quantiles.items()
             },
             limits=deadline,
-            scale="log",
+            log=True,
             empty=NONE,
         ),
         graph(
@@ -112,7 +112,7 @@ def rows() -> list[list[Json]]:
             "s",
             {"{{loop}}": worst("loop", "jitter_seconds", 'kind="ipdv"')},
             limits=deadline,
-            scale="log",
+            log=True,
             empty=NONE,
         ),
         graph(
@@ -125,4 +125,3 @@ def rows() -> list[list[Json]]:
             empty="No control loop has a baseline",
         ),
     ]
-    return [[_summary()], graphs]

@@ -75,6 +75,6 @@ def row() -> list[Json]:
                 "latest": Column(_over_the_limit(_latest), "dateTimeAsLocalNoDateIfToday"),
             },
             empty="No run is over a limit",
-            styles={"latest": {"custom.minWidth": 110}},
+            styles={"latest": {"custom.width": 100}, "limit": {"custom.width": 56}},
         ),
     ]

@@ -47,7 +47,7 @@ def _latency() -> list[Json]:
             "s",
             {"quantile {{quantile}}": by("max", "quantile", window)},
             limits=DEADLINE,
-            scale="log",
+            log=True,
         ),
         graph(
             "Stages",
@@ -145,7 +145,7 @@ def _by_peer() -> Json:
         "s",
         {LINK_LEGEND: by("max", LINK, window_p99(PAIRS))},
         limits=DEADLINE,
-        scale="log",
+        log=True,
     )
 
 

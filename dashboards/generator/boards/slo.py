@@ -80,16 +80,16 @@ def _budget() -> list[Json]:
             "and hardly in all pairs together.",
             "none",
             {
-                "worst pair": worst_burn_rate(CHOSEN),
                 "all pairs": _burn_of_all("5m"),
                 loops.LEGEND: by("max", "loop", loops.burn_rate("5m")),
+                "worst pair": worst_burn_rate(CHOSEN),
             },
             limits={
                 "budget lasts at 1": "vector(1)",
                 f"pages at {PAGE_BURN}": f"vector({PAGE_BURN})",
             },
-            scale="symlog",
-            span=(0, 100),
+            span=(0, 20),
+            colours={"worst pair": "orange"},
         ),
         graph(
             "Attainment",
@@ -100,7 +100,7 @@ def _budget() -> list[Json]:
                 loops.LEGEND: lowest(loops.share("$__rate_interval", MET, JUDGED)),
             },
             limits=objectives,
-            span=(0.998, None),
+            span=(0.9999, None),
             most=1,
             empty="No probes or control loops",
         ),
@@ -122,7 +122,7 @@ def _budget() -> list[Json]:
 def _totals() -> list[Json]:
     return [
         stat(
-            "Attainment",
+            "Attainment of all pairs",
             f"The share of judged pings that met the deadline. {OF_ALL_PAIRS}",
             "percentunit",
             share(CHOSEN, MET, JUDGED, window="$__range"),
@@ -145,7 +145,7 @@ def _totals() -> list[Json]:
             empty=NO_OBJECTIVE,
         ),
         stat(
-            "Coverage",
+            "Coverage of all pairs",
             f"The share of scheduled pings that were judged. {OF_ALL_PAIRS}",
             "percentunit",
             share(CHOSEN, JUDGED, window="$__range"),
@@ -159,33 +159,34 @@ def _latency() -> list[Json]:
     deadline = {"deadline": DEADLINE.at(CHOSEN)}
     return [
         graph(
-            "Round trip against the deadline",
+            "Probe round trip against the deadline",
             "Percentiles of all chosen pings, interpolated in the histogram's buckets.",
             "s",
             {name: percentile(it, CHOSEN) for name, it in QUANTILES.items()},
             limits=deadline,
-            scale="log",
+            log=True,
         ),
         graph(
-            "Jitter against the deadline",
+            "Probe jitter against the deadline",
             "The mean difference between consecutive pings, on the pair where it is largest.",
             "s",
             {"worst pair": JITTER.at(join(CHOSEN, 'kind="ipdv"'))},
             limits=deadline,
-            scale="log",
+            log=True,
         ),
     ]
 
 
 def _worst() -> list[Json]:
-    missed = f"increase({PAIRS.results}{{{CHOSEN}, {MISSED}}}[$__range]) > 0"
+    increase = f"increase({PAIRS.results}{{{CHOSEN}, {MISSED}}}[$__range]) > 0"
+    missed = nest("round", by("sum", PAIR_COLUMNS, increase))
     p99 = by("max", PAIR_COLUMNS, PAIRS.over_deadline(window_p99(CHOSEN), CHOSEN))
     return [
         table(
             "Worst pairs by misses",
             "Pings that missed in the time range. A name in many rows is the suspect.",
             PAIR_COLUMNS,
-            {"missed": Column(top(20, by("sum", PAIR_COLUMNS, missed)), "short", decimals=0)},
+            {"missed": Column(top(20, missed), "locale")},
             empty="No ping missed",
             styles=TO_PAIR,
         ),
@@ -205,7 +206,9 @@ def board() -> Json:
         "Pings a second in each bucket. A second band is a slow path; timeouts sit at the top.",
         BUCKETS.at(CHOSEN, "le"),
     )
-    summary, graphs = loops.rows()
+    # Probes and loops stand side by side, so that no screen is blank where there is only one.
+    round_trip, jitter = _latency()
+    loop_round_trip, *loop_others = loops.graphs()
     loop = label_values("loop", LOOPS.metric("up", chosen("node")))
     return dashboard(
         "slo",
@@ -214,15 +217,14 @@ def board() -> Json:
         changes(join(REAL, chosen("node", "device", "port"))),
         [
             (3, _headline()),
-            (5, [alerts.firing()]),
+            (6, [alerts.firing()]),
             (8, _budget()),
+            (8, [round_trip, loop_round_trip]),
+            (5, [loops.summary()]),
             (6, miss_runs.row()),
-            section("Control loops"),
-            (5, summary),
-            (7, graphs),
-            section("Probes"),
+            (8, [jitter, *loop_others]),
+            section("Pairs"),
             (3, _totals()),
-            (8, _latency()),
             (9, _worst()),
             (8, [spread]),
         ],

@@ -47,9 +47,8 @@ function Panel({ drawn, width, timeRange }) {
   );
 }
 
-function Board({ title, variables, panels, start, end }) {
+function Board({ title, variables, panels, rows, start, end }) {
   const range = { from: dateTime(start * 1000), to: dateTime(end * 1000) };
-  const rows = Math.max(...panels.map(({ panel }) => panel.gridPos.y + panel.gridPos.h));
   return (
     <main style={{ padding: 2 * GAP }}>
       <header style={{ display: "flex", gap: 3 * GAP, alignItems: "baseline", height: 36 }}>

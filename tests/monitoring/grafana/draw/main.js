@@ -12,6 +12,7 @@ import { chromium } from "playwright-core";
 const here = dirname(fileURLToPath(import.meta.url));
 /** The page's requests are answered from memory, and none leaves the browser. */
 const ORIGIN = "http://grafana.test";
+const [WIDTH, HEADER, ROW] = [1440, 60, 38];
 
 /** Two of the library's imports need what the app's own bundler does. */
 const STAND_INS = {
@@ -40,13 +41,13 @@ const { outputFiles } = await build({
   logLevel: "error",
 });
 const files = Object.fromEntries(outputFiles.map((it) => [it.path, it.text]));
-files["/"] = '<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="board.css"><body><script src="board.js"></script>';
+files["/"] = '<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="board.css"><body style="margin: 0"><script src="board.js"></script>';
 
 const browser = await chromium.launch({
   executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
   args: ["--disable-gpu", "--disable-lcd-text"],
 });
-const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, timezoneId: "UTC", locale: "en-GB" });
+const page = await browser.newPage({ timezoneId: "UTC", locale: "en-GB" });
 page.setDefaultTimeout(180_000);
 const errors = [];
 page.on("pageerror", (error) => errors.push(error.stack));
@@ -59,9 +60,11 @@ await page.route("**", (route) => {
 await page.goto(ORIGIN);
 
 for await (const line of createInterface({ input: process.stdin })) {
+  const { picture, rows } = JSON.parse(line);
+  // A table is drawn only while it is in view.
+  await page.setViewportSize({ width: WIDTH, height: HEADER + rows * ROW });
   const panels = await page.evaluate((text) => window.draw(JSON.parse(text)), line).catch((it) => errors.push(it.stack));
-  const { picture } = JSON.parse(line);
-  if (picture) await page.screenshot({ path: picture, fullPage: true });
+  if (picture) await page.screenshot({ path: picture });
   console.log(JSON.stringify({ panels, errors: errors.splice(0) }));
 }
 await browser.close();

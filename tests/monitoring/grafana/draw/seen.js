@@ -1,10 +1,14 @@
 // What a person sees in a panel: its words, its colours, its links and the ticks of its axes.
 
 const context = CanvasRenderingContext2D.prototype;
-const { clearRect, fillText } = context;
+const { clearRect, fillText, setLineDash } = context;
 context.clearRect = function (...area) {
   this.canvas.texts = [];
   clearRect.apply(this, area);
+};
+context.setLineDash = function (dashes) {
+  this.canvas.dashed ||= dashes.length > 0;
+  setLineDash.call(this, dashes);
 };
 context.fillText = function (text, ...place) {
   (this.canvas.texts ??= []).push({ text, left: this.textAlign === "right" });
@@ -43,6 +47,7 @@ export function seen(panel) {
     hidden: headers.filter((it) => it.getBoundingClientRect().right > edge).map((it) => it.innerText.trim()),
     rows: rows.map((cells) => cells.map(cell)),
     ticks: (panel.querySelector("canvas")?.texts ?? []).filter((it) => it.left).map((it) => it.text),
+    dashed: panel.querySelector("canvas")?.dashed ?? false,
     legend: all("li").map((it) => it.innerText.trim()),
   };
 }
