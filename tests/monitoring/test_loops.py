@@ -1,6 +1,7 @@
 """The alerts of control loops, and of runs of misses. Each case lists every alert that may fire."""
 
 from dataclasses import replace
+from itertools import chain
 
 import pytest
 from faults import DOWN, becomes, fault, link, relabelled, unscraped
@@ -15,7 +16,7 @@ LOOP_RUN, PAIR_RUN = alert("LoopMissRun", **SERVO), alert("MissRun", **PAIR)
 
 def only(*loops, edit=lambda it: it):
     """Two nodes with no probes."""
-    return Fleet(nodes=2, zones=0, objectives={}, extra=sum(loops, []), edit=edit)
+    return Fleet(nodes=2, zones=0, objectives={}, extra=list(chain(*loops)), edit=edit)
 
 
 LIMITS = {

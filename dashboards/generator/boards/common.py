@@ -1,7 +1,7 @@
 """Variables and queries that several dashboards share."""
 
 from ..grafana import REAL, Json, chosen, label_values
-from ..promql import PORT, by, join, nest
+from ..promql import PORT, join, nest
 from ..rollups import BUCKETS, PAIRS, PAUSED, PINGS, UP
 from ..tables import linked
 
