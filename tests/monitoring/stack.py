@@ -28,6 +28,7 @@ CONFIG = """
 node = {node}
 zone = "{zone}"
 state_dir = "state"
+loop_dir = "loops"
 http.listen = "127.0.0.1:0"
 control.listen = "{control}"
 rdma.devices = ["emulated"]

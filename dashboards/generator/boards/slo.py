@@ -1,7 +1,7 @@
 """Are we missing deadlines, and since when?"""
 
 from ..grafana import REAL, Json, changes, chosen, dashboard, label_values, rules_gate, section
-from ..panels import RED_FROM_ONE, graph, heat_map, stat
+from ..panels import ORANGE_FROM_ONE, RED_FROM_ONE, graph, heat_map, stat
 from ..promql import by, either, join, lines, nest
 from ..rollups import BUCKETS, DEADLINE, JITTER, OBJECTIVE, worst_burn_rate
 from ..rules.conditions import PAGE_BURN
@@ -57,7 +57,7 @@ def _headline() -> list[Json]:
             "Control loops that were seen in the time range, and report no cycles now.",
             "none",
             loops.not_running(),
-            RED_FROM_ONE,
+            ORANGE_FROM_ONE,
             empty="No loops",
         ),
     ]
