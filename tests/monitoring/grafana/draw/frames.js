@@ -69,7 +69,9 @@ function replaceVariables(text, scoped) {
 export function framesOf({ panel, results, step }, theme) {
   const { targets, transformations = [] } = panel;
   const frames = targets.flatMap((target, index) =>
-    target.format === "table" ? table(target, results[index], targets.length === 1) : lines(target, results[index], step),
+    target.format === "table"
+      ? table(target, results[index], targets.length === 1)
+      : lines(target, results[index], step),
   );
   const lowestThreshold = (key, value) => (key === "value" && value === null ? -Infinity : value);
   const fieldConfig = JSON.parse(JSON.stringify(panel.fieldConfig), lowestThreshold);

@@ -41,7 +41,8 @@ const { outputFiles } = await build({
   logLevel: "error",
 });
 const files = Object.fromEntries(outputFiles.map((it) => [it.path, it.text]));
-files["/"] = '<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="board.css"><body style="margin: 0"><script src="board.js"></script>';
+files["/"] = `<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="board.css">
+<body style="margin: 0"><script src="board.js"></script>`;
 
 const browser = await chromium.launch({
   executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
@@ -50,7 +51,8 @@ const browser = await chromium.launch({
 const page = await browser.newPage({ timezoneId: "UTC", locale: "en-GB" });
 page.setDefaultTimeout(180_000);
 const errors = [];
-page.on("pageerror", (error) => errors.push(error.stack));
+const keep = (error) => void errors.push(error.stack);
+page.on("pageerror", keep);
 await page.route("**", (route) => {
   const { pathname } = new URL(route.request().url());
   const [, icon] = pathname.match(/(img\/icons\/[\w/-]+\.svg)$/) ?? [];
@@ -63,7 +65,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   const { picture, rows } = JSON.parse(line);
   // A table is drawn only while it is in view.
   await page.setViewportSize({ width: WIDTH, height: HEADER + rows * ROW });
-  const panels = await page.evaluate((text) => window.draw(JSON.parse(text)), line).catch((it) => errors.push(it.stack));
+  const panels = await page.evaluate((text) => window.draw(JSON.parse(text)), line).catch(keep);
   if (picture) await page.screenshot({ path: picture });
   console.log(JSON.stringify({ panels, errors: errors.splice(0) }));
 }
