@@ -11,6 +11,7 @@ import yaml
 from servers import Alertmanager, Prometheus, Receiver, Server, eventually
 
 from dashboards.generator import rules
+from dashboards.generator.links import Addresses
 from dashboards.generator.rules.model import Clock
 
 ROOT = Path(__file__).parents[2]
@@ -27,6 +28,7 @@ CONFIG = """
 node = {node}
 zone = "{zone}"
 state_dir = "state"
+loop_dir = "loops"
 http.listen = "127.0.0.1:0"
 control.listen = "{control}"
 rdma.devices = ["emulated"]
@@ -52,13 +54,13 @@ class Daemon(Server):
     LISTENING = r'"http":"(127\.0\.0\.1:\d+)"'
     READY = "/readyz"
 
-    def __init__(self, directory, **settings):
+    def __init__(self, directory, config, **settings):
         super().__init__(directory, [BINARY, "run", "--config=config.toml", "--log-format=json"])
-        self.settings = settings
+        self.config, self.settings = config, settings
         self._write('firmware = "1"')
 
     def _write(self, emulated):
-        text = CONFIG.format(emulated=emulated, limits=LIMITS, **self.settings)
+        text = self.config.format(emulated=emulated, limits=LIMITS, **self.settings)
         (self.directory / "config.toml").write_text(text)
 
     def is_connected(self):
@@ -81,16 +83,30 @@ def routing(receiver):
     return config
 
 
+def reserve(stack):
+    """A port that is bound and not listening, so that only its daemon can take it."""
+    held = stack.enter_context(socket.socket())
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind(("127.0.0.1", 0))
+    return f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def is_of_loops(query):
+    """Whether it needs a control loop or a paced probe, which a Stack does not have."""
+    return bool(re.search("rdmapulse_loop_|miss_run", query["expr"]))
+
+
 class Stack(ExitStack):
     """`bare` is a second Prometheus, which has no rules."""
 
     def start(self, directory, detail):
         self.detail = detail
-        controls = {node: self._reserve() for node in ZONES}
+        controls = {node: reserve(self) for node in ZONES}
         self.daemons = {
             node: self.enter_context(
                 Daemon(
                     directory / f"node{index}",
+                    CONFIG,
                     node=json.dumps(node),
                     zone=ZONES[node],
                     control=controls[node],
@@ -105,7 +121,7 @@ class Stack(ExitStack):
         self.receiver = self.enter_context(Receiver())
         manager = Alertmanager(directory / "alertmanager", routing(self.receiver))
         self.alertmanager = self.enter_context(manager)
-        (directory / "rules.yml").write_text(rules.text(SPEED))
+        (directory / "rules.yml").write_text(rules.text(Addresses(), SPEED))
         targets = [{"targets": [daemon.address for daemon in self.daemons.values()]}]
         scraping = {
             "global": {"scrape_interval": f"{SCRAPE}s"},
@@ -117,10 +133,3 @@ class Stack(ExitStack):
         }
         self.prometheus = self.enter_context(Prometheus(directory / "main", scraping | alerting))
         self.bare = self.enter_context(Prometheus(directory / "bare", scraping))
-
-    def _reserve(self):
-        """A port that is bound and not listening, so that only its daemon can take it."""
-        held = self.enter_context(socket.socket())
-        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        held.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{held.getsockname()[1]}"
