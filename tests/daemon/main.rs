@@ -7,6 +7,7 @@ mod accounting;
 mod bad_input;
 mod commands;
 mod environment;
+mod fleet;
 mod gpu;
 mod lifecycle;
 mod limits;

@@ -46,6 +46,7 @@ class Health:
     up: bool = True
     paused: bool = False
     p99: float = 12e-6
+    median: float = 6e-6
     jitter: float = 1e-6
     regressed: bool = False
     errors: float = 0
@@ -208,6 +209,7 @@ def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Seri
     yield series("slo_pings_total", lambda it: PINGS * it.unjudged, result="unjudged")
     yield series("path_errors_total", lambda it: it.errors)
     yield series("rtt_window_seconds", lambda it: it.p99, quantile="0.99", **METHOD)
+    yield series("rtt_window_seconds", lambda it: it.median, quantile="0.5", **METHOD)
     yield series("jitter_seconds", lambda it: it.jitter, kind="ipdv", **METHOD)
     yield series("regressed", lambda it: int(it.regressed))
     yield series("baseline_info", lambda it: None if it.regressed else 1, state="healthy")
@@ -215,7 +217,6 @@ def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Seri
         suspected = {"state": "regressed", "suspects": "firmware"}
         yield series("baseline_info", lambda it: 1 if it.regressed else None, **suspected)
     if everything:
-        yield series("rtt_window_seconds", lambda it: 6e-6, quantile="0.5", **METHOD)
         for statistic in ("median", "p99"):
             yield series("baseline_ratio", lambda it: 1 + it.regressed, statistic=statistic)
         yield series("atomic_penalty_round_trips", lambda it: 0.1, **METHOD)

@@ -125,3 +125,23 @@ SCENARIOS = {
         [fault(between_zones)], [alert("SpineFailing")], {"zones": 2}
     ),
 }
+
+SLOWER = Health(median=7.2e-6)
+FAR_ZONE = fault(both(zone("z2"), between_zones), Health(median=9e-6), start=0)
+SLOWER_THAN_PEERS = {
+    "a NIC": Scenario(
+        [fault(nic("n5", "mlx5_1"), SLOWER, start=0)],
+        [alert("SlowerThanPeers", node="n5", **RAIL_1)],
+        minutes=15,
+    ),
+    "a node": Scenario(
+        [fault(node("n2"), SLOWER, start=0)],
+        [alert("SlowerThanPeers", node="n2")],
+        {"zones": 0},
+        minutes=15,
+    ),
+    "a zone that is merely far away, and a slower rail": Scenario(
+        [FAR_ZONE, fault(rail("mlx5_0"), SLOWER, start=0)], [], {"nodes": 24}, minutes=15
+    ),
+}
+"""Pairs that meet their deadline, and the warnings that each case should raise."""

@@ -3,7 +3,7 @@
 import pytest
 from faults import DOWN, START, becomes, edits, everywhere, fault, link, node, relabelled, unscraped
 from fleet import ENVIRONMENT, Course, Health, Series
-from scenarios import LINK, RAIL_0, SMALL, alert
+from scenarios import LINK, RAIL_0, SLOWER_THAN_PEERS, SMALL, alert
 
 PAIR = LINK | {"probe": "write"}
 ONE = link("n0", "n1")
@@ -22,6 +22,12 @@ def test_a_pair_past_the_limit_is_named_and_one_short_of_it_is_not(check, fleet,
     bad, fine, minutes = OF_PAIRS[name]
     faults = [fault(ONE, bad), fault(link("n2", "n3"), fine)]
     check(fleet(**SMALL, faults=faults), minutes, [alert(name, **PAIR)])
+
+
+@pytest.mark.parametrize("case", SLOWER_THAN_PEERS)
+def test_only_what_is_slower_than_like_pairs_is_named(check, case):
+    scenario = SLOWER_THAN_PEERS[case]
+    check(scenario.fleet(), scenario.minutes, scenario.alerts)
 
 
 def test_a_regression_names_its_suspects(check, fleet):

@@ -59,7 +59,7 @@ pub fn burst_of(times_ns: &[f64], spec: &Spec) -> Burst {
     Burst { pings: times_ns.iter().map(ping).collect(), ..Burst::unsent(Unsent::Preempted, 0) }
 }
 
-fn normal(random: &mut Rng) -> f64 {
+pub fn normal(random: &mut Rng) -> f64 {
     (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos()
 }
 

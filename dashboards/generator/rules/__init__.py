@@ -6,7 +6,7 @@ from .. import rollups
 from ..links import Addresses
 from ..promql import RAIL, by
 from ..subjects import PAIRS
-from . import blame, conditions, loops, pages, slo, warnings
+from . import blame, conditions, loops, pages, slo, slower, warnings
 from .model import Clock, Rule, as_yaml, record
 
 HEADER = """\
@@ -40,6 +40,7 @@ def groups(clock: Clock, addresses: Addresses) -> list[dict[str, Any]]:
         group("loops", "1m", loops.rules(clock)),
         group("slow-burn", "2m", warnings.slow_burn(clock)),
         group("pair-warnings", "2m", warnings.of_pairs(clock)),
+        group("slower", "2m", slower.rules(clock)),
         group("node-warnings", "2m", warnings.of_nodes(clock)),
         *(group(name, "1m", rules) for name, rules in recorded.items()),
     ]

@@ -54,6 +54,13 @@ fn links<'a>(pairs: &[FleetPair<'a>], health: impl Fn(&FleetPair) -> Option<Heal
     links.into_values().collect()
 }
 
+/// Whether nothing has been heard from the peer of `it`, either by that pair or by whoever asks.
+pub(super) fn has_vanished(it: &FleetPair, answered: &HashSet<&str>) -> bool {
+    let is_silent =
+        it.pair.last_error.as_ref().is_none_or(|it| matches!(it.kind, ErrorKind::Connect | ErrorKind::Control));
+    it.pair.state == StateView::Down && is_silent && !answered.contains(it.pair.peer.as_str())
+}
+
 /// The nodes that can be told from their peers, each with a bonus. A node can if it has two peers, or if nothing at all
 /// has been heard from it.
 fn nameable<'a>(links: &[Link<'a>], answered: &HashSet<&str>) -> HashMap<&'a str, i64> {
@@ -65,9 +72,7 @@ fn nameable<'a>(links: &[Link<'a>], answered: &HashSet<&str>) -> HashMap<&'a str
                 bonus.entry(node).or_insert(0);
             }
         }
-        let is_silent =
-            worst.pair.last_error.as_ref().is_none_or(|it| matches!(it.kind, ErrorKind::Connect | ErrorKind::Control));
-        if worst.pair.state == StateView::Down && is_silent && !answered.contains(far) {
+        if has_vanished(worst, answered) {
             bonus.insert(far, 1);
         }
     }

@@ -1,15 +1,20 @@
 //! Puts the ways of finding suspects in order, so that each fault is named once.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use super::blame::{Blamed, blame};
+use super::blame::{Blamed, blame, has_vanished};
 use super::culprit::Culprit;
 use super::slower::{self, Slower};
 use super::switch_links::{self, SuspectLinks};
 use super::view::{FleetPair, Health, NodeView, PortView, StateView};
 
+/// This many missing daemons are one fault, such as a stalled rollout. The Prometheus rules have the same number.
+const MANY_MISSING: usize = 3;
+
 #[derive(Debug)]
 pub struct Diagnosis<'a> {
+    /// The pairs towards daemons that are missing together.
+    pub missing: Vec<FleetPair<'a>>,
     pub links: Vec<SuspectLinks<'a>>,
     /// The culprits of the pairs that are down or missing deadlines.
     pub failing: Vec<Blamed<'a>>,
@@ -32,6 +37,12 @@ fn set_aside<'a>(pairs: &mut Vec<FleetPair<'a>>, explained: impl IntoIterator<It
 
 pub fn diagnose(nodes: &[NodeView]) -> Diagnosis<'_> {
     let (mut pairs, answered) = (FleetPair::all(nodes), nodes.iter().map(|it| it.node.as_str()).collect());
+    let mut missing: Vec<_> = pairs.iter().copied().filter(|it| has_vanished(it, &answered)).collect();
+    // One node that reaches nobody is more likely to be cut off itself.
+    if nodes.len() < 2 || BTreeSet::from_iter(missing.iter().map(|it| &it.pair.peer)).len() < MANY_MISSING {
+        missing.clear();
+    }
+    set_aside(&mut pairs, missing.clone());
     let mut failing = blame(&pairs, &answered, |it| it.pair.health());
     let links = switch_links::find(&pairs, &failing);
     if !links.is_empty() {
@@ -55,5 +66,5 @@ pub fn diagnose(nodes: &[NodeView]) -> Diagnosis<'_> {
         _ => None,
     });
     set_aside(&mut pairs, regressed.iter().flat_map(|it| it.failing.clone()));
-    Diagnosis { slower: slower::find(&pairs), links, failing, failed_ports, regressed }
+    Diagnosis { missing, slower: slower::find(&pairs), links, failing, failed_ports, regressed }
 }

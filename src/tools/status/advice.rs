@@ -6,6 +6,9 @@ use crate::measure::fleet::culprit::Culprit;
 pub(super) const FOR_A_LINK: &str = "find the switch port that has the second address, and check its errors, its optics and its \
     queues; draining that link moves the paths off it";
 
+pub(super) const FOR_MISSING_DAEMONS: &str =
+    "look for a stalled rollout, or for what else those nodes share, such as a rack's power";
+
 pub(super) fn name(culprit: Culprit) -> String {
     let rail = culprit.rail().map(|(device, port)| format!("{device}:{port}")).unwrap_or_default();
     let on_rail = if rail.is_empty() { String::new() } else { format!(" on rail {rail}") };

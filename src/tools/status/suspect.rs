@@ -1,6 +1,6 @@
 //! A suspect as it is reported: what it is, its evidence, since when, what changed there, and what to do next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -14,6 +14,8 @@ use crate::measure::fleet::slower::Slower;
 use crate::measure::fleet::switch_links::{SuspectLinks, SwitchLink};
 use crate::measure::fleet::view::{FleetPair, NodeView, PortView, StateView};
 use crate::measure::route::Hops;
+
+const MAX_NODES_NAMED: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -154,6 +156,19 @@ impl Suspect {
         links.iter().map(of_link).collect()
     }
 
+    fn of_missing_daemons(failing: Vec<FleetPair>) -> Self {
+        let nodes = Vec::from_iter(BTreeSet::from_iter(failing.iter().map(|it| it.pair.peer.as_str())));
+        let named = nodes[..nodes.len().min(MAX_NODES_NAMED)].join(", ")
+            + if nodes.len() > MAX_NODES_NAMED { " and more" } else { "" };
+        Self {
+            kind: "daemons",
+            summary: format!("daemons are missing on {} nodes", nodes.len()),
+            evidence: vec![format!("their peers cannot reach {named}")],
+            next: advice::FOR_MISSING_DAEMONS.into(),
+            ..Self::of_failing(&Blamed { culprit: Culprit::Fleet, pairs: failing.len(), failing })
+        }
+    }
+
     fn of_failed_port(node: &NodeView, port: &PortView) -> Self {
         let (number, subject) = (port.port.to_string(), format!("{}:{}", port.device, port.port));
         let since =
@@ -179,13 +194,14 @@ impl Suspect {
 
 /// Every suspect: first those whose pairs fail, then those that are only slower.
 pub fn suspects(nodes: &[NodeView]) -> Vec<Suspect> {
-    let Diagnosis { links, failing, failed_ports, regressed, slower } = diagnose(nodes);
+    let Diagnosis { missing, links, failing, failed_ports, regressed, slower } = diagnose(nodes);
     let usual = std::cell::LazyCell::new(|| UsualEnvironment::of(nodes));
     let with_differences = |culprit: Culprit, mut suspect: Suspect| {
         suspect.evidence.extend(culprit.node().map(|_| usual.differences(nodes, culprit)).unwrap_or_default());
         suspect
     };
-    let mut all: Vec<_> = links.iter().flat_map(Suspect::of_links).collect();
+    let mut all = Vec::from_iter((!missing.is_empty()).then(|| Suspect::of_missing_daemons(missing)));
+    all.extend(links.iter().flat_map(Suspect::of_links));
     all.extend(failing.iter().map(|it| with_differences(it.culprit, Suspect::of_failing(it))));
     all.extend(failed_ports.iter().map(|(node, port)| Suspect::of_failed_port(node, port)));
     all.extend(regressed.iter().map(|it| with_differences(it.culprit, Suspect::of_regressed(it))));

@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const BINARY = process.env.RDMAPULSE_TEST_BINARY ?? join(import.meta.dirname, "../../../target/debug/rdmapulse");
+export const BINARY = process.env.RDMAPULSE_TEST_BINARY ?? join(import.meta.dirname, "../../../target/debug/rdmapulse");
 
 /** How long any wait may take, in milliseconds. */
 export const PATIENCE = 120_000;

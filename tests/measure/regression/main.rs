@@ -1,5 +1,7 @@
 //! Regression detection: its logic on a simulated clock, its commands on files, and both on running daemons.
 
+#[path = "../../../benches/measure/suspects/clos.rs"]
+mod clos;
 #[path = "../../common/mod.rs"]
 mod common;
 #[path = "../../../benches/measure/regression/model.rs"]
@@ -15,4 +17,5 @@ mod files;
 mod fleet;
 mod reports;
 mod state;
+mod suspects;
 mod workspace;

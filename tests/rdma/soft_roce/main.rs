@@ -13,3 +13,4 @@ mod guest;
 mod mesh;
 mod paths;
 mod regression;
+mod routes;

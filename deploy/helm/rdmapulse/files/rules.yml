@@ -980,6 +980,98 @@ groups:
       dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
         range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
         urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
+- name: rdmapulse-slower
+  interval: 2m
+  rules:
+  - record: rdmapulse:pair_median:seconds
+    expr: |-
+      (
+        label_join(label_join(max by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe, engine, peer_engine, fabric) (
+          rdmapulse_rtt_window_seconds{quantile="0.5"} > 0
+        ) unless on (zone, peer_zone) label_join(group by (zone) (rdmapulse_pair_up), "peer_zone", "", "zone"), "from_zone", "", "zone"), "to_zone", "", "peer_zone")
+        or on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) max by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe, engine, peer_engine, fabric) (
+          rdmapulse_rtt_window_seconds{quantile="0.5"} > 0
+        )
+      )
+      and on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_up == 1
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
+  - record: rdmapulse:pair_to_like_pairs:ratio
+    expr: |-
+      rdmapulse:pair_median:seconds / on (probe, engine, peer_engine, fabric, device, port, from_zone, to_zone) group_left ()
+      (
+        quantile by (probe, engine, peer_engine, fabric, device, port, from_zone, to_zone) (
+          0.5, rdmapulse:pair_median:seconds
+        )
+        and count by (probe, engine, peer_engine, fabric, device, port, from_zone, to_zone) (
+          rdmapulse:pair_median:seconds
+        ) >= 5
+      )
+  - record: rdmapulse:method_least_rise:ratio
+    expr: clamp_min(6 * (1 - quantile by (probe, engine, peer_engine, fabric) (0.25, rdmapulse:pair_to_like_pairs:ratio)),
+      0.125)
+  - record: rdmapulse:nic_slower:bool
+    expr: |-
+      group by (node, device, port) (
+        (
+          quantile by (node, device, port, probe, engine, peer_engine, fabric) (
+            0.5, (
+              rdmapulse:pair_to_like_pairs:ratio
+              or
+              label_replace(label_join(label_join(label_join(label_join(rdmapulse:pair_to_like_pairs:ratio, "source", "", "node"), "node", "", "peer"), "device", "", "peer_device"), "port", "", "peer_port"), "end", "far", "", "")
+            )
+          ) > on (probe, engine, peer_engine, fabric) group_left () (1 + rdmapulse:method_least_rise:ratio)
+        )
+        and
+        (
+          quantile by (node, device, port, probe, engine, peer_engine, fabric) (
+            0.25, (
+              rdmapulse:pair_to_like_pairs:ratio
+              or
+              label_replace(label_join(label_join(label_join(label_join(rdmapulse:pair_to_like_pairs:ratio, "source", "", "node"), "node", "", "peer"), "device", "", "peer_device"), "port", "", "peer_port"), "end", "far", "", "")
+            )
+          ) > on (probe, engine, peer_engine, fabric) group_left () (1 + rdmapulse:method_least_rise:ratio / 2)
+        )
+        and
+        (
+          count by (node, device, port, probe, engine, peer_engine, fabric) (
+            (
+              rdmapulse:pair_to_like_pairs:ratio
+              or
+              label_replace(label_join(label_join(label_join(label_join(rdmapulse:pair_to_like_pairs:ratio, "source", "", "node"), "node", "", "peer"), "device", "", "peer_device"), "port", "", "peer_port"), "end", "far", "", "")
+            )
+          ) >= 3
+        )
+        and
+        (
+          quantile by (node, device, port, probe, engine, peer_engine, fabric) (
+            0.5, (
+              (rdmapulse:pair_median:seconds - rdmapulse:pair_median:seconds / rdmapulse:pair_to_like_pairs:ratio)
+              or
+              label_replace(label_join(label_join(label_join(label_join((rdmapulse:pair_median:seconds - rdmapulse:pair_median:seconds / rdmapulse:pair_to_like_pairs:ratio), "source", "", "node"), "node", "", "peer"), "device", "", "peer_device"), "port", "", "peer_port"), "end", "far", "", "")
+            )
+          ) > 5e-07
+        )
+      )
+  - record: rdmapulse:node_slower:bool
+    expr: (count by (node) (rdmapulse:nic_slower:bool) > 1) > 0.75 * count by (node) (group by (node, device, port) (rdmapulse:pair_to_like_pairs:ratio))
+  - record: rdmapulse:slower_suspect:bool
+    expr: rdmapulse:node_slower:bool or on (node) rdmapulse:nic_slower:bool
+  - alert: RdmapulseSlowerThanPeers
+    expr: |-
+      (rdmapulse:slower_suspect:bool and on () count(rdmapulse:slower_suspect:bool) <= 16)
+      or
+      (count(rdmapulse:slower_suspect:bool) and on () count(rdmapulse:slower_suspect:bool) > 16)
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ if $labels.node }}{{ if $labels.device }}{{ $labels.device }}:{{ $labels.port }} of {{ end }}{{ $labels.node
+        }} is{{ else }}{{ $value }} NICs or nodes are{{ end }} slower than like pairs'
+      description: Its medians are clearly above those of the same probe and rail elsewhere.
+      runbook_url: docs/runbook.md#rdmapulseslowerthanpeers
+      dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
+        range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
+        urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
 - name: rdmapulse-node-warnings
   interval: 2m
   rules:

@@ -1,0 +1,188 @@
+//! `status`, `probe` and the node check, on real daemons.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::common::{Daemon, Finished, NodeSetup, Process, alone, assert_mentions, eventually, finish, rdmapulse};
+
+const TOKEN: &str = "an-admin-token-of-some-length";
+
+/// Nodes that all list each other. The wire is slow enough that the host's own noise is small beside it.
+fn fleet(names: &[&str], config: &str) -> Vec<Daemon> {
+    let common = "emulated = { delay = '100us', firmware = '1' }\nmetrics.window = '3s'\nrdma.retry_count = 1";
+    let setup =
+        |name| NodeSetup::new(name).with(common).with(config).with_probes("interval = '200ms'\nobjective = 0.99");
+    let setups: Vec<_> = names.iter().copied().map(setup).collect();
+    let addresses: Vec<_> = setups.iter().map(NodeSetup::address).collect();
+    setups.iter().for_each(|setup| fs::write(setup.path("token"), TOKEN).unwrap());
+    setups.into_iter().map(|setup| setup.probing(&addresses).start()).collect()
+}
+
+fn hosts(daemons: &[Daemon]) -> String {
+    Vec::from_iter(daemons.iter().map(|it| it.http.to_string())).join(",")
+}
+
+fn report(arguments: &[&str]) -> (i32, Value) {
+    let Finished { code, stdout, stderr } = finish(rdmapulse(arguments).arg("--json"));
+    (code.unwrap(), serde_json::from_str(&stdout).unwrap_or_else(|_| panic!("{stderr}")))
+}
+
+/// Waits until `status` has exactly one suspect, with these fields.
+#[track_caller]
+fn until_suspect(hosts: &str, fields: Value) -> Value {
+    eventually(&format!("the suspect {fields}"), || {
+        let (code, report) = report(&["status", hosts]);
+        let [only] = &report["suspects"].as_array()?[..] else { return None };
+        assert_eq!(code, 1);
+        fields.as_object()?.iter().all(|(name, value)| only[name] == *value).then(|| only.clone())
+    })
+}
+
+#[test]
+fn status_passes_a_healthy_fleet_and_names_a_slow_nic_a_dead_one_and_a_dead_node() {
+    let _alone = alone();
+    let odd = "c<b>&\"";
+    let mut all = fleet(&["a", "b", odd, "d", "e", "f"], "peers.fanout = 3\nrdma.refresh = '200ms'");
+    let hosts = hosts(&all);
+    let healthy =
+        eventually("a pass", || Some(finish(&mut rdmapulse(&["status", &hosts]))).filter(|it| it.code == Some(0)))
+            .stdout;
+    assert!(
+        healthy.starts_with("HEALTHY: there is no suspect among 18 pairs of 6 nodes.") && healthy.lines().count() < 12,
+        "{healthy}"
+    );
+    let (code, away) =
+        report(&["status", &hosts, &format!("localhost:{}", all[0].http.port()), &all[0].address().to_string()]);
+    assert_eq!((code, &away["nodes"], away["unreachable"].as_array().unwrap().len()), (3, &json!(6), 1), "{away}");
+    let peer_page = all[0].snapshot()["pairs"][0]["peer_page"].as_str().unwrap().to_owned();
+    assert!(all[1..].iter().any(|it| peer_page == format!("http://{}/", it.http)), "{peer_page}");
+
+    all[2].reconfigure("emulated = { delay = '220us', firmware = '2' }");
+    let slow = until_suspect(
+        &hosts,
+        json!({ "kind": "nic", "node": odd, "device": "emulated", "port": "1", "symptom": "slower" }),
+    );
+    assert_mentions(
+        &slow.to_string(),
+        &["firmware is 2, and 1 on most nodes", "firmware 1 to 2 on c", "rdmapulse doctor"],
+    );
+
+    all[2].reconfigure("emulated.loss = 1");
+    let dead = until_suspect(&hosts, json!({ "kind": "nic", "node": odd, "symptom": "down" }));
+    assert!(humantime::parse_rfc3339(dead["since"].as_str().unwrap()).unwrap().elapsed().unwrap().as_secs() < 130);
+    let file = all[0].setup.path("fleet.html");
+    let text = finish(rdmapulse(&["status", &hosts, "--output"]).arg(&file)).stdout;
+    let order = ["SUSPECT: NIC emulated:1 of c", "\n1. ", "evidence", "since", "changed", "next", "WORST PAIRS"]
+        .map(|it| text.find(it));
+    assert!(order[0] == Some(0) && order.is_sorted(), "{text}");
+    let page = fs::read_to_string(file).unwrap();
+    assert!(page.contains("c&lt;b&gt;&amp;") && !page.contains(odd) && !page.contains("<script"));
+
+    all[2].stop(Signal::KILL);
+    assert_mentions(
+        &until_suspect(&hosts, json!({ "kind": "node", "node": odd }))["next"].to_string(),
+        &["that rdmapulse runs there"],
+    );
+}
+
+#[test]
+fn probe_covers_all_pairs_needs_the_token_and_leaves_nothing_behind() {
+    let _alone = alone();
+    let all = fleet(&["a", "b", "c", "d"], "peers.fanout = 1\nhttp.admin_token_file = 'token'");
+    let (hosts, token) = (hosts(&all), all[0].setup.path("token").display().to_string());
+    let (code, refused) = report(&["probe", &hosts]);
+    assert!(code == 3 && refused["unreachable"][3]["cause"].to_string().contains("admin_token_file"), "{refused}");
+    let is_as_before = || {
+        all.iter().for_each(|it| assert_eq!(it.until_is("control_connections", 1).select("pair_up").len(), 1));
+    };
+    is_as_before();
+
+    let mut interrupted =
+        Process(rdmapulse(&["probe", &hosts, "--token-file", &token, "--duration", "45s"]).spawn().unwrap());
+    assert_eq!(all[0].until_is("control_connections", 4).select("pair_up").len(), 1);
+    interrupted.0.kill().unwrap();
+    let began = std::time::Instant::now();
+    is_as_before();
+    assert!(began.elapsed().as_secs() < 30, "the pairs ran to their end");
+
+    let (code, found) = report(&["probe", &hosts, "--token-file", &token, "--duration", "5s"]);
+    assert_eq!((code, &found["pairs"]), (0, &json!(12)), "{found}");
+    is_as_before();
+    let stored = all[0].get("/api/v1/baseline").1;
+    assert_eq!(serde_json::from_str::<Value>(&stored).unwrap()["pairs"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn probe_reaches_only_members_and_keeps_to_pauses_and_limits() {
+    let _alone = alone();
+    let mut all = fleet(&["a", "b", "c"], "peers.fanout = 1");
+    all[1].reconfigure("limits.paths = 0");
+    all[2].post_ok("/-/pause");
+    let stranger = TcpListener::bind("127.0.0.1:0").unwrap();
+    let request =
+        json!({ "seconds": 5, "peers": [{ "node": "x", "aliases": [stranger.local_addr().unwrap().to_string()] }] });
+    let url = format!("http://{}/-/probe", all[0].http);
+    let asking = std::thread::spawn(move || {
+        let post = ureq::post(url).config().proxy(None).build().content_type("application/json");
+        post.send(request.to_string()).unwrap().body_mut().read_to_string().unwrap()
+    });
+    let (code, found) = report(&["probe", &hosts(&all), "--duration", "5s"]);
+    assert_eq!((code, &found["suspects"]), (3, &json!([])), "{found}");
+    assert_mentions(&found["gaps"].to_string(), &["c is paused", "limits.paths"]);
+    assert_mentions(&asking.join().unwrap(), &["x is not among its peers"]);
+    assert!(stranger.set_nonblocking(true).and_then(|()| stranger.accept()).is_err());
+    finish(&mut rdmapulse(&["probe", "one-host"])).assert_refused(2, &["two or more"]);
+}
+
+/// Runs Slurm's health check for `daemon`, where the node's reason is `reason`. Returns what it tells `scontrol`.
+fn health_check(daemon: &Daemon, reason: &str) -> String {
+    let tools = daemon.setup.path("");
+    let binary = rdmapulse(&[]).get_program().to_str().unwrap().to_owned();
+    let scripts = [
+        ("sinfo", format!("echo '{reason}'")),
+        ("scontrol", "echo \"$@\"".into()),
+        ("rdmapulse", format!("exec {binary} \"$@\" --duration 5s")),
+    ];
+    for (name, line) in scripts {
+        fs::write(tools.join(name), format!("#!/bin/sh\n{line}\n")).unwrap();
+        fs::set_permissions(tools.join(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let mut check = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/slurm/health-check"));
+    check
+        .env_clear()
+        .env("PATH", &tools)
+        .env("SLURMD_NODENAME", "this")
+        .env("RDMAPULSE_THIS_HOST", daemon.http.to_string());
+    finish(&mut check).success()
+}
+
+#[test]
+fn the_health_check_drains_a_node_for_its_own_fault_and_never_for_a_peers() {
+    let _alone = alone();
+    let mut all = fleet(&["a", "b", "c", "d"], "");
+    all.iter().for_each(|it| drop(it.until_is("pair_up", 3)));
+    assert_eq!(health_check(&all[0], "rdmapulse: earlier"), "update NodeName=this State=RESUME\n");
+    all[1].reconfigure("emulated.loss = 1");
+    let [own, peers] = std::thread::scope(|scope| {
+        let checks = [(&all[1], "none"), (&all[0], "rdmapulse: earlier")]
+            .map(|(it, reason)| scope.spawn(move || health_check(it, reason)));
+        checks.map(|check| check.join().unwrap())
+    });
+    assert_eq!(own, "update NodeName=this State=DRAIN Reason=rdmapulse: SUSPECT: NIC emulated:1 of b: down.\n");
+    assert_eq!(peers, "");
+}
+
+#[test]
+fn slurms_topology_gives_the_zones_that_the_config_does_not() {
+    let setup =
+        NodeSetup::new("n1").with("peers = { static = 'n[1-3]', topology_file = 'topology.conf', zones.own = 'n3' }");
+    finish(&mut setup.command(&[], "check")).assert_refused(2, &["peers.topology_file topology.conf"]);
+    fs::write(setup.path("topology.conf"), "\u{feff}SwitchName=leaf7 Nodes=n[1-3]\r\n").unwrap();
+    assert_mentions(&finish(&mut setup.command(&[], "check")).success(), &["n2 (zone leaf7)", "n3 (zone own)"]);
+}

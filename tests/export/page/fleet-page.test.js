@@ -1,0 +1,81 @@
+// The fleet page of `status` and of `demo --nodes`.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { after, test } from "node:test";
+
+import { assertAccessible, assertFits, launch, says, withPage } from "./browser.js";
+import { BINARY, demo, temporaryFile } from "./daemon.js";
+
+const browser = await launch();
+after(() => browser.close());
+
+/** Saves a picture if RDMAPULSE_TEST_PICTURES names a folder. @type {(page: import("playwright-core").Page, name: string) => Promise<unknown>} */
+const picture = async (page, name) =>
+  process.env.RDMAPULSE_TEST_PICTURES &&
+  page.screenshot({ path: `${process.env.RDMAPULSE_TEST_PICTURES}/${name}.png`, fullPage: true });
+
+test("the demo's page names an injected fault, links to each node, and says when its server is gone", async () => {
+  const fleet = await demo({ METRICS__WINDOW: "8s", PROBES__0__DEADLINE: "5ms" }, ["--nodes", "12"]);
+  await withPage(browser, fleet.url, { expected: /ERR_CONNECTION|ERR_EMPTY/ }, async (page) => {
+    await says(page, "#verdict", "HEALTHY: there is no suspect among 96 pairs of 12 nodes.");
+    assert.equal(await page.locator(".matrices .cell:is(.failing, .down)").count(), 0);
+
+    await page.getByRole("button", { name: "dead-link" }).click();
+    await says(page, "#verdict", "SUSPECT: NIC emulated:2 of node02: down.");
+    await page.locator(".nodes .cell.down").waitFor();
+    assert.match(await page.locator(".nodes li:has(.down)").innerText(), /node02/);
+    await picture(page, "fleet-page");
+    await assertAccessible(page);
+    const link = await page.getByRole("link", { name: "node02", exact: true }).getAttribute("href");
+    assert.equal((await (await fetch(`${link}api/v1/snapshot`)).json()).node, "node02");
+    await page.setViewportSize({ width: 390, height: 800 });
+    await assertFits(page);
+
+    await fleet.stop();
+    await page.locator("#stale").waitFor();
+  });
+});
+
+/** Node `index` of 512, in racks of 32. One rail of node 77 is late. @param {number} index */
+function snapshot(index) {
+  const [name, zone] = [(/** @type {number} */ it) => `gpu-${it}`, (/** @type {number} */ it) => `rack${it >> 5}`];
+  const peers = [1, 2].map((step) => (index & ~31) + ((index + step) & 31));
+  peers.push(...[1, 2].map((step) => (index + 32 * (1 + ((index * step) % 15))) % 512));
+  const pairs = peers.flatMap((peer) =>
+    Array.from({ length: 8 }, (_, rail) => {
+      const isLate = rail === 3 && [index, peer].includes(77);
+      const labels = { device: `mlx5_${rail}`, port: "1", peer: name(peer), zone: zone(index), peer_zone: zone(peer) };
+      const rtt_seconds = { median: 6e-6, p99: isLate ? 2e-4 : 12e-6, samples: 9600 };
+      const window = { met: 9000, missed: isLate ? 600 : 0, unjudged: 0 };
+      return { ...labels, probe: "write", state: "up", objective: 0.999, deadline_seconds: 5e-5, rtt_seconds, window };
+    }),
+  );
+  return { node: name(index), zone: zone(index), time: 0, ports: [], pairs };
+}
+
+test("the saved page of 512 nodes shows the one bad NIC, with every name legible", async () => {
+  const file = temporaryFile("");
+  const server = createServer(({ url = "" }, response) =>
+    response.end(url === "/" ? readFileSync(file) : JSON.stringify(snapshot(Number(url.split("/")[1])))),
+  ).unref();
+  await once(server.listen({ port: 0, host: "127.0.0.1" }), "listening");
+  const url = `http://127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}/`;
+  assert.deepEqual(await once(execFile(BINARY, ["status", `${url}[0-511]`, "--output", file]), "exit"), [1, null]);
+  await withPage(browser, url, {}, async (page) => {
+    await says(page, "#verdict", "SUSPECT: NIC mlx5_3:1 of gpu-77: missing deadlines.");
+    assert.equal(await page.locator(".nodes a[href]").count(), 512);
+    assert.equal(await page.locator(".nodes .cell:not(.well)").count(), 1);
+    assert.match(await page.locator(".nodes li:has(.failing)").innerText(), /gpu-77/);
+    assert.equal(await page.locator("table.matrix tr").count(), 17);
+    const sizes = await page
+      .locator(".nodes a, .matrix th")
+      .evaluateAll((all) => all.map((it) => it.getClientRects()[0]?.height));
+    assert.ok(sizes.every((height) => height && height >= 12));
+    await assertFits(page);
+    await picture(page, "fleet-page-512");
+  });
+});

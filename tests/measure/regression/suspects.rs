@@ -1,0 +1,20 @@
+//! Suspects on the simulated Clos fabric, from fixed seeds.
+
+use crate::clos::{Trial, bad_link, slow_nic};
+
+fn assert_names_only_the_culprit(trial: fn(u64, usize) -> Trial) {
+    let trials: Vec<_> = (0..40).map(|seed| trial(seed, 2)).collect();
+    let count = |has: fn(&Trial) -> bool| trials.iter().filter(|it| has(it)).count();
+    let (found, innocent) = (count(|it| it.is_found), count(|it| it.names_innocent));
+    assert!(found >= 38 && innocent == 0, "found in {found} of 40, and an innocent one named in {innocent}");
+}
+
+#[test]
+fn a_nic_that_is_a_fifth_slower_is_named_among_racks_at_different_distances() {
+    assert_names_only_the_culprit(slow_nic);
+}
+
+#[test]
+fn one_bad_link_is_named_and_not_the_pairs_over_it() {
+    assert_names_only_the_culprit(bad_link);
+}
