@@ -96,7 +96,8 @@ spec:
       runtimeClassName: "nvidia"
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 10
+      # The daemon does not exit while its kernel runs.
+      terminationGracePeriodSeconds: 30
       nodeSelector:
         nvidia.com/gpu.present: "true"
       tolerations:

@@ -35,8 +35,10 @@ if [ "$1" = 0 ] && [ -d /run/systemd/system ]; then systemctl daemon-reload || :
 %files
 %defattr(-,root,root,-)
 /usr/bin/rdmapulse
+/usr/include/rdmapulse.h
 /usr/lib/systemd/system/rdmapulse.service
 /usr/lib/sysusers.d/rdmapulse.conf
+/usr/lib/tmpfiles.d/rdmapulse.conf
 /usr/share/rdmapulse
 /usr/share/bash-completion/completions/rdmapulse
 /usr/share/fish/vendor_completions.d/rdmapulse.fish

@@ -1,11 +1,12 @@
 #!/bin/bash
-# tests/deploy/guest.sh PACKAGES LIBCUDA_DIR [all]
+# tests/deploy/guest.sh PACKAGES PROGRAMS [all]
 #
 # Installs the packages and runs the service, as an administrator would. It changes the whole machine,
 # so it runs only under `scripts/soft-roce --systemd`. Without `all` it ends after the .deb's service has stopped.
+# PROGRAMS is a folder with the stand-in for libcuda and the example loop.
 set -Eeuo pipefail
 [ -d /run/soft-roce ] || { echo "run this with scripts/soft-roce --systemd" >&2; exit 2; }
-packages=$1 libcuda=$2 extent=${3:-}
+packages=$1 programs=$2 extent=${3:-}
 config=/etc/rdmapulse/rdmapulse.toml
 cd /tmp
 
@@ -85,6 +86,16 @@ systemctl start rdmapulse
 pid=$(shows MainPID)
 eventually samples first
 
+step "the sandbox reads another user's loop, in a folder that is made after the start"
+[ "$(stat -c '%U %a' /dev/shm/rdmapulse)" = "root 1777" ]
+rmdir /dev/shm/rdmapulse
+test -s /usr/include/rdmapulse.h
+install "$programs/loop" /run/loop
+setpriv --reuid nobody --regid nogroup --clear-groups /run/loop mirror 600 &
+eventually metric 'loop_cycles_total(?=.*loop="mirror")(?=.*result="(met|missed)").*\} [1-9]'
+kill $!
+eventually metric 'loop_up(?=.*loop="mirror").*\} 0'
+
 step "a reload takes a good config, and refuses a bad one"
 sed -i s/first/second/ $config
 systemctl reload rdmapulse
@@ -98,7 +109,7 @@ samples second
 step "a driver that comes after the start is let in, and Slurm's scripts pause a job's GPUs"
 cp -a /dev/cpu_dma_latency /dev/nvidiactl # any device that systemd does not always allow
 chmod 666 /dev/nvidiactl
-install -m 644 "$libcuda/libcuda.so.1" /run/cuda
+install -m 644 "$programs/libcuda.so.1" /run/cuda
 slurm() { env -i SLURM_JOB_ID=7 "${@:2}" "/usr/share/rdmapulse/slurm/$1"; }
 lists_gpus() { local text; text=$(get /api/v1/snapshot) && [[ $text = *'prohibited mode'* ]]; }
 eventually lists_gpus
@@ -143,6 +154,19 @@ systemctl daemon-reload
 systemctl start rdmapulse
 grep -Eq '^CapEff:\s0+200000$' "/proc/$(shows MainPID)/status"
 
+step "with the drop-in for MPS, it runs as a loop's user and reaches pipes that come later"
+systemctl stop rdmapulse
+sed s/^#User=USER/User=nobody/ /usr/share/rdmapulse/mps.conf >/etc/systemd/system/rdmapulse.service.d/mps.conf
+systemctl daemon-reload
+systemctl start rdmapulse
+[ "$(stat -c %U "/proc/$(shows MainPID)")" = nobody ]
+install -d -o nobody /tmp/nvidia-mps
+nsenter --target "$(shows MainPID)" --mount --setuid "$(id -u nobody)" touch /{tmp/nvidia-mps,dev/shm}/from-client
+systemctl stop rdmapulse
+rm /{tmp/nvidia-mps,dev/shm}/from-client /dev/shm/rdmapulse/mirror.ring /etc/systemd/system/rdmapulse.service.d/mps.conf
+systemctl daemon-reload
+systemctl start rdmapulse
+
 step "a removal stops the service, and keeps everything"
 before=$(kept)
 dpkg --remove rdmapulse
@@ -153,7 +177,9 @@ refused test -L /etc/systemd/system/multi-user.target.wants/rdmapulse.service
 step "the .rpm"
 # This is Debian, where rpm knows of no installed library.
 rpm_here() { rpm --dbpath /run/rpm --nodeps "$@"; }
+rmdir /dev/shm/rdmapulse
 rpm_here --force-debian --install "$packages"/*.rpm
+ls /usr/include/rdmapulse.h /usr/share/doc/rdmapulse/examples/loop.{c,cu} /dev/shm/rdmapulse >/dev/null
 systemctl enable --no-reload --now rdmapulse
 upgrade_keeps_everything rpm_here --force-debian --upgrade --replacepkgs "$packages"/*.rpm
 rpm_here --erase rdmapulse
@@ -161,7 +187,9 @@ refused systemctl is-active --quiet rdmapulse
 
 step "the tarball"
 tar -C /usr/local --strip-components=1 --no-overwrite-dir -xf "$packages"/*.tar.gz
+rmdir /dev/shm/rdmapulse
 /usr/local/share/rdmapulse/post-install
+ls /usr/local/include/rdmapulse.h /dev/shm/rdmapulse >/dev/null
 systemctl start rdmapulse
 [ "$(readlink "/proc/$(shows MainPID)/exe")" = /usr/local/bin/rdmapulse ]
 upgrade_keeps_everything /usr/local/share/rdmapulse/post-install

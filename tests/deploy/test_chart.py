@@ -84,6 +84,36 @@ def test_without_gpus_nothing_of_nvidia_is_asked_for():
     assert config_of(objects)["gpu"] == {"engine": "cpu"}
 
 
+def host_mounts(spec, container):
+    """For each host path in the container, where it is and whether it is read-only."""
+    paths = {it["name"]: it["hostPath"]["path"] for it in spec["volumes"] if "hostPath" in it}
+    mounts = (it for it in container["volumeMounts"] if it["name"] in paths)
+    return {paths[it["name"]]: (it["mountPath"], it.get("readOnly", False)) for it in mounts}
+
+
+def test_the_daemon_only_reads_the_folder_that_the_example_loop_writes():
+    objects = render("--set=loops.enabled=true")
+    mounts = host_mounts(template_of(objects)["spec"], container_of(objects))
+    loop = yaml.safe_load((ROOT / "deploy/loop-pod.yaml").read_text())["spec"]
+    (folder,) = host_mounts(loop, loop["containers"][0])
+    assert mounts[folder] == (config_of(objects)["loop_dir"], True)
+
+
+def test_an_mps_client_gets_the_pipes_and_the_shared_memory_of_its_control_daemon():
+    def client(*flags):
+        objects = render("--set=gpu.mps.enabled=true", *flags)
+        spec, container = template_of(objects)["spec"], container_of(objects)
+        variables = {it["name"]: it.get("value") for it in container["env"]}
+        mounts = host_mounts(spec, container).items()
+        writable = {inside: path for path, (inside, read_only) in mounts if not read_only}
+        pipes = writable[variables["CUDA_MPS_PIPE_DIRECTORY"]]
+        return pipes, writable.get("/dev/shm"), spec.get("hostIPC", False)
+
+    assert client() == ("/run/nvidia/mps/nvidia.com/gpu/pipe", "/run/nvidia/mps/shm", False)
+    on_host = "--set=gpu.mps.hostIPC=true,gpu.mps.pipeHostPath=/tmp/nvidia-mps"
+    assert client(on_host) == ("/tmp/nvidia-mps", None, True)
+
+
 def test_the_config_keeps_its_types_and_a_change_restarts_the_pods(tmp_path):
     config = {
         "zone": 'a "b" <c>\\\n{{ d }} é',
@@ -91,8 +121,9 @@ def test_the_config_keeps_its_types_and_a_change_restarts_the_pods(tmp_path):
         "bench": {"max_pings": 20_000_000, "max_load": 0},
         "gpu": {"budget": 0.0000005, "map": {"mlx5_0:1": 3, "b": "GPU-1"}, "exclude": []},
         "probes": [{"name": "a", "flow_labels": [1, 2]}, {"name": "b"}],
+        "loops": [{"name": "a", "max_miss_run": 2}, {"name": "b", "objective": 0.5}],
     }
-    (tmp_path / "values").write_text(yaml.safe_dump({"config": config}))
+    (tmp_path / "values").write_text(yaml.safe_dump({"config": config, "loops": {"enabled": True}}))
     objects = render("-f", tmp_path / "values")
     written = {key: config_of(objects)[key] for key in config}
     assert json.dumps(written, sort_keys=True) == json.dumps(config, sort_keys=True)
@@ -131,6 +162,9 @@ def test_the_longest_release_name_fits_a_service():
         ("config.http.listen=0.0.0.0:1", "config/http/listen"),
         ("config.node=everyone", "config/node"),
         ("rdma.resources={hca}", "rdma/resources"),
+        ("loops.hostPath=/dev", "loops/hostPath"),
+        ("config.loops[0].name=mirror", "set loops.enabled"),
+        ("gpu.enabled=false,gpu.mps.enabled=true", "set gpu.enabled too"),
     ],
 )
 def test_a_bad_value_is_named(setting, said):

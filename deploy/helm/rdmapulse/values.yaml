@@ -8,7 +8,8 @@ image:
   pullSecrets: []
 
 # The daemon's config, with the keys of docs/configuration.md. The chart sets the node's name, the listen
-# addresses, and the paths of the key, the tokens and the state. A change restarts the pods, a few at a time.
+# addresses, and the paths of the key, the tokens, the state and the loops.
+# A change restarts the pods, a few at a time.
 config:
   rdma:
     wait_for_devices: true
@@ -42,6 +43,22 @@ gpu:
   runtimeClassName: nvidia
   # Lets a GPU ring a NIC's doorbell where the driver lacks PeerMappingOverride=1. It is close to root on the node.
   sysAdmin: false
+  # Makes the pod a client of the node's MPS control daemon, so that its kernel takes no turn from a control loop.
+  # The paths are those of NVIDIA's device plugin.
+  mps:
+    enabled: false
+    # The control daemon's CUDA_MPS_PIPE_DIRECTORY. For one that runs on the host, that is /tmp/nvidia-mps by default.
+    pipeHostPath: /run/nvidia/mps/nvidia.com/gpu/pipe
+    # What the control daemon's pod has as /dev/shm.
+    shmHostPath: /run/nvidia/mps/shm
+    # For a control daemon that runs on the host. The pod then has the host's /dev/shm, and shmHostPath is not used.
+    hostIPC: false
+
+# Reads the cycles that control loops report through rdmapulse.h. Their pods mount the same folder.
+loops:
+  enabled: false
+  # It must be on a tmpfs. The pod makes it, and lets every user write there.
+  hostPath: /dev/shm/rdmapulse
 
 http:
   # Secrets whose entry `token` is needed to read, and to reload or pause from another host.
@@ -62,6 +79,24 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+
+# What the alerts link to. With "" they have no such link.
+alerts:
+  # The address of the runbook, which is docs/runbook.md.
+  runbookUrl: ""
+  # Grafana's base address, for links to the dashboards.
+  grafanaUrl: ""
+
+grafanaAlerts:
+  # A ConfigMap of Grafana-managed alert rules, for Grafana's sidecar.
+  enabled: false
+  # Where the ConfigMap goes. Default: the release's namespace.
+  namespace: ""
+  # The UID of the Prometheus data source that the rules query.
+  datasourceUid: prometheus
+  # The labels by which the sidecar finds the ConfigMap.
+  labels:
+    grafana_alert: "1"
 
 # ConfigMaps for Grafana's dashboard sidecar.
 dashboards:

@@ -16,6 +16,11 @@
 {{- $_ := set $control "key_file" "/etc/rdmapulse/secrets/key" -}}
 {{- $peers := dict "dns" (printf "%s:%d" (include "rdmapulse.serviceHost" .) (int $network.controlPort)) -}}
 {{- $config := dict "state_dir" "/var/lib/rdmapulse" "http" $http "control" $control "peers" $peers -}}
+{{- if (.Values.loops).enabled -}}
+{{- $_ := set $config "loop_dir" "/run/rdmapulse" -}}
+{{- else if .Values.config.loops -}}
+{{- fail "config.loops names loops that the pod cannot see; set loops.enabled" -}}
+{{- end -}}
 {{- if not .Values.gpu.enabled -}}
 {{- $_ := set $config "gpu" (dict "engine" "cpu") -}}
 {{- end -}}
@@ -24,16 +29,18 @@
 
 {{/* Helm's toToml writes the 8 of a values file as 8.0, which is no integer. */}}
 {{- define "rdmapulse.toml" -}}
-{{- include "rdmapulse.tomlLines" (omit . "probes" | dict "tables" false "entries") -}}
+{{- include "rdmapulse.tomlLines" (omit . "probes" "loops" | dict "tables" false "entries") -}}
 {{- range $name, $table := . -}}
 {{- if kindIs "map" $table -}}
 {{- printf "\n\n[%s]" (include "rdmapulse.tomlKey" $name) -}}
 {{- include "rdmapulse.tomlLines" (dict "tables" true "entries" $table) -}}
 {{- end -}}
 {{- end -}}
-{{- range .probes -}}
-{{- print "\n\n[[probes]]" -}}
+{{- range $name, $tables := pick . "probes" "loops" -}}
+{{- range $tables -}}
+{{- printf "\n\n[[%s]]" $name -}}
 {{- include "rdmapulse.tomlLines" (dict "tables" true "entries" .) -}}
+{{- end -}}
 {{- end -}}
 {{- end -}}
 

@@ -48,3 +48,36 @@ periodSeconds: 10
 timeoutSeconds: 5
 failureThreshold: {{ .failures }}
 {{- end -}}
+
+{{- define "rdmapulse.image" -}}
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end -}}
+
+{{/* A container's security context. It takes the list of capabilities to add. */}}
+{{- define "rdmapulse.securityContext" -}}
+# Kubernetes gives added capabilities to no other user.
+runAsUser: 0
+runAsGroup: 0
+capabilities:
+  drop: [ALL]
+  {{- with . }}
+  add: [{{ join ", " . }}]
+  {{- end }}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+seccompProfile:
+  type: RuntimeDefault
+{{- end -}}
+
+{{/* What a container that runs a short command has in common with the others. It asks for no device. */}}
+{{- define "rdmapulse.shortContainer" -}}
+{{ include "rdmapulse.image" . }}
+terminationMessagePolicy: FallbackToLogsOnError
+resources:
+  {{- range $kind, $amounts := .Values.resources }}
+  {{ $kind }}: {{ pick ($amounts | default dict) "cpu" "memory" | toJson }}
+  {{- end }}
+securityContext:
+  {{- include "rdmapulse.securityContext" list | nindent 2 }}
+{{- end -}}

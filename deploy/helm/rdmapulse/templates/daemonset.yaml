@@ -1,10 +1,14 @@
 {{- $secondary := eq .Values.network.mode "secondary" }}
+{{- $mps := .Values.gpu.mps | default dict }}
+{{- $mountsMpsShm := and $mps.enabled (not $mps.hostIPC) }}
 {{- if and $secondary (not .Values.network.attachments) }}
 {{- fail "network.mode is secondary, but network.attachments is empty; list the NetworkAttachmentDefinitions of the RDMA network" }}
 {{- else if and (not $secondary) .Values.network.attachments }}
 {{- fail "a pod on the host's network gets no network.attachments; set network.mode to secondary" }}
 {{- else if eq (int .Values.network.httpPort) (int .Values.network.controlPort) }}
 {{- fail "network.httpPort and network.controlPort are the same; change one" }}
+{{- else if and $mps.enabled (not .Values.gpu.enabled) }}
+{{- fail "gpu.mps.enabled needs a GPU; set gpu.enabled too, or neither" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -38,12 +42,16 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
+      {{- if and $mps.enabled $mps.hostIPC }}
+      hostIPC: true
+      {{- end }}
       {{- if and .Values.gpu.enabled .Values.gpu.runtimeClassName }}
       runtimeClassName: {{ .Values.gpu.runtimeClassName | quote }}
       {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 10
+      # The daemon does not exit while its kernel runs.
+      terminationGracePeriodSeconds: 30
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
@@ -65,10 +73,33 @@ spec:
       tolerations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- if (.Values.loops).enabled }}
+      initContainers:
+        # The kubelet makes the folder for root alone. One that is sticky is shared already, and may be another user's.
+        - name: share-loop-folder
+          {{- include "rdmapulse.shortContainer" . | nindent 10 }}
+          command: [sh, -c, "[ -k /run/rdmapulse ] || chmod 1777 /run/rdmapulse"]
+          volumeMounts:
+            - name: loops
+              mountPath: /run/rdmapulse
+      {{- end }}
       containers:
         - name: rdmapulse
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "rdmapulse.image" . | nindent 10 }}
+          {{- if $mountsMpsShm }}
+          # NVIDIA's MPS pod mounts new shared memory each time it starts, and only a new container can see that.
+          command:
+            - sh
+            - -c
+            - |
+              {
+                while [ /dev/shm -ef "/run/mps/host/$0" ]; do sleep 5; done
+                echo "the shared memory of MPS was replaced, so this container restarts" >&2
+                kill ${$}
+              } &
+              exec rdmapulse "$@"
+            - {{ base $mps.shmHostPath | quote }}
+          {{- end }}
           args: [run, --config, /etc/rdmapulse/config/rdmapulse.toml]
           env:
             - name: RDMAPULSE_NODE
@@ -82,6 +113,10 @@ spec:
               value: compute,utility
             - name: CUDA_CACHE_PATH
               value: /tmp/cuda
+            {{- end }}
+            {{- if $mps.enabled }}
+            - name: CUDA_MPS_PIPE_DIRECTORY
+              value: /run/mps/pipe
             {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
@@ -101,16 +136,8 @@ spec:
           resources:
             {{- include "rdmapulse.resources" . | nindent 12 }}
           securityContext:
-            # Kubernetes gives added capabilities to no other user.
-            runAsUser: 0
-            runAsGroup: 0
-            capabilities:
-              drop: [ALL]
-              add: [IPC_LOCK{{ if .Values.gpu.sysAdmin }}, SYS_ADMIN{{ end }}]
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            seccompProfile:
-              type: RuntimeDefault
+            {{- $capabilities := list "IPC_LOCK" (and .Values.gpu.sysAdmin "SYS_ADMIN") | compact }}
+            {{- include "rdmapulse.securityContext" $capabilities | nindent 12 }}
           volumeMounts:
             - name: config
               mountPath: /etc/rdmapulse/config
@@ -122,6 +149,23 @@ spec:
               mountPath: /var/lib/rdmapulse
             - name: tmp
               mountPath: /tmp
+            {{- if (.Values.loops).enabled }}
+            - name: loops
+              mountPath: /run/rdmapulse
+              readOnly: true
+            {{- end }}
+            {{- if $mps.enabled }}
+            - name: mps-pipe
+              mountPath: /run/mps/pipe
+            {{- end }}
+            {{- if $mountsMpsShm }}
+            - name: mps-shm
+              mountPath: /dev/shm
+            - name: mps-host
+              mountPath: /run/mps/host
+              mountPropagation: HostToContainer
+              readOnly: true
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -161,6 +205,20 @@ spec:
           {{- end }}
         - name: tmp
           emptyDir: {}
+        {{- if (.Values.loops).enabled }}
+        - name: loops
+          hostPath: {path: {{ quote .Values.loops.hostPath }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $mps.enabled }}
+        - name: mps-pipe
+          hostPath: {path: {{ quote $mps.pipeHostPath }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $mountsMpsShm }}
+        - name: mps-shm
+          hostPath: {path: {{ quote $mps.shmHostPath }}, type: DirectoryOrCreate}
+        - name: mps-host
+          hostPath: {path: {{ dir $mps.shmHostPath | quote }}, type: DirectoryOrCreate}
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
