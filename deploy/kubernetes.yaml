@@ -4,6 +4,10 @@
 #   rdmapulse keygen | kubectl -n rdmapulse create secret generic rdmapulse-key --from-file=key=/dev/stdin
 #
 # The pods wait for that Secret. It is not in this file, so applying the file again never changes the key.
+#
+# Before you put a new config into the ConfigMap, have a running pod check it:
+#
+#   kubectl -n rdmapulse exec -i daemonset/rdmapulse -- rdmapulse check --config /dev/stdin <rdmapulse.toml
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -91,19 +95,38 @@ spec:
       annotations:
         checksum/config: "eba3624f7054f6a6924d81f0dacd2042601cf9b080e4599f9da5e722c8924a61"
     spec:
-      hostNetwork: true
-      dnsPolicy: ClusterFirstWithHostNet
-      runtimeClassName: "nvidia"
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The daemon does not exit while its kernel runs.
-      terminationGracePeriodSeconds: 30
-      nodeSelector:
-        nvidia.com/gpu.present: "true"
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
       tolerations:
         - effect: NoSchedule
           key: nvidia.com/gpu
           operator: Exists
+      runtimeClassName: "nvidia"
+      # The daemon does not exit while its kernel runs.
+      terminationGracePeriodSeconds: 30
+      nodeSelector:
+        nvidia.com/gpu.present: "true"
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: network.nvidia.com/operator.mofed.wait
+                operator: NotIn
+                values:
+                - "true"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.device-plugin
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
       containers:
         - name: rdmapulse
           image: "localhost/rdmapulse:0.2.0"

@@ -2,6 +2,7 @@
 # shellcheck shell=bash
 
 PATH=$PATH:/usr/sbin:/sbin:${CARGO_HOME:-$HOME/.cargo}/bin
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/rdmapulse
 
 say() { echo "setup: $*" >&2; }
 fail() { say "$@"; exit 1; }
@@ -111,14 +112,14 @@ need_guest() {
   need rdma:iproute2 xz:xz-utils zstd:zstd /etc/libibverbs.d/rxe.driver:ibverbs-providers
   need_qemu
   # The guest's kernel is downloaded at its first boot, by a name that old lists may have wrong.
-  compgen -G "${XDG_CACHE_HOME:-$HOME/.cache}/rdmapulse/soft-roce/*/kernel" >/dev/null || refresh_apt
+  compgen -G "$cache/soft-roce/*/kernel" >/dev/null || refresh_apt
 }
 
-# need_unpacked COMMAND PACKAGE. Debian's packages of Prometheus would start servers, so they are unpacked instead.
-unpacked=${XDG_CACHE_HOME:-$HOME/.cache}/rdmapulse/unpacked
+# need_unpacked COMMAND PACKAGE. Debian's packages of Prometheus and containerd would start servers, so they are unpacked instead.
+unpacked=$cache/unpacked
 need_unpacked() {
   local package=$2
-  PATH=$PATH:$unpacked/usr/bin
+  PATH=$PATH:$unpacked/usr/bin:$unpacked/usr/sbin
   have "$1" && return
   have apt-get || fail "install $1, then try again"
   refresh_apt
@@ -128,4 +129,40 @@ need_unpacked() {
   mkdir -p "$unpacked"
   (cd "$unpacked" && apt-get download -qq "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb) ||
     fail "cannot unpack $package"
+}
+
+# need_venv NAME PIP_ARG... makes a Python environment in $cache/NAME.
+need_venv() {
+  need python3:python3
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+  [ -x "$cache/$1/bin/pip" ] || python3 -m venv "$cache/$1"
+  "$cache/$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+}
+
+# need_from_conda NAME PACKAGE... puts them first on the PATH. Without micromamba, the programs on the PATH are used.
+need_from_conda() {
+  if [ ! -d "$cache/$1/bin" ] && have micromamba; then
+    say "installing ${*:2} into $cache/$1"
+    micromamba create --quiet --yes --prefix "$cache/$1" --channel conda-forge "${@:2}"
+  fi
+  PATH=$cache/$1/bin:$PATH
+}
+
+# Debian has none of these but etcd.
+need_kubernetes() {
+  local tool
+  need_from_conda kubernetes-1.34.3 kubernetes-{server,client}=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16 docker-compose=5.5.1
+  for tool in kube-apiserver kubectl helm etcd docker-compose; do
+    have $tool || fail "install micromamba, or put Kubernetes' servers, kubectl, helm 4, etcd and docker-compose on the PATH"
+  done
+}
+
+# Exports RDMAPULSE_TEST_BINARY. Unless it is set, it becomes a debug build.
+need_binary() {
+  export RDMAPULSE_TEST_BINARY
+  [ -z "${RDMAPULSE_TEST_BINARY:-}" ] || return 0
+  need_compilers
+  # With a test, the features are those of `cargo test`, so neither compiles anything again.
+  cargo build --quiet --locked --bins --test abi
+  RDMAPULSE_TEST_BINARY=$(realpath "${CARGO_TARGET_DIR:-target}")/debug/rdmapulse
 }

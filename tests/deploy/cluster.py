@@ -1,4 +1,4 @@
-"""A real kube-apiserver and etcd on loopback. There is no kubelet, so no pod runs."""
+"""A real kube-apiserver and etcd. They run no pod by themselves."""
 
 import base64
 import contextlib
@@ -12,6 +12,7 @@ from support import ROOT, Server, attempt, certificate, free_ports, get, run
 
 CHART = ROOT / "deploy/helm/rdmapulse"
 CRDS = os.environ.get("RDMAPULSE_TEST_CRDS", Path(__file__).with_name("crds.yaml"))
+CLUSTER_POLICY = Path(__file__).with_name("cluster-policy.yaml")
 
 
 class Cluster:
@@ -28,6 +29,9 @@ class Cluster:
     def helm(self, *words):
         return run("helm", *words, env=self.env)
 
+    def try_helm(self, *words):
+        return attempt("helm", *words, env=self.env)
+
     def submit(self, *objects):
         """Whether the server would take these, with no field that it does not know."""
         command = ["kubectl", "apply", "--dry-run=server", "--validate=strict", "-f", "-"]
@@ -35,8 +39,8 @@ class Cluster:
         text = "\n".join(map(json.dumps, objects))
         return attempt(*command, env=self.env, input=text)
 
-    def create(self, version, kind, name, namespace=None, **fields):
-        metadata = {"name": name, "namespace": namespace}
+    def create(self, version, kind, name, namespace=None, labels=None, **fields):
+        metadata = {"name": name, "namespace": namespace, "labels": labels}
         body = {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
         self.kubectl("create", "-f", "-", input=json.dumps(body))
 
@@ -49,9 +53,11 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def start(folder):
-    store, gossip, api = (f"127.0.0.1:{port}" for port in free_ports(3))
-    cert, key = certificate(folder)
+def start(folder, address="127.0.0.1"):
+    *ports, api_port = free_ports(3)
+    store, gossip = (f"127.0.0.1:{port}" for port in ports)
+    api = f"{address}:{api_port}"
+    cert, key = certificate(folder, address)
     token = secrets.token_hex()
     (folder / "tokens").write_text(f"{token},admin,1,system:masters\n")
     kubeconfig = {
@@ -77,10 +83,10 @@ def start(folder):
     ]
     apiserver = [
         f"--etcd-servers=http://{store}",
-        "--bind-address=127.0.0.1",
-        "--advertise-address=127.0.0.1",
+        f"--bind-address={address}",
+        f"--advertise-address={address}",
         "--endpoint-reconciler-type=none",
-        f"--secure-port={api.split(':')[1]}",
+        f"--secure-port={api_port}",
         f"--tls-cert-file={cert}",
         f"--tls-private-key-file={key}",
         f"--service-account-key-file={key}",
@@ -89,6 +95,10 @@ def start(folder):
         f"--token-auth-file={folder}/tokens",
         "--authorization-mode=RBAC",
         "--service-cluster-ip-range=10.0.0.0/24",
+        "--allow-privileged",
+        "--kubelet-preferred-address-types=InternalIP",
+        # No controller is there to lift the taint of a new node.
+        "--disable-admission-plugins=TaintNodesByCondition",
     ]
     tls = ssl.create_default_context(cafile=cert)
     with Server(folder / "etcd.log", "etcd", *etcd) as database:
@@ -96,8 +106,8 @@ def start(folder):
         with Server(folder / "apiserver.log", "kube-apiserver", *apiserver) as server:
             server.until(lambda: get(f"https://{api}/readyz", token, tls)[0] == 200)
             cluster = Cluster(folder)
-            cluster.kubectl("create", "-f", CRDS)
+            cluster.kubectl("create", "-f", CRDS, "-f", CLUSTER_POLICY)
             wait = ["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]
             server.until(lambda: attempt("kubectl", *wait, env=cluster.env).returncode == 0)
-            cluster.create("node.k8s.io/v1", "RuntimeClass", "nvidia", handler="nvidia")
+            cluster.create("node.k8s.io/v1", "RuntimeClass", "nvidia", handler="runc")
             yield cluster

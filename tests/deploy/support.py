@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -48,8 +49,8 @@ def get(url, token=None, tls=None):
 class Server:
     """A process that ends with its `with` block."""
 
-    def __init__(self, log, *command, env=None):
-        self.log = log
+    def __init__(self, log, *command, env=None, stop_signal=signal.SIGKILL, patience=180):
+        self.log, self.stop_signal, self.patience = log, stop_signal, patience
         with log.open("w") as file:
             words = [str(word) for word in command]
             self.process = subprocess.Popen(words, stdout=file, stderr=file, env=env)
@@ -58,20 +59,22 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        self.process.kill()
+        self.process.send_signal(self.stop_signal)
         self.process.wait()
 
-    def until(self, condition):
-        limit = time.monotonic() + 180
-        while not condition():
+    def until(self, condition, pause=0.2):
+        """Waits for the condition, and returns its value."""
+        limit = time.monotonic() + self.patience
+        while not (value := condition()):
             alive = self.process.poll() is None
             assert alive and time.monotonic() < limit, self.log.read_text()[-4000:]
-            time.sleep(0.2)
+            time.sleep(pause)
+        return value
 
 
-def certificate(folder):
-    """A self-signed certificate for 127.0.0.1, and its key."""
+def certificate(folder, address="127.0.0.1"):
+    """A self-signed certificate for the address, and its key."""
     cert, key = folder / "tls.crt", folder / "tls.key"
-    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    names = ["-subj", "/CN=test", "-addext", f"subjectAltName=IP:{address}"]
     run("openssl", "req", "-x509", "-nodes", *names, "-out", cert, "-keyout", key)
     return cert, key

@@ -78,9 +78,40 @@ def test_a_secondary_network_replaces_the_hosts():
     assert container_of(objects)["resources"]["limits"] == {"memory": "4Gi", "a.test/vf": 2}
 
 
+def test_every_term_of_a_users_affinity_keeps_off_a_node_whose_driver_is_replaced():
+    def terms(*flags):
+        affinity = template_of(render(*flags))["spec"]["affinity"]["nodeAffinity"]
+        return affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+
+    (own,) = (term["matchExpressions"] for term in terms())
+    assert {it["key"]: it["values"][0] for it in own if it["operator"] == "NotIn"} == {
+        "network.nvidia.com/operator.mofed.wait": "true",
+        "nvidia.com/gpu.deploy.client": "paused-for-driver-upgrade",
+        "nvidia.com/gpu.deploy.device-plugin": "paused-for-driver-upgrade",
+    }
+    rack = {"key": "rack", "operator": "Exists"}
+    name = {"key": "metadata.name", "operator": "In", "values": ["gpu-001"]}
+    given = json.dumps([{"matchExpressions": [rack]}, {"matchFields": [name]}])
+    key = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+    assert terms("--set-json", f"{key}={given}") == [
+        {"matchExpressions": [rack, *own]},
+        {"matchFields": [name], "matchExpressions": own},
+    ]
+
+
+def test_the_check_before_an_upgrade_has_the_new_config_and_is_no_peer():
+    objects = render("--set=config.peers.fanuot=6")
+    (job,) = (it for it in objects.values() if it["kind"] == "Job")
+    assert job["metadata"]["annotations"]["helm.sh/hook"] == "pre-upgrade"
+    pod = job["spec"]["template"]["metadata"]
+    assert tomllib.loads(pod["annotations"]["rdmapulse.toml"]) == config_of(objects)
+    assert not objects["Service/rdmapulse"]["spec"]["selector"].items() <= pod["labels"].items()
+
+
 def test_without_gpus_nothing_of_nvidia_is_asked_for():
     objects = render("--set=tolerations=null", example="cpu-only")
-    assert "nvidia" not in json.dumps(objects).lower()
+    network_operator = "network.nvidia.com/operator.mofed.wait"
+    assert "nvidia" not in json.dumps(objects).replace(network_operator, "").lower()
     assert config_of(objects)["gpu"] == {"engine": "cpu"}
 
 

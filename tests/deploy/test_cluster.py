@@ -12,6 +12,8 @@ from support import BINARY, ROOT, certificate, free_ports, run
 
 EXAMPLES = sorted((ROOT / "deploy/helm/examples").glob("*.yaml"))
 TOKEN = secrets.token_hex()
+GPU_PRESENT = {"nvidia.com/gpu.present": "true"}
+CLIENT = "nvidia.com/gpu.deploy.client"
 
 
 @pytest.fixture(scope="module")
@@ -79,12 +81,12 @@ def test_the_server_is_strict(cluster, namespace):
     flags = ["-n", namespace, "--set=podMonitor.enabled=true,prometheusRule.enabled=true"]
     objects = yaml.safe_load_all(cluster.helm("template", "rdmapulse", CHART, *flags))
     misspelt = [it | {"spec": it["spec"] | {"typo": 1}} for it in objects if "spec" in it]
-    assert cluster.submit(*misspelt).stderr.count('unknown field "spec.typo"') == 4
+    assert cluster.submit(*misspelt).stderr.count('unknown field "spec.typo"') == 5
 
 
 def test_the_key_is_random_and_outlives_upgrades_and_the_release(cluster, namespace, tmp_path):
     def helm(command, *flags, release="rdmapulse"):
-        cluster.helm(command, release, CHART, "-n", namespace, *flags)
+        cluster.helm(command, release, CHART, "-n", namespace, "--no-hooks", *flags)
         return cluster.secret(namespace, f"{release}-key")["key"]
 
     first = helm("install")
@@ -101,6 +103,56 @@ def test_the_key_is_random_and_outlives_upgrades_and_the_release(cluster, namesp
     cluster.helm("uninstall", "rdmapulse", "-n", namespace)
     assert helm("install") == both
     assert helm("upgrade", "--set=key.existingSecret=rdmapulse-key") == both
+
+
+@pytest.fixture
+def gpu_operator(cluster):
+    """Returns what makes a ClusterPolicy, and a GPU node for each of the given sets of labels."""
+
+    def install(*nodes, **policy):
+        cluster.create("nvidia.com/v1", "ClusterPolicy", "cluster-policy", **policy)
+        cluster.create("v1", "Node", "no-gpu")
+        for number, labels in enumerate(nodes):
+            cluster.create("v1", "Node", f"gpu-{number}", labels=GPU_PRESENT | labels)
+
+    yield install
+    cluster.kubectl("delete", "clusterpolicies,nodes", "--all", "--wait=false")
+
+
+def installed_pod(cluster, namespace):
+    cluster.helm("upgrade", "--install", "--no-hooks", "rdmapulse", CHART, "-n", namespace)
+    return cluster.read(namespace, "daemonset", "rdmapulse")["spec"]["template"]
+
+
+def test_the_operators_client_label_is_selected_once_every_gpu_node_has_it(
+    cluster, namespace, gpu_operator
+):
+    gpu_operator({CLIENT: "true"}, {})
+    assert installed_pod(cluster, namespace)["spec"]["nodeSelector"] == GPU_PRESENT
+    cluster.kubectl("label", "node", "gpu-1", f"{CLIENT}=paused-for-driver-upgrade")
+    spec = installed_pod(cluster, namespace)["spec"]
+    assert spec["nodeSelector"] == GPU_PRESENT | {CLIENT: "true"}
+    assert spec["runtimeClassName"] == "nvidia"
+
+
+def test_the_nri_plugin_is_asked_for_the_gpus_in_a_namespace_that_it_serves(
+    cluster, namespace, gpu_operator
+):
+    variable = {"name": "NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES", "value": f"other,{namespace}"}
+    gpu_operator(spec={"cdi": {"nriPluginEnabled": True}, "toolkit": {"env": [variable]}})
+    pod = installed_pod(cluster, namespace)
+    assert "runtimeClassName" not in pod["spec"]
+    asked = pod["metadata"]["annotations"]["nvidia.cdi.k8s.io/container.rdmapulse"]
+    assert asked == "management.nvidia.com/gpu=all"
+    refused = cluster.try_helm("install", "rdmapulse", CHART, "-n", "default")
+    assert refused.returncode != 0 and variable["name"] in refused.stderr, refused.stderr
+
+
+def test_a_missing_runtime_class_fails_the_install(cluster, namespace):
+    install = ["install", "rdmapulse", CHART, "-n", namespace, "--set=gpu.runtimeClassName=absent"]
+    refused = cluster.try_helm(*install)
+    assert refused.returncode != 0 and "no RuntimeClass absent" in refused.stderr, refused.stderr
+    cluster.helm(*install, "--set=gpu.detect=false")
 
 
 def test_the_plain_manifest_holds_no_key_and_works_as_its_header_says(cluster, tmp_path):

@@ -1,11 +1,7 @@
 # A small cluster that runs a control loop: the loop's own cycles, every pair, every series, and probes of its own.
-# deploy/loop-pod.yaml is the loop's side.
+# deploy/loop-pod.yaml is the loop's side. The daemon keeps off the loop's GPU, unless you add mps.yaml.
 loops:
   enabled: true
-# Where NVIDIA's device plugin shares the GPUs by MPS. Without this the daemon keeps off the loop's GPU.
-gpu:
-  mps:
-    enabled: true
 config:
   metrics:
     detail: full

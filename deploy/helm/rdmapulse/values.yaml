@@ -16,6 +16,10 @@ config:
   metrics:
     detail: fleet
 
+configCheck:
+  # Before an upgrade, a Job runs `rdmapulse check` on the new config with the new image. If that fails, nothing changes.
+  enabled: true
+
 key:
   # A Secret whose entry `key` is from `rdmapulse keygen`. Without it the chart makes a key, and keeps it.
   # Set it if you render with `helm template`, as Argo CD does: that would make a new key each time.
@@ -41,6 +45,14 @@ gpu:
   enabled: true
   # "" where NVIDIA's runtime is the default one.
   runtimeClassName: nvidia
+  # Asks the GPU Operator's NRI plugin for the GPUs, and uses no RuntimeClass.
+  nri: false
+  # Selects nodes by nvidia.com/gpu.deploy.client, so that GPU Operator 26.7 or later waits for the pod to leave
+  # before it replaces the driver.
+  operatorClient: false
+  # Turns those two on where the cluster calls for them, and refuses a set-up in which no pod would get GPUs.
+  # Helm must be allowed to read nodes, namespaces, RuntimeClasses and ClusterPolicies.
+  detect: true
   # Lets a GPU ring a NIC's doorbell where the driver lacks PeerMappingOverride=1. It is close to root on the node.
   sysAdmin: false
   # Makes the pod a client of the node's MPS control daemon, so that its kernel takes no turn from a control loop.
@@ -116,6 +128,7 @@ resources:
     memory: 4Gi
 
 # With neither of these and gpu.enabled, the pods run on nodes labelled nvidia.com/gpu.present=true.
+# They always leave a node while NVIDIA's GPU Operator or Network Operator replaces a driver there.
 nodeSelector: {}
 affinity: {}
 tolerations:

@@ -1,4 +1,5 @@
 {{- $secondary := eq .Values.network.mode "secondary" }}
+{{- $access := include "rdmapulse.gpuAccess" . | fromYaml }}
 {{- $mps := .Values.gpu.mps | default dict }}
 {{- $mountsMpsShm := and $mps.enabled (not $mps.hostIPC) }}
 {{- if and $secondary (not .Values.network.attachments) }}
@@ -34,47 +35,35 @@ spec:
         {{- if $secondary }}
         k8s.v1.cni.cncf.io/networks: {{ join "," .Values.network.attachments | quote }}
         {{- end }}
+        {{- if $access.nri }}
+        nvidia.cdi.k8s.io/container.rdmapulse: management.nvidia.com/gpu=all
+        {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      {{- if not $secondary }}
-      hostNetwork: true
-      dnsPolicy: ClusterFirstWithHostNet
-      {{- end }}
+      {{- include "rdmapulse.podSettings" . | nindent 6 }}
       {{- if and $mps.enabled $mps.hostIPC }}
       hostIPC: true
       {{- end }}
-      {{- if and .Values.gpu.enabled .Values.gpu.runtimeClassName }}
-      runtimeClassName: {{ .Values.gpu.runtimeClassName | quote }}
+      {{- with $access.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
       {{- end }}
-      automountServiceAccountToken: false
-      enableServiceLinks: false
       # The daemon does not exit while its kernel runs.
       terminationGracePeriodSeconds: 30
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ quote . }}
+      {{- $nodeSelector := include "rdmapulse.nodeSelector" . | fromYaml }}
+      {{- if $access.client }}
+      {{- $_ := set $nodeSelector "nvidia.com/gpu.deploy.client" "true" }}
       {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
-      {{- with include "rdmapulse.nodeSelector" . }}
+      {{- with $nodeSelector }}
       nodeSelector:
-        {{- . | nindent 8 }}
+        {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.affinity }}
       affinity:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.tolerations }}
-      tolerations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- if (.Values.loops).enabled }}
+        {{- include "rdmapulse.affinity" . | nindent 8 }}
+      {{- if or (.Values.loops).enabled $access.nri }}
       initContainers:
+        {{- if (.Values.loops).enabled }}
         # The kubelet makes the folder for root alone. One that is sticky is shared already, and may be another user's.
         - name: share-loop-folder
           {{- include "rdmapulse.shortContainer" . | nindent 10 }}
@@ -82,6 +71,23 @@ spec:
           volumeMounts:
             - name: loops
               mountPath: /run/rdmapulse
+        {{- end }}
+        {{- if $access.nri }}
+        # A container that is made before the NRI plugin runs would never get GPUs.
+        - name: wait-for-toolkit
+          {{- include "rdmapulse.shortContainer" . | nindent 10 }}
+          command:
+            - sh
+            - -c
+            - |
+              trap 'exit 1' TERM
+              echo "waiting for the GPU Operator to validate its toolkit on this node"
+              until [ -e /run/nvidia/validations/toolkit-ready ]; do sleep 2; done
+          volumeMounts:
+            - name: validations
+              mountPath: /run/nvidia/validations
+              readOnly: true
+        {{- end }}
       {{- end }}
       containers:
         - name: rdmapulse
@@ -102,10 +108,7 @@ spec:
           {{- end }}
           args: [run, --config, /etc/rdmapulse/config/rdmapulse.toml]
           env:
-            - name: RDMAPULSE_NODE
-              valueFrom:
-                fieldRef:
-                  fieldPath: spec.nodeName
+            {{- include "rdmapulse.nodeVariable" . | nindent 12 }}
             {{- if .Values.gpu.enabled }}
             - name: NVIDIA_VISIBLE_DEVICES
               value: all
@@ -139,16 +142,7 @@ spec:
             {{- $capabilities := list "IPC_LOCK" (and .Values.gpu.sysAdmin "SYS_ADMIN") | compact }}
             {{- include "rdmapulse.securityContext" $capabilities | nindent 12 }}
           volumeMounts:
-            - name: config
-              mountPath: /etc/rdmapulse/config
-              readOnly: true
-            - name: secrets
-              mountPath: /etc/rdmapulse/secrets
-              readOnly: true
-            - name: state
-              mountPath: /var/lib/rdmapulse
-            - name: tmp
-              mountPath: /tmp
+            {{- include "rdmapulse.volumeMounts" . | nindent 12 }}
             {{- if (.Values.loops).enabled }}
             - name: loops
               mountPath: /run/rdmapulse
@@ -166,45 +160,11 @@ spec:
               mountPropagation: HostToContainer
               readOnly: true
             {{- end }}
-            {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
       volumes:
         - name: config
           configMap:
             name: {{ include "rdmapulse.name" . }}
-        - name: secrets
-          projected:
-            defaultMode: 256
-            sources:
-              - secret:
-                  name: {{ include "rdmapulse.keySecret" . | quote }}
-                  items: [{key: key, path: key}]
-              {{- with .Values.http.tokenSecret }}
-              - secret:
-                  name: {{ quote . }}
-                  items: [{key: token, path: token}]
-              {{- end }}
-              {{- with .Values.http.adminTokenSecret }}
-              - secret:
-                  name: {{ quote . }}
-                  items: [{key: token, path: admin-token}]
-              {{- end }}
-              {{- with .Values.http.tlsSecret }}
-              - secret:
-                  name: {{ quote . }}
-                  items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
-              {{- end }}
-        - name: state
-          {{- with .Values.state.hostPath }}
-          hostPath:
-            path: {{ quote . }}
-            type: DirectoryOrCreate
-          {{- else }}
-          emptyDir: {}
-          {{- end }}
-        - name: tmp
-          emptyDir: {}
+        {{- include "rdmapulse.volumes" (dict "keySecret" (include "rdmapulse.keySecret" .) "Values" .Values) | nindent 8 }}
         {{- if (.Values.loops).enabled }}
         - name: loops
           hostPath: {path: {{ quote .Values.loops.hostPath }}, type: DirectoryOrCreate}
@@ -219,6 +179,7 @@ spec:
         - name: mps-host
           hostPath: {path: {{ dir $mps.shmHostPath | quote }}, type: DirectoryOrCreate}
         {{- end }}
-        {{- with .Values.extraVolumes }}
-        {{- toYaml . | nindent 8 }}
+        {{- if $access.nri }}
+        - name: validations
+          hostPath: {path: /run/nvidia/validations, type: DirectoryOrCreate}
         {{- end }}
