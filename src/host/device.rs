@@ -23,7 +23,7 @@ pub struct RdmaDevice {
     pub board: Option<String>,
     /// Whether it is Soft-RoCE.
     pub software: bool,
-    /// Whether it manages an NVSwitch. Only root can read the mark, so to others this is unknown.
+    /// Whether it manages an NVSwitch. It is unknown to all but root and the service, whose unit lets it read the mark.
     pub management: Option<bool>,
     /// Why the probe cannot use it in any state, with the fix.
     pub objection: Option<String>,

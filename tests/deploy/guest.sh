@@ -28,6 +28,21 @@ shows() { systemctl show --value -p "$1" rdmapulse; }
 holds_cuda() { grep -q libcuda "/proc/$(shows MainPID)/maps"; }
 kept() { sha256sum $config /etc/rdmapulse/key /var/lib/rdmapulse/pause.json; }
 
+# Makes sysfs show one more device, a ConnectX that manages an NVSwitch. As in the kernel's own, only root may read its mark.
+add_nvswitch_manager() {
+  local devices function=/sys/bus/pci/devices/0000:05:00.0 device=/sys/class/infiniband/mlx5_9
+  mapfile -t devices < <(realpath /sys/class/infiniband/*)
+  mount -t tmpfs -o mode=755 pci /sys/bus/pci/devices
+  mount -t tmpfs -o mode=755 infiniband /sys/class/infiniband
+  ln -s "${devices[@]}" /sys/class/infiniband
+  mkdir -p $function $device/ports/1
+  ln -s $function $device/device
+  echo 0x15b3 >$function/vendor
+  echo SMDL=SW_MNG | install -m 600 /dev/stdin $function/vpd
+  echo '4: ACTIVE' >$device/ports/1/state
+  echo InfiniBand >$device/ports/1/link_layer
+}
+
 # Takes the command that installs. The node is paused, so that there is state to lose.
 upgrade_keeps_everything() {
   local before pid
@@ -48,7 +63,8 @@ cp status /var/lib/dpkg
 touch /var/lib/dpkg/info/{libc6,libgcc-s1,libibverbs1,ibverbs-providers,systemd}.list
 mkdir -p /etc/systemd/system/rdmapulse.service.d /run/cuda
 printf '%s\n' '[Service]' Environment=LD_LIBRARY_PATH=/run/cuda >/etc/systemd/system/rdmapulse.service.d/cuda.conf
-dpkg --install "$packages"/*.deb | tee said
+add_nvswitch_manager
+dpkg --install "$packages"/*_amd64.deb | tee said
 grep -q 'systemctl enable --now rdmapulse' said
 refused systemctl is-active --quiet rdmapulse
 refused test -e /etc/rdmapulse/key
@@ -58,6 +74,11 @@ eventually get /readyz
 test -e /dev/nvidia-uvm
 [ "$(stat -c %U "/proc/$(shows MainPID)")" = rdmapulse ]
 grep -Eq '^CapEff:\s0+$' "/proc/$(shows MainPID)/status"
+
+step "by default it takes the NICs, and not the function that manages an NVSwitch"
+[[ $(get /api/v1/doctor) = *'"nvswitch_management":true'* ]]
+metric '.*device="rxe1"'
+refused metric '.*device="mlx5_9"'
 
 step "the sandbox"
 systemd-analyze security --threshold=25 rdmapulse | tail -n 1
@@ -140,7 +161,7 @@ eventually fed_again
 
 step "an upgrade keeps the config, the key and the state"
 rdmapulse pause --for 1h
-upgrade_keeps_everything dpkg --install "$packages"/*.deb
+upgrade_keeps_everything dpkg --install "$packages"/*_amd64.deb
 
 step "it stops cleanly"
 systemctl stop rdmapulse peer
@@ -178,15 +199,15 @@ step "the .rpm"
 # This is Debian, where rpm knows of no installed library.
 rpm_here() { rpm --dbpath /run/rpm --nodeps "$@"; }
 rmdir /dev/shm/rdmapulse
-rpm_here --force-debian --install "$packages"/*.rpm
+rpm_here --force-debian --install "$packages"/*.x86_64.rpm
 ls /usr/include/rdmapulse.h /usr/share/doc/rdmapulse/examples/loop.{c,cu} /dev/shm/rdmapulse >/dev/null
 systemctl enable --no-reload --now rdmapulse
-upgrade_keeps_everything rpm_here --force-debian --upgrade --replacepkgs "$packages"/*.rpm
+upgrade_keeps_everything rpm_here --force-debian --upgrade --replacepkgs "$packages"/*.x86_64.rpm
 rpm_here --erase rdmapulse
 refused systemctl is-active --quiet rdmapulse
 
 step "the tarball"
-tar -C /usr/local --strip-components=1 --no-overwrite-dir -xf "$packages"/*.tar.gz
+tar -C /usr/local --strip-components=1 --no-overwrite-dir -xf "$packages"/*-x86_64.tar.gz
 rmdir /dev/shm/rdmapulse
 /usr/local/share/rdmapulse/post-install
 ls /usr/local/include/rdmapulse.h /dev/shm/rdmapulse >/dev/null
