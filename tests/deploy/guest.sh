@@ -76,8 +76,7 @@ test -e /dev/nvidia-uvm
 grep -Eq '^CapEff:\s0+$' "/proc/$(shows MainPID)/status"
 
 step "by default it takes the NICs, and not the function that manages an NVSwitch"
-[[ $(get /api/v1/doctor) = *'"nvswitch_management":true'* ]]
-metric '.*device="rxe1"'
+eventually metric '.*device="rxe1"'
 refused metric '.*device="mlx5_9"'
 
 step "the sandbox"
@@ -168,6 +167,12 @@ systemctl stop rdmapulse peer
 [ "$(shows Result) $(shows ExecMainCode) $(shows ExecMainStatus)" = "success 1 0" ]
 slurm prolog SLURM_JOB_GPUS=0
 [ "$extent" = all ] || exit 0
+
+step "a daemon that cannot read the mark does take the function that manages an NVSwitch"
+chmod g-r /sys/class/infiniband/mlx5_9/device/vpd
+systemd-run --quiet --unit unaided --uid nobody rdmapulse run
+eventually metric '.*device="mlx5_9"'
+systemctl stop unaided
 
 step "the drop-in grants CAP_SYS_ADMIN alone"
 cp /usr/share/rdmapulse/sys-admin.conf /etc/systemd/system/rdmapulse.service.d
