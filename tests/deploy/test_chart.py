@@ -99,6 +99,15 @@ def test_every_term_of_a_users_affinity_keeps_off_a_node_whose_driver_is_replace
     ]
 
 
+def test_under_the_gpu_operator_a_pod_without_a_runtime_class_waits_for_the_toolkit():
+    def first_steps(settings):
+        spec = template_of(render(f"--set={settings}"))["spec"]
+        return [it["name"] for it in spec.get("initContainers", [])]
+
+    assert first_steps("gpu.operatorClient=true,gpu.runtimeClassName=") == ["wait-for-toolkit"]
+    assert first_steps("gpu.runtimeClassName=") == []
+
+
 def test_the_check_before_an_upgrade_has_the_new_config_and_is_no_peer():
     objects = render("--set=config.peers.fanuot=6")
     (job,) = (it for it in objects.values() if it["kind"] == "Job")

@@ -1,5 +1,6 @@
 {{- $secondary := eq .Values.network.mode "secondary" }}
 {{- $access := include "rdmapulse.gpuAccess" . | fromYaml }}
+{{- $waitsForToolkit := and (or $access.nri $access.client) (not $access.runtimeClassName) }}
 {{- $mps := .Values.gpu.mps | default dict }}
 {{- $mountsMpsShm := and $mps.enabled (not $mps.hostIPC) }}
 {{- if and $secondary (not .Values.network.attachments) }}
@@ -61,7 +62,7 @@ spec:
       {{- end }}
       affinity:
         {{- include "rdmapulse.affinity" . | nindent 8 }}
-      {{- if or (.Values.loops).enabled $access.nri }}
+      {{- if or (.Values.loops).enabled $waitsForToolkit }}
       initContainers:
         {{- if (.Values.loops).enabled }}
         # The kubelet makes the folder for root alone. One that is sticky is shared already, and may be another user's.
@@ -72,8 +73,8 @@ spec:
             - name: loops
               mountPath: /run/rdmapulse
         {{- end }}
-        {{- if $access.nri }}
-        # A container that is made before the NRI plugin runs would never get GPUs.
+        {{- if $waitsForToolkit }}
+        # With no RuntimeClass to hold it back, a container that is made before NVIDIA's toolkit is ready would get no GPUs.
         - name: wait-for-toolkit
           {{- include "rdmapulse.shortContainer" . | nindent 10 }}
           command:
@@ -179,7 +180,7 @@ spec:
         - name: mps-host
           hostPath: {path: {{ dir $mps.shmHostPath | quote }}, type: DirectoryOrCreate}
         {{- end }}
-        {{- if $access.nri }}
+        {{- if $waitsForToolkit }}
         - name: validations
           hostPath: {path: /run/nvidia/validations, type: DirectoryOrCreate}
         {{- end }}
