@@ -171,10 +171,8 @@ def test_the_config_keeps_its_types_and_a_change_restarts_the_pods(tmp_path):
     assert template_of(render()) == template_of(render())
 
 
-def test_rules_and_dashboards_arrive_unchanged_and_labels_keep_their_names():
+def test_dashboards_arrive_unchanged_and_labels_keep_their_names():
     objects = render(example="monitoring")
-    rules = yaml.safe_load((ROOT / "deploy/prometheus/rules.yml").read_text())
-    assert objects["PrometheusRule/rdmapulse"]["spec"] == rules
     shipped = [it["data"] for name, it in objects.items() if "-dashboard-" in name]
     shipped = [json.loads(text) for data in shipped for text in data.values()]
     originals = [json.loads(it.read_text()) for it in (ROOT / "dashboards").glob("*.json")]

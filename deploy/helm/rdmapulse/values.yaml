@@ -92,7 +92,7 @@ prometheusRule:
   enabled: false
   labels: {}
 
-# What the alerts link to. With "" they have no such link.
+# What the alerts link to. With "" the links start with docs/runbook.md and http://localhost:3000.
 alerts:
   # The address of the runbook, which is docs/runbook.md.
   runbookUrl: ""
