@@ -78,10 +78,80 @@ def test_a_secondary_network_replaces_the_hosts():
     assert container_of(objects)["resources"]["limits"] == {"memory": "4Gi", "a.test/vf": 2}
 
 
+def test_every_term_of_a_users_affinity_keeps_off_a_node_whose_driver_is_replaced():
+    def terms(*flags):
+        affinity = template_of(render(*flags))["spec"]["affinity"]["nodeAffinity"]
+        return affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+
+    (own,) = (term["matchExpressions"] for term in terms())
+    assert {it["key"]: it["values"][0] for it in own if it["operator"] == "NotIn"} == {
+        "network.nvidia.com/operator.mofed.wait": "true",
+        "nvidia.com/gpu.deploy.client": "paused-for-driver-upgrade",
+        "nvidia.com/gpu.deploy.device-plugin": "paused-for-driver-upgrade",
+    }
+    rack = {"key": "rack", "operator": "Exists"}
+    name = {"key": "metadata.name", "operator": "In", "values": ["gpu-001"]}
+    given = json.dumps([{"matchExpressions": [rack]}, {"matchFields": [name]}])
+    key = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+    assert terms("--set-json", f"{key}={given}") == [
+        {"matchExpressions": [rack, *own]},
+        {"matchFields": [name], "matchExpressions": own},
+    ]
+
+
+def test_under_the_gpu_operator_a_pod_without_a_runtime_class_waits_for_the_toolkit():
+    def first_steps(settings):
+        spec = template_of(render(f"--set={settings}"))["spec"]
+        return [it["name"] for it in spec.get("initContainers", [])]
+
+    assert first_steps("gpu.operatorClient=true,gpu.runtimeClassName=") == ["wait-for-toolkit"]
+    assert first_steps("gpu.runtimeClassName=") == []
+
+
+def test_the_check_before_an_upgrade_has_the_new_config_and_is_no_peer():
+    objects = render("--set=config.peers.fanuot=6")
+    (job,) = (it for it in objects.values() if it["kind"] == "Job")
+    assert job["metadata"]["annotations"]["helm.sh/hook"] == "pre-upgrade"
+    pod = job["spec"]["template"]["metadata"]
+    assert tomllib.loads(pod["annotations"]["rdmapulse.toml"]) == config_of(objects)
+    assert not objects["Service/rdmapulse"]["spec"]["selector"].items() <= pod["labels"].items()
+
+
 def test_without_gpus_nothing_of_nvidia_is_asked_for():
     objects = render("--set=tolerations=null", example="cpu-only")
-    assert "nvidia" not in json.dumps(objects).lower()
+    network_operator = "network.nvidia.com/operator.mofed.wait"
+    assert "nvidia" not in json.dumps(objects).replace(network_operator, "").lower()
     assert config_of(objects)["gpu"] == {"engine": "cpu"}
+
+
+def host_mounts(spec, container):
+    """For each host path in the container, where it is and whether it is read-only."""
+    paths = {it["name"]: it["hostPath"]["path"] for it in spec["volumes"] if "hostPath" in it}
+    mounts = (it for it in container["volumeMounts"] if it["name"] in paths)
+    return {paths[it["name"]]: (it["mountPath"], it.get("readOnly", False)) for it in mounts}
+
+
+def test_the_daemon_only_reads_the_folder_that_the_example_loop_writes():
+    objects = render("--set=loops.enabled=true")
+    mounts = host_mounts(template_of(objects)["spec"], container_of(objects))
+    loop = yaml.safe_load((ROOT / "deploy/loop-pod.yaml").read_text())["spec"]
+    (folder,) = host_mounts(loop, loop["containers"][0])
+    assert mounts[folder] == (config_of(objects)["loop_dir"], True)
+
+
+def test_an_mps_client_gets_the_pipes_and_the_shared_memory_of_its_control_daemon():
+    def client(*flags):
+        objects = render("--set=gpu.mps.enabled=true", *flags)
+        spec, container = template_of(objects)["spec"], container_of(objects)
+        variables = {it["name"]: it.get("value") for it in container["env"]}
+        mounts = host_mounts(spec, container).items()
+        writable = {inside: path for path, (inside, read_only) in mounts if not read_only}
+        pipes = writable[variables["CUDA_MPS_PIPE_DIRECTORY"]]
+        return pipes, writable.get("/dev/shm"), spec.get("hostIPC", False)
+
+    assert client() == ("/run/nvidia/mps/nvidia.com/gpu/pipe", "/run/nvidia/mps/shm", False)
+    on_host = "--set=gpu.mps.hostIPC=true,gpu.mps.pipeHostPath=/tmp/nvidia-mps"
+    assert client(on_host) == ("/tmp/nvidia-mps", None, True)
 
 
 def test_the_config_keeps_its_types_and_a_change_restarts_the_pods(tmp_path):
@@ -91,8 +161,9 @@ def test_the_config_keeps_its_types_and_a_change_restarts_the_pods(tmp_path):
         "bench": {"max_pings": 20_000_000, "max_load": 0},
         "gpu": {"budget": 0.0000005, "map": {"mlx5_0:1": 3, "b": "GPU-1"}, "exclude": []},
         "probes": [{"name": "a", "flow_labels": [1, 2]}, {"name": "b"}],
+        "loops": [{"name": "a", "max_miss_run": 2}, {"name": "b", "objective": 0.5}],
     }
-    (tmp_path / "values").write_text(yaml.safe_dump({"config": config}))
+    (tmp_path / "values").write_text(yaml.safe_dump({"config": config, "loops": {"enabled": True}}))
     objects = render("-f", tmp_path / "values")
     written = {key: config_of(objects)[key] for key in config}
     assert json.dumps(written, sort_keys=True) == json.dumps(config, sort_keys=True)
@@ -100,10 +171,8 @@ def test_the_config_keeps_its_types_and_a_change_restarts_the_pods(tmp_path):
     assert template_of(render()) == template_of(render())
 
 
-def test_rules_and_dashboards_arrive_unchanged_and_labels_keep_their_names():
+def test_dashboards_arrive_unchanged_and_labels_keep_their_names():
     objects = render(example="monitoring")
-    rules = yaml.safe_load((ROOT / "deploy/prometheus/rules.yml").read_text())
-    assert objects["PrometheusRule/rdmapulse"]["spec"] == rules
     shipped = [it["data"] for name, it in objects.items() if "-dashboard-" in name]
     shipped = [json.loads(text) for data in shipped for text in data.values()]
     originals = [json.loads(it.read_text()) for it in (ROOT / "dashboards").glob("*.json")]
@@ -131,6 +200,9 @@ def test_the_longest_release_name_fits_a_service():
         ("config.http.listen=0.0.0.0:1", "config/http/listen"),
         ("config.node=everyone", "config/node"),
         ("rdma.resources={hca}", "rdma/resources"),
+        ("loops.hostPath=/dev", "loops/hostPath"),
+        ("config.loops[0].name=mirror", "set loops.enabled"),
+        ("gpu.enabled=false,gpu.mps.enabled=true", "set gpu.enabled too"),
     ],
 )
 def test_a_bad_value_is_named(setting, said):

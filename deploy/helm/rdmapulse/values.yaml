@@ -8,12 +8,17 @@ image:
   pullSecrets: []
 
 # The daemon's config, with the keys of docs/configuration.md. The chart sets the node's name, the listen
-# addresses, and the paths of the key, the tokens and the state. A change restarts the pods, a few at a time.
+# addresses, and the paths of the key, the tokens, the state and the loops.
+# A change restarts the pods, a few at a time.
 config:
   rdma:
     wait_for_devices: true
   metrics:
     detail: fleet
+
+configCheck:
+  # Before an upgrade, a Job runs `rdmapulse check` on the new config with the new image. If that fails, nothing changes.
+  enabled: true
 
 key:
   # A Secret whose entry `key` is from `rdmapulse keygen`. Without it the chart makes a key, and keeps it.
@@ -40,8 +45,32 @@ gpu:
   enabled: true
   # "" where NVIDIA's runtime is the default one.
   runtimeClassName: nvidia
+  # Asks the GPU Operator's NRI plugin for the GPUs, and uses no RuntimeClass.
+  nri: false
+  # Selects nodes by nvidia.com/gpu.deploy.client, so that GPU Operator 26.7 or later waits for the pod to leave
+  # before it replaces the driver.
+  operatorClient: false
+  # Turns those two on where the cluster calls for them, and refuses a set-up in which no pod would get GPUs.
+  # Helm must be allowed to read nodes, namespaces, RuntimeClasses and ClusterPolicies.
+  detect: true
   # Lets a GPU ring a NIC's doorbell where the driver lacks PeerMappingOverride=1. It is close to root on the node.
   sysAdmin: false
+  # Makes the pod a client of the node's MPS control daemon, so that its kernel takes no turn from a control loop.
+  # The paths are those of NVIDIA's device plugin.
+  mps:
+    enabled: false
+    # The control daemon's CUDA_MPS_PIPE_DIRECTORY. For one that runs on the host, that is /tmp/nvidia-mps by default.
+    pipeHostPath: /run/nvidia/mps/nvidia.com/gpu/pipe
+    # What the control daemon's pod has as /dev/shm.
+    shmHostPath: /run/nvidia/mps/shm
+    # For a control daemon that runs on the host. The pod then has the host's /dev/shm, and shmHostPath is not used.
+    hostIPC: false
+
+# Reads the cycles that control loops report through rdmapulse.h. Their pods mount the same folder.
+loops:
+  enabled: false
+  # It must be on a tmpfs. The pod makes it, and lets every user write there.
+  hostPath: /dev/shm/rdmapulse
 
 http:
   # Secrets whose entry `token` is needed to read, and to reload or pause from another host.
@@ -63,6 +92,24 @@ prometheusRule:
   enabled: false
   labels: {}
 
+# What the alerts link to. With "" the links start with docs/runbook.md and http://localhost:3000.
+alerts:
+  # The address of the runbook, which is docs/runbook.md.
+  runbookUrl: ""
+  # Grafana's base address, for links to the dashboards.
+  grafanaUrl: ""
+
+grafanaAlerts:
+  # A ConfigMap of Grafana-managed alert rules, for Grafana's sidecar.
+  enabled: false
+  # Where the ConfigMap goes. Default: the release's namespace.
+  namespace: ""
+  # The UID of the Prometheus data source that the rules query.
+  datasourceUid: prometheus
+  # The labels by which the sidecar finds the ConfigMap.
+  labels:
+    grafana_alert: "1"
+
 # ConfigMaps for Grafana's dashboard sidecar.
 dashboards:
   enabled: false
@@ -81,6 +128,7 @@ resources:
     memory: 4Gi
 
 # With neither of these and gpu.enabled, the pods run on nodes labelled nvidia.com/gpu.present=true.
+# They always leave a node while NVIDIA's GPU Operator or Network Operator replaces a driver there.
 nodeSelector: {}
 affinity: {}
 tolerations:

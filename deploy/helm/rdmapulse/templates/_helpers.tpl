@@ -29,22 +29,3 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 nvidia.com/gpu.present: "true"
 {{- end -}}
 {{- end -}}
-
-{{/* The pod's resources, with one of each RDMA resource for each time that it is listed. */}}
-{{- define "rdmapulse.resources" -}}
-{{- $devices := dict -}}
-{{- range .Values.rdma.resources -}}
-{{- $_ := set $devices . (add1 (get $devices . | default 0)) -}}
-{{- end -}}
-{{- toYaml (mergeOverwrite (deepCopy .Values.resources) (dict "limits" $devices)) -}}
-{{- end -}}
-
-{{- define "rdmapulse.probe" -}}
-httpGet:
-  path: {{ .path }}
-  port: http
-  scheme: {{ if .Values.http.tlsSecret }}HTTPS{{ else }}HTTP{{ end }}
-periodSeconds: 10
-timeoutSeconds: 5
-failureThreshold: {{ .failures }}
-{{- end -}}
