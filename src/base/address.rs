@@ -33,6 +33,11 @@ fn is_padded_address(host: &str) -> bool {
         && host.split('.').any(|part| part.len() > 1 && part.starts_with('0'))
 }
 
+/// A resolver reads `8` as the address `0.0.0.8`.
+fn is_bare_number(host: &str) -> bool {
+    host.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 impl FromStr for PeerAddress {
     type Err = String;
 
@@ -45,7 +50,9 @@ impl FromStr for PeerAddress {
                 plain.split_once(':').map_or((&*plain, Ok(CONTROL_PORT)), |(host, port)| (host, port.parse()));
             let fits = (1..=MAX_NAME).contains(&host.len())
                 && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
-                && !is_padded_address(host);
+                && !host.starts_with(['-', '.'])
+                && !is_padded_address(host)
+                && !is_bare_number(host);
             Some(Self { host: host.into(), port: port.ok().filter(|_| fits)? })
         };
         numeric.ok().map(Self::from).or_else(named).filter(|peer| peer.port != 0).ok_or_else(|| {
@@ -75,7 +82,7 @@ impl fmt::Display for PeerAddress {
 pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
     let full = match text.trim().rsplit_once(':') {
         Some(("", port)) => format!("{}:{port}", Ipv4Addr::UNSPECIFIED),
-        Some(("localhost", port)) => format!("{}:{port}", Ipv4Addr::LOCALHOST),
+        Some((host, port)) if host.eq_ignore_ascii_case("localhost") => format!("{}:{port}", Ipv4Addr::LOCALHOST),
         _ => text.trim().into(),
     };
     full.parse().map_err(|_| {

@@ -1,10 +1,11 @@
 //! Text for a terminal.
 
-use super::names::MAX_NAME;
+use super::names::{MAX_NAME, is_unprintable};
 
-/// Spells out the line breaks and terminal codes of untrusted text, as `\n` and `\u{1b}`.
+/// Spells out what [`is_unprintable`] in untrusted text, as `\n` and `\u{1b}`.
 pub fn escaped(text: &str) -> String {
-    let spell = |letter: char| if letter.is_control() { letter.escape_default().collect() } else { letter.to_string() };
+    let spell =
+        |letter: char| if is_unprintable(letter) { letter.escape_default().collect() } else { letter.to_string() };
     text.chars().map(spell).collect()
 }
 
@@ -31,6 +32,8 @@ mod tests {
     #[test]
     fn only_what_would_break_a_line_or_drive_a_terminal_is_changed() {
         assert_eq!(printable("a\"b\n\u{1b}[2J<é>\\n"), r#"a"b\n\u{1b}[2J<é>\n"#);
+        assert_eq!(printable("gpu\u{202e}10\u{2066}\u{200b}"), r"gpu\u{202e}10\u{2066}\u{200b}");
+        assert_eq!(printable("می\u{200c}رود"), "می\u{200c}رود");
         assert_eq!(printable(&"x".repeat(9999)).len(), MAX_NAME);
     }
 }

@@ -9,9 +9,12 @@ use serde::de::{Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
-/// Parses `50us`, `50 µs` or `1m 30s`. A bare number is refused: its unit would be a guess.
+/// Parses `50us`, `50 µs`, `50 US` or `1m 30s`. A bare number is refused: its unit would be a guess.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let plain = text.trim().replace(['µ', 'μ'], "u");
+    if text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M") {
+        return Err(format!("in {text:?}, M could mean minutes or months; write it with \"min\" or \"months\""));
+    }
+    let plain = text.trim().to_lowercase().replace(['µ', 'μ'], "u");
     if plain.parse::<f64>().is_ok() {
         return Err(format!(
             "the duration {plain} has no unit; write it as \"{plain}us\", \"{plain}ms\" or \"{plain}s\""
@@ -39,10 +42,20 @@ pub(crate) fn durations<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Durati
     Vec::<Value>::deserialize(from)?.iter().map(duration_of).collect::<Result<_, _>>().map_err(D::Error::custom)
 }
 
+/// Parses `4096`, `0x1000`, `4KiB` or `4K`. A bare `K`, `M` or `G` is binary, as in perftest, and `4kB` is 4,000.
+pub fn parse_bytes(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    if let Some(digits) = text.strip_prefix("0x") {
+        return u64::from_str_radix(digits, 16).ok();
+    }
+    let binary = if text.ends_with(['k', 'm', 'g', 't', 'p', 'e']) { "ib" } else { "" };
+    format!("{text}{binary}").parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64())
+}
+
 fn bytes_of(value: &Value) -> Option<u64> {
     match value {
         Value::Integer(bytes) => u64::try_from(*bytes).ok(),
-        Value::String(text) => text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64()),
+        Value::String(text) => parse_bytes(text),
         _ => None,
     }
 }
@@ -80,9 +93,14 @@ pub(crate) fn some_share<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f6
     share(from).map(Some)
 }
 
-/// A variant of an enum, by its name. An error lists the names, which the `config` crate's own does not.
+/// A word of the config or of a flag, spelt as the manual spells it: `WRITE_IMM` becomes `write-imm`.
+pub fn keyword(text: &str) -> String {
+    text.trim().to_ascii_lowercase().replace('_', "-")
+}
+
+/// A variant of an enum, by its name in any case. An error lists the names, which the `config` crate's own does not.
 pub(crate) fn variant<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
-    T::deserialize(String::deserialize(from)?.into_deserializer())
+    T::deserialize(keyword(&String::deserialize(from)?).into_deserializer())
 }
 
 /// A value that is read from a string by its `FromStr`.
@@ -103,5 +121,27 @@ impl fmt::Display for Seconds {
         };
         let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
         f.pad(&format!("{value:.decimals$} {unit}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_means_the_same_in_any_case_and_a_bare_prefix_is_binary() {
+        for text in ["4096", "4K", "4k", " 4 K ", "4KiB", "4kib", "4Ki", "0x1000"] {
+            assert_eq!(parse_bytes(text), Some(4096), "{text}");
+        }
+        assert_eq!(["1M", "2G", "4kB", "many"].map(parse_bytes), [Some(1 << 20), Some(2 << 30), Some(4000), None]);
+    }
+
+    #[test]
+    fn the_case_of_a_duration_matters_only_where_it_could_mean_two_things() {
+        for text in ["100us", "100 US", "100 µS", "0.1MS", "100 Usec"] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_micros(100)), "{text}");
+        }
+        assert_eq!(parse_duration("1H 5MIN"), Ok(Duration::from_secs(3900)));
+        assert!(parse_duration("5M").unwrap_err().contains("minutes or months"));
     }
 }

@@ -23,10 +23,13 @@ pub(super) fn check(source: &Source) -> anyhow::Result<ExitCode> {
     let config = source.load()?;
     Secrets::load(&config)?;
     BaselineStore::open(&config.node, None, &config.baseline)?;
-    let Listing { members, problem } = config.peers.file.as_deref().map(read_file).unwrap_or_default();
+    let Listing { members, problem, notes } = config.peers.file.as_deref().map(read_file).unwrap_or_default();
     problem.map_or(Ok(()), |why| Err(Invalid(why)))?;
 
     let membership = membership(&config, config.control.address(), members);
+    notes.iter().chain(&membership.notes).try_for_each(|note| print(format_args!("note: {note}\n")))?;
+    let zone =
+        if membership.zone.is_empty() { String::new() } else { format!("This node is in zone {}.\n", membership.zone) };
     let (peers, mesh) = match &config.peers.dns {
         Some(name) => {
             (config.fanout(), format!("It probes up to {} of those that {name} resolves to.\n", config.fanout()))
@@ -39,12 +42,15 @@ pub(super) fn check(source: &Source) -> anyhow::Result<ExitCode> {
                 format!("Of {} other members it probes {}.\n{warning}", membership.members - 1, names.join(", ")),
             )
         }
+        None if config.peers.file.is_some() || !config.peers.listed.is_empty() => {
+            (0, "The list of peers has no node but this one, so it probes nobody.\n".into())
+        }
         None => (0, String::new()),
     };
     let limit = match config.fanout() {
         max if max < config.peers.fanout => format!("A port has queue pairs for {max} peers at most.\n"),
         _ => String::new(),
     };
-    print(format_args!("The config is valid.\n{mesh}{limit}{}", Cost(&config, peers)))?;
+    print(format_args!("The config is valid.\n{zone}{mesh}{limit}{}", Cost(&config, peers)))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -61,7 +61,7 @@ pub(super) struct Options {
     #[arg(long, value_name = "D", value_parser = parse_duration, conflicts_with = "device")]
     delay: Option<Duration>,
     /// Give the emulated NIC a fault, and run the probes that show each kind. The status page can change it.
-    #[arg(long, value_name = "FAULT", conflicts_with = "device")]
+    #[arg(long, value_name = "FAULT", ignore_case = true, conflicts_with = "device")]
     inject: Option<InjectedFault>,
     /// When the fault begins. By then there is a baseline.
     #[arg(long, value_name = "D", default_value = "15s", value_parser = parse_duration, requires = "inject")]

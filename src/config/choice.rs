@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer};
 use strum::IntoEnumIterator;
 
-use crate::base::units::parsed;
+use crate::base::units::{keyword, parsed};
 
 /// One of `T`, or `None` for `auto`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ impl<T: IntoEnumIterator + fmt::Display> FromStr for Choice<T> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let word = text.trim().to_ascii_lowercase();
+        let word = keyword(text);
         match T::iter().find(|choice| choice.to_string() == word) {
             None if word != "auto" => {
                 let known: Vec<_> = T::iter().map(|choice| choice.to_string()).collect();

@@ -13,7 +13,7 @@ use tracing::{info, warn};
 use super::control::channel::Channel;
 use super::control::key::Keyring;
 use super::members::dns::NodeName;
-use super::members::sources::{NOT_LISTED, log_problem, membership, read_file};
+use super::members::sources::{NOT_LISTED, log_notes, log_problem, membership, read_file};
 use super::node::Node;
 use super::pair::session::ask_node_info;
 use crate::base::address::PeerAddress;
@@ -121,6 +121,7 @@ impl Node {
         if membership.is_not_listed && !old.is_not_listed && self.config().peers.dns.is_none() {
             warn!("{NOT_LISTED}");
         }
+        log_notes(&old.notes, &membership.notes);
         if old.chosen != membership.chosen {
             let names: Vec<_> = membership.chosen.iter().take(16).map(|member| member.name.as_str()).collect();
             info!(

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use crate::base::names::is_unprintable;
+
 /// More than any file that is read here holds.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -65,7 +67,7 @@ impl Entry {
     /// The file's text, trimmed and without terminal codes. An empty file gives `None`.
     pub fn text(&self) -> Option<String> {
         let mut text = String::from_utf8_lossy(&self.bytes().ok()?).into_owned();
-        text.retain(|c| !c.is_control() || matches!(c, '\n' | '\t'));
+        text.retain(|c| !is_unprintable(c) || matches!(c, '\n' | '\t'));
         Some(text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 

@@ -17,6 +17,7 @@ mod mps;
 mod operations;
 mod paths;
 mod pause;
+mod peer_lists;
 mod peers;
 mod protocol;
 mod reference;

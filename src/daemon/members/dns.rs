@@ -70,6 +70,20 @@ impl DnsMembers {
         }
     }
 
+    /// A note for each name that two listed addresses answer with. Only one of them becomes a member.
+    pub fn shared_names(&self) -> Vec<String> {
+        let answering = self.0.iter().filter(|(_, entry)| entry.kept_until.is_none() && entry.answers);
+        let mut seen = BTreeMap::new();
+        let note = |(address, entry): (&SocketAddr, &Entry)| {
+            let name = entry.who.as_ref()?.node.to_lowercase();
+            let other = seen.insert(name.clone(), *address)?;
+            Some(format!(
+                "{other} and {address} both answer as {name}, so only one is a member; give each its own name"
+            ))
+        };
+        answering.filter_map(note).collect()
+    }
+
     /// Each member once, at its best address.
     pub fn members(&self, now: Instant) -> Vec<Member> {
         let mut entries: Vec<_> = self.0.iter().filter(|(_, it)| it.who.is_some() || now >= it.new_until).collect();
@@ -124,6 +138,15 @@ mod tests {
         assert!(round(directory, start, 10, &[(1, None), (2, None)]).is_empty());
         assert_eq!(round(directory, start, 60, &[(1, None), (2, None)]), ["192.0.2.1@1"]);
         assert_eq!(round(directory, start, 70, &[(1, None), (2, None)]).len(), 2);
+    }
+
+    #[test]
+    fn two_addresses_that_answer_with_one_name_are_noted() {
+        let (directory, start) = (&mut DnsMembers::default(), Instant::now());
+        round(directory, start, 0, &[(1, Some("a")), (2, Some("a"))]);
+        assert!(directory.shared_names()[0].contains("192.0.2.1:18585 and 192.0.2.2:18585 both answer as a"));
+        round(directory, start, 10, &[(2, Some("a"))]);
+        assert!(directory.shared_names().is_empty());
     }
 
     #[test]

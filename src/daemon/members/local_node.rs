@@ -34,6 +34,12 @@ impl LocalNode<'_> {
         }
     }
 
+    /// Whether `member` is listed under this node's name, with or without a domain.
+    pub fn shares_name_with(&self, member: &Member) -> bool {
+        let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
+        member.address.host.parse::<IpAddr>().is_err() && short(&member.address.host) == short(self.node)
+    }
+
     fn listens_on(&self, ip: IpAddr) -> bool {
         if !self.listen.ip().is_unspecified() {
             return self.listen.ip() == ip;

@@ -1,6 +1,8 @@
 //! A node of the fleet.
 
-use crate::base::address::PeerAddress;
+use std::net::IpAddr;
+
+use crate::base::address::{CONTROL_PORT, PeerAddress};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
@@ -17,6 +19,19 @@ impl Member {
     /// A member that is known only by its address.
     pub fn listed(address: PeerAddress, zone: String) -> Self {
         Self { name: address.to_string(), address, zone, node: None }
+    }
+
+    /// MPI writes a count of processes as `node01:8`. So a number below 1024 is a port only if this node listens on it
+    /// too, or on a loopback address, where only ports tell daemons apart. Returns a note if it has dropped a count.
+    pub fn drop_process_count(&mut self, own_port: u16) -> Option<String> {
+        let PeerAddress { host, port } = self.address.clone();
+        let is_loopback = host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        if self.node.is_some() || port >= 1024 || port == own_port || is_loopback {
+            return None;
+        }
+        let note = format!("{} is read as {host} with {port} MPI processes, and not as port {port}", self.name);
+        *self = Self::listed(PeerAddress { host, port: CONTROL_PORT }, std::mem::take(&mut self.zone));
+        Some(note)
     }
 }
 
