@@ -44,6 +44,7 @@ impl RdmaDevice {
         if port.link_layer == Some(LinkLayer::Other) {
             return Err(format!("the port is neither InfiniBand nor Ethernet; {USE_ANOTHER}"));
         }
+        port.down_because.clone().map_or(Ok(()), Err)?;
         require_active(port.state).map(|()| port)
     }
 }
@@ -94,6 +95,10 @@ impl Host {
     /// Whether the port is active now, or the cause and the fix. Reads one file.
     pub fn port_is_active(&self, name: &PortName) -> Result<(), String> {
         match self.port_dir(name).map(|dir| dir.join("state").bytes()) {
+            Some(Ok(text)) if PortState::parse(&String::from_utf8_lossy(&text)) == Some(PortState::Down) => {
+                let why = self.port_dir(name).and_then(|dir| super::port::why_down(&dir));
+                why.map_or(require_active(Some(PortState::Down)), Err)
+            }
             Some(Ok(text)) => require_active(PortState::parse(&String::from_utf8_lossy(&text))),
             Some(Err(error)) => lack_of_descriptors(&error).map_or(require_active(None), Err),
             None => require_active(None),

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+const FIRST_BUS: &str = "pci0000:00";
+
 /// A PCIe distance, nearest first, named as `nvidia-smi topo -m` names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "UPPERCASE")]
@@ -33,6 +35,8 @@ pub(super) struct PciLocation {
     pub numa_node: Option<u32>,
     /// The host bridge, each bridge below it, and the function itself. Empty if unknown.
     pub path: Vec<String>,
+    /// Whether a hypervisor has made up the path.
+    pub is_in_guest: bool,
 }
 
 impl PciLocation {
@@ -45,10 +49,11 @@ impl PciLocation {
             2.. if longest - shared <= 2 => Some(Distance::Pix),
             2.. => Some(Distance::Pxb),
             _ if same_node == Some(false) => Some(Distance::Sys),
-            // A hypervisor that hides the topology puts everything straight on one bus.
-            1 if longest == 2 && same_node.is_none() => None,
+            // A hypervisor that hides the topology puts everything straight on the first bus.
+            1 if longest == 2 && same_node.is_none() && self.path[0] == FIRST_BUS => None,
             1 => Some(Distance::Phb),
-            _ if self.path.is_empty() || other.path.is_empty() => None,
+            // Or it gives each device a host bridge of its own. A real card always has a root port above it.
+            _ if self.path.len().min(other.path.len()) <= 2 || self.is_in_guest => None,
             _ => same_node.map(|_| Distance::Node),
         }
     }
@@ -60,7 +65,8 @@ impl PciLocation {
         if shared < 2 { Vec::new() } else { [below(self), below(other)].concat() }
     }
 
-    fn shared_steps(&self, other: &Self) -> usize {
+    /// How many bridges lie above both, with the host bridge.
+    pub fn shared_steps(&self, other: &Self) -> usize {
         self.path.iter().zip(&other.path).take_while(|(a, b)| a == b).count()
     }
 }

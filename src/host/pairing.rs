@@ -47,9 +47,11 @@ struct Nic {
 }
 
 impl Nic {
-    /// Less is nearer. An unknown distance is a better bet than one known to cross NUMA nodes.
-    fn rank(&self, gpu: &PciLocation) -> (Distance, bool) {
-        self.place.distance(gpu).map_or((Distance::Node, true), |distance| (distance, false))
+    /// Less is nearer. An unknown distance is a better bet than one known to cross NUMA nodes, and
+    /// the better if the two share a host bridge.
+    fn rank(&self, gpu: &PciLocation) -> (Distance, bool, bool) {
+        let unknown = (Distance::Node, self.place.shared_steps(gpu) == 0, true);
+        self.place.distance(gpu).map_or(unknown, |distance| (distance, distance.is_poor(), false))
     }
 
     /// The NIC with the least key chooses its GPU first. Devices that come and go choose last, so that they move no

@@ -1,5 +1,6 @@
 //! PCI functions: where each sits, and what stands between it and its peers.
 
+use std::fmt;
 use std::path::Path;
 
 use super::Host;
@@ -21,6 +22,44 @@ pub enum Iommu {
     Translating,
 }
 
+/// The speed and the width of a PCIe link.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LinkRate {
+    /// In GT/s.
+    pub speed: f64,
+    pub lanes: u8,
+}
+
+impl LinkRate {
+    /// `which` is `current` or `max`.
+    fn read(function: &Entry, which: &str) -> Option<Self> {
+        let lanes = function.join(format!("{which}_link_width")).parse().filter(|lanes| (1..=32).contains(lanes))?;
+        let speed = function.join(format!("{which}_link_speed")).text()?.split_once(" GT/s")?.0.parse().ok()?;
+        Some(Self { speed, lanes })
+    }
+
+    /// The best that both can do.
+    pub fn shared_with(self, other: Self) -> Self {
+        Self { speed: self.speed.min(other.speed), lanes: self.lanes.min(other.lanes) }
+    }
+}
+
+impl fmt::Display for LinkRate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} GT/s x{}", self.speed, self.lanes)
+    }
+}
+
+/// A link between a card or a switch and the slot that it is in.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PcieLink {
+    /// The PCI address of the card or the switch.
+    pub device: String,
+    pub current: LinkRate,
+    pub device_max: LinkRate,
+    pub slot_max: Option<LinkRate>,
+}
+
 impl Host {
     pub fn distance(&self, pci_a: &str, pci_b: &str) -> Option<Distance> {
         self.place(pci_a).distance(&self.place(pci_b))
@@ -37,6 +76,33 @@ impl Host {
         let width = dir.join("current_link_width").parse::<u8>().filter(|width| (1..=32).contains(width))?;
         let speed = dir.join(format!("{speed}_link_speed")).text()?;
         Some(format!("{} GT/s x{width}", speed.split_once(" GT/s")?.0))
+    }
+
+    /// The PCIe links from the CPU down to a function, as far as the host shows them.
+    pub fn pcie_links(&self, pci: &str) -> Vec<PcieLink> {
+        // A virtual function does not show the link that it shares.
+        let physical = self.pci_dir(pci).and_then(|dir| last_address(&dir.join("physfn").link()?));
+        let path = self.place(physical.as_deref().unwrap_or(pci)).path;
+        let read = |address: &String, which| LinkRate::read(&self.pci_dir(address)?, which);
+        // Bridges come in twos: a port that faces downwards, and the device at the other end of its link.
+        let links = path.get(1..).unwrap_or_default().rchunks(2).rev().filter_map(|ends| {
+            let device = ends.last()?;
+            Some(PcieLink {
+                device: device.clone(),
+                current: read(device, "current")?,
+                device_max: read(device, "max")?,
+                slot_max: ends.first().filter(|_| ends.len() == 2).and_then(|slot| read(slot, "max")),
+            })
+        });
+        links.collect()
+    }
+
+    /// Whether this host is the guest of a hypervisor.
+    pub fn is_virtual_machine(&self) -> bool {
+        const PRODUCTS: [&str; 8] =
+            ["QEMU", "KVM", "Virtual Machine", "VMware", "OpenStack", "HVM domU", "Google Compute", "Cloud Hypervisor"];
+        let names = ["sys_vendor", "product_name"].map(|file| self.sysfs.join("class/dmi/id").join(file).text());
+        names.iter().flatten().any(|name| PRODUCTS.iter().any(|product| name.contains(product)))
     }
 
     /// The CPUs near a PCI function, or none if that is unknown.
@@ -76,7 +142,12 @@ impl Host {
 
     pub(super) fn place(&self, pci: &str) -> PciLocation {
         let Some(dir) = self.pci_dir(pci) else { return PciLocation::default() };
-        PciLocation { address: sysfs_pci(pci), numa_node: numa_node(&dir), path: path_of(&dir) }
+        PciLocation {
+            address: sysfs_pci(pci),
+            numa_node: numa_node(&dir),
+            path: path_of(&dir),
+            is_in_guest: self.is_virtual_machine(),
+        }
     }
 
     /// The place of an RDMA device. That of a sub-function is the PCI function above it.

@@ -8,6 +8,9 @@ use serde::Serialize;
 use super::entry::Entry;
 use super::gid::Gid;
 
+/// The PCI device ids of ConnectX virtual functions, which is all that marks one inside a virtual machine.
+const VIRTUAL_FUNCTION_IDS: [u32; 7] = [0x1004, 0x1014, 0x1016, 0x1018, 0x101a, 0x101c, 0x101e];
+
 /// The logical state of a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -52,6 +55,35 @@ pub(super) fn require_active(state: Option<PortState>) -> Result<(), String> {
     Err(format!("the port {why}"))
 }
 
+/// The cause and the fix for the port at `dir`, if it is down and its physical state says more than that.
+pub(super) fn why_down(dir: &Entry) -> Option<String> {
+    let physical = dir.join("phys_state").text()?.to_ascii_lowercase();
+    let is_virtual = dir.join("../../device/physfn").link().is_some()
+        || dir.join("../../device/device").hex().is_some_and(|id| VIRTUAL_FUNCTION_IDS.contains(&id));
+    let is_ethernet = dir.join("link_layer").text().is_some_and(|text| text.eq_ignore_ascii_case("ethernet"));
+    let why = match (physical.ends_with("linkup"), is_virtual, is_ethernet) {
+        (true, true, false) => {
+            "is a virtual function that is down though its link is up; on the host, give it a node and a port GUID \
+             and let its state follow the link (ip link set INTERFACE vf N node_guid GUID port_guid GUID state auto), \
+             and check that the subnet manager has virtualization on"
+        }
+        (_, true, true) => {
+            "is a virtual function that is down; bring its network interface up, and on the host check its physical \
+             port and its state (ip link set INTERFACE vf N state auto)"
+        }
+        (false, true, false) => "is a virtual function with no link; on the host, check its physical port",
+        (true, false, true) => {
+            "is down though its link is up; bring its network interface up, and any bond that it is in"
+        }
+        (true, false, false) => "is down though its link is up; check that a subnet manager is running and accepts it",
+        (false, false, false) if physical.ends_with("disabled") => {
+            "has been disabled; enable it with ibportstate, or reload its driver, and check that it has a cable"
+        }
+        (false, false, _) => return None,
+    };
+    Some(format!("the port {why}"))
+}
+
 /// What a port is plugged into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -71,6 +103,8 @@ pub struct Port {
     /// Ports are numbered from 1.
     pub number: u8,
     pub state: Option<PortState>,
+    /// The cause and the fix, if it is down for another reason than a link that does not come up.
+    pub down_because: Option<String>,
     pub link_layer: Option<LinkLayer>,
     /// The link's rate. A port that is down has none.
     pub rate_gbps: Option<f64>,
@@ -118,7 +152,15 @@ impl Port {
         });
         // Drivers report a placeholder rate while there is no link.
         let rate = dir.join("rate").text().filter(|_| state != Some(PortState::Down));
-        Self { number, state, link_layer, rate_gbps: rate.and_then(|text| parse_rate(&text)), ..Self::default() }
+        let down_because = (state == Some(PortState::Down)).then(|| why_down(dir)).flatten();
+        Self {
+            number,
+            state,
+            down_because,
+            link_layer,
+            rate_gbps: rate.and_then(|text| parse_rate(&text)),
+            ..Self::default()
+        }
     }
 
     /// Reads every GID that an address vector can name, which is the first 256.

@@ -12,7 +12,7 @@ use crate::host::device::RdmaDevice;
 use crate::host::gid::Gid;
 use crate::host::gpus::{GpuInfo, Inventory, cuda_release};
 use crate::host::nvidia::NvidiaDriver;
-use crate::host::pci::Iommu;
+use crate::host::pci::{Iommu, PcieLink};
 use crate::host::port::Port;
 use crate::host::process::{Capability, Limit};
 use crate::host::{Host, libraries};
@@ -65,6 +65,9 @@ pub(super) struct Facts<'a> {
     pub iommu: BTreeMap<String, Option<Iommu>>,
     /// Whether ACS redirects, for each switch port between a usable NIC and its GPU.
     pub acs: BTreeMap<String, Option<bool>>,
+    /// The PCIe links from the CPU down to each usable NIC, by the NIC's name.
+    pub pcie_links: BTreeMap<String, Vec<PcieLink>>,
+    pub is_virtual_machine: bool,
 }
 
 impl<'a> Facts<'a> {
@@ -92,7 +95,10 @@ impl<'a> Facts<'a> {
                 acs.entry(bridge).or_insert_with_key(|bridge| host.acs_redirects(bridge));
             }
         }
+        let nics = report.devices.iter().filter(|device| is_usable_hardware(device));
         Self {
+            pcie_links: nics.filter_map(|nic| Some((nic.name.clone(), host.pcie_links(nic.pci.as_ref()?)))).collect(),
+            is_virtual_machine: host.is_virtual_machine(),
             report,
             live,
             capable: devices.into_iter().filter(|device| device.objection.is_none()).map(|it| it.name).collect(),

@@ -20,7 +20,7 @@ fn assert_check_live(tree: &Tree, live: Option<&DriverFacts>, id: &str, status: 
 }
 
 #[track_caller]
-fn assert_check(tree: &Tree, id: &str, status: Status, words: &[&str]) {
+pub fn assert_check(tree: &Tree, id: &str, status: Status, words: &[&str]) {
     assert_check_live(tree, None, id, status, words);
 }
 

@@ -1,5 +1,6 @@
 //! Reads and examines hosts that exist only as trees of files.
 
+mod advice;
 mod checks;
 mod counters;
 mod devices;

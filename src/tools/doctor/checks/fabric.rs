@@ -1,6 +1,7 @@
 //! Checks of RDMA devices and their ports.
 
 use super::finding::{Finding, check_uniform};
+use super::placement::pcie_links;
 use crate::host::port::{LinkLayer, PortState};
 use crate::tools::doctor::facts::Facts;
 use crate::tools::doctor::report::{PortReport, Status};
@@ -101,7 +102,7 @@ pub(super) fn link_rate(facts: &Facts) -> Finding {
         (kind, port.rate_gbps.map(|rate| format!("{rate} Gb/s")), name)
     });
     let fix = "if these ports should match, check the slower one's cable and switch port";
-    check_uniform(ports, "rate", fix).unwrap_or_else(no_port)
+    Finding::merge(check_uniform(ports, "rate", fix).into_iter().chain(pcie_links(facts))).unwrap_or_else(no_port)
 }
 
 pub(super) fn firmware(facts: &Facts) -> Finding {

@@ -1,18 +1,54 @@
 //! Checks of the PCIe path between each NIC and its GPU.
 
 use super::finding::Finding;
-use crate::host::pci::Iommu;
+use crate::host::pci::{Iommu, PcieLink};
 use crate::tools::doctor::facts::Facts;
 use crate::tools::doctor::report::MatrixRow;
 
 const NO_NIC: &str = "no usable NIC on a PCI bus";
 
+/// Judges the links above each NIC, or gives `None` if the host shows none.
+pub(super) fn pcie_links(facts: &Facts) -> Option<Finding> {
+    let fix = if facts.is_virtual_machine {
+        "the link belongs to the host of this virtual machine, so ask its operator to check the card and its slot"
+    } else {
+        "reseat the card and any riser, and check the slot's speed and bifurcation in the firmware"
+    };
+    let judge = |link: &PcieLink, is_own: bool| {
+        let PcieLink { device, current, device_max, slot_max } = link;
+        let subject = if is_own { "its PCIe link".into() } else { format!("the PCIe switch {device} above it") };
+        let best = device_max.shared_with(slot_max.unwrap_or(*device_max));
+        match slot_max {
+            _ if best.shared_with(*current) == best && !is_own => None,
+            _ if current == device_max => Some(Finding::pass(format!("PCIe {current}"))),
+            _ if best.shared_with(*current) == best => Some(Finding::pass(format!(
+                "PCIe {current}, which is all that its slot can do; the card can do {device_max}"
+            ))),
+            Some(_) => {
+                Some(Finding::warn(format!("{subject} runs at {current}, though it and its slot can do {best}"), fix))
+            }
+            None => Some(Finding::unknown(format!(
+                "{subject} runs at {current} of a possible {device_max}, and the host does not show its slot"
+            ))),
+        }
+    };
+    Finding::about(facts.pcie_links.iter().flat_map(|(name, links)| {
+        let is_own = move |link: &PcieLink| links.last() == Some(link);
+        links.iter().filter_map(move |link| Some((name, judge(link, is_own(link))?)))
+    }))
+}
+
 pub(super) fn pairing(facts: &Facts) -> Finding {
+    let fix = if facts.is_virtual_machine {
+        "leave the NIC out of rdma.devices if it carries no GPU traffic, or ask for a virtual machine whose NICs \
+         are beside its GPUs"
+    } else {
+        "move the NIC to its GPU's PCIe switch, or leave it out of rdma.devices if it carries no GPU traffic"
+    };
     let judge = |row: &MatrixRow| match row.distance {
-        Some(distance) if distance.is_poor() => Finding::warn(
-            format!("{distance}, so every ping crosses between host bridges"),
-            "move the NIC to its GPU's PCIe switch, or leave it out of rdma.devices if it carries no GPU traffic",
-        ),
+        Some(distance) if distance.is_poor() => {
+            Finding::warn(format!("{distance}, so every ping crosses between host bridges"), fix)
+        }
         Some(distance) => Finding::pass(distance.to_string()),
         None => Finding::unknown("the host does not tell their distance")
             .with_fix("if you know which GPU is nearest to each NIC, name it in gpu.map"),
