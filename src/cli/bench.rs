@@ -15,7 +15,7 @@ use super::bench_flags::{DEFAULT_TIMEOUT, EndOptions, parse_size};
 use super::output::print;
 use super::output::refuse_to_overwrite;
 use crate::base::error::Invalid;
-use crate::base::units::parse_duration;
+use crate::base::units::{keyword, parse_duration};
 use crate::config::Config;
 use crate::config::choice::Choice;
 use crate::engine::kinds::Engine;
@@ -24,14 +24,19 @@ use crate::tools::bench::output::csv::SampleFile;
 use crate::tools::bench::output::html;
 use crate::tools::bench::output::text::Text;
 use crate::tools::bench::plan::Plan;
+use crate::tools::bench::schedule::Quota;
 use crate::tools::bench::verdict::Objective;
 use crate::tools::bench::{saved, sweep};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// What a ping does.
-    #[arg(long, default_value = "write")]
+    #[arg(long, default_value = "write", ignore_case = true)]
     op: Op,
+    #[arg(long = "write_with_imm", hide = true, conflicts_with = "op")]
+    write_with_imm: bool,
+    #[arg(short = 'A', long = "atomic_type", hide = true, value_parser = parse_atomic_type)]
+    atomic_type: Option<Op>,
     /// Bytes in a message, up to 1MiB; or a list.
     #[arg(short = 's', long, value_name = "BYTES", default_value = "8", value_delimiter = ',')]
     #[arg(value_parser = parse_size)]
@@ -43,6 +48,12 @@ pub(super) struct Options {
     #[arg(short = 'n', long, value_name = "N", default_value = "10000")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=u32::MAX.into()))]
     iters: u64,
+    /// Run each size for this long in place of -n, such as 8h. A bare number is seconds, as in perftest.
+    #[arg(short = 'D', long, value_name = "D", value_parser = parse_length, conflicts_with = "iters")]
+    duration: Option<Duration>,
+    /// Send a ping this often, such as 100us, as a control loop would. Slots that a slow ping overruns are misses.
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pace: Option<Duration>,
     /// Requests for one doorbell. A list shows the cost per request against the tail of the batch.
     #[arg(long, value_name = "N", default_value = "1", value_delimiter = ',')]
     batch: Vec<u32>,
@@ -55,15 +66,18 @@ pub(super) struct Options {
     /// Give a verdict on this round trip, such as 50us: exit 0 if it is met, 1 if not, 3 with too few samples.
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     deadline: Option<Duration>,
-    /// The share of round trips that must meet the deadline, such as 0.999 or 99.9%.
+    /// The share of round trips that must meet the deadline, such as 0.999, 99.9% or 100%.
     #[arg(long, value_name = "SHARE", default_value = "0.99", value_parser = parse_share, requires = "deadline")]
     objective: f64,
+    /// The most misses in a row that are allowed.
+    #[arg(long, value_name = "N", requires = "deadline")]
+    max_miss_run: Option<u64>,
 
     /// Print the report as JSON, which `compare` takes.
     #[arg(long, help_heading = "Output")]
     json: bool,
     /// Print a histogram of each row.
-    #[arg(short = 'H', long, help_heading = "Output")]
+    #[arg(short = 'H', long, aliases = ["report-histogram", "report-histogrm"], help_heading = "Output")]
     histogram: bool,
     /// Write every ping to this file, as the run goes.
     #[arg(long, value_name = "FILE", help_heading = "Output")]
@@ -81,6 +95,7 @@ pub(super) struct Options {
 struct EngineList(Vec<Engine>);
 
 fn parse_engines(text: &str) -> Result<EngineList, String> {
+    let text = keyword(text);
     let names: Vec<_> = Engine::iter().map(|engine| engine.to_string()).collect();
     let listed: Vec<_> = text.split(',').map(|word| word.parse().ok().and_then(|Choice(engine)| engine)).collect();
     if text != "all" && listed.contains(&None) {
@@ -90,14 +105,24 @@ fn parse_engines(text: &str) -> Result<EngineList, String> {
 }
 
 fn parse_posting(text: &str) -> Result<Posting, String> {
-    serde_json::from_value(text.into()).map_err(|_| "give staged or built".into())
+    serde_json::from_value(keyword(text).into()).map_err(|_| "give staged or built".into())
+}
+
+fn parse_atomic_type(text: &str) -> Result<Op, String> {
+    let is_addition = keyword(text) == "fetch-and-add";
+    is_addition.then_some(Op::FetchAdd).ok_or("rdmapulse has no compare-and-swap; use --op fetch-add".into())
+}
+
+fn parse_length(text: &str) -> Result<Duration, String> {
+    text.trim().parse().map(Duration::from_secs).or_else(|_| parse_duration(text))
 }
 
 pub(super) fn parse_share(text: &str) -> Result<f64, String> {
-    let share = text.strip_suffix('%').map_or(text.into(), |percent| format!("{percent}e-2")).parse().ok();
+    let text = text.trim();
+    let share = text.strip_suffix('%').map_or(text.into(), |percent| format!("{}e-2", percent.trim())).parse().ok();
     share
-        .filter(|&share| share > 0.0 && share < 1.0)
-        .ok_or("give a share above 0 and below 1, like 0.999 or 99.9%".into())
+        .filter(|&share| share > 0.0 && share <= 1.0)
+        .ok_or("give a share above 0 and up to 1, like 0.999 or 99.9%".into())
 }
 
 impl Options {
@@ -107,7 +132,7 @@ impl Options {
         };
         let ascending = |values: &[u32]| values.iter().copied().collect::<BTreeSet<_>>().into_iter().collect();
         let plan = Plan {
-            op: self.op,
+            op: self.atomic_type.or(self.write_with_imm.then_some(Op::WriteImm)).unwrap_or(self.op),
             sizes: if self.all {
                 (1..=MAX_SIZE.ilog2()).map(|power| 1 << power).collect()
             } else {
@@ -119,10 +144,15 @@ impl Options {
                 None => vec![config.gpu.engine.0],
             },
             server_engine: self.end.server_engine,
-            iterations: self.iters,
+            quota: self.duration.map_or(Quota::Timed(self.iters), Quota::Lasting),
+            pace: self.pace,
             posting: self.posting,
             timeout: self.end.timeout.unwrap_or(DEFAULT_TIMEOUT.max(self.deadline.unwrap_or_default())),
-            objective: self.deadline.map(|deadline| Objective { deadline, share: self.objective }),
+            objective: self.deadline.map(|deadline| Objective {
+                deadline,
+                share: self.objective,
+                max_miss_run: self.max_miss_run,
+            }),
             path,
             load_gbps: self.end.load,
         };

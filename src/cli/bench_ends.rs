@@ -42,7 +42,7 @@ impl EndOptions {
                 "this host has no usable RDMA port; `rdmapulse doctor` says why. To try without one, pass -d emulated"
             );
         }
-        config.gpu.map.extend(ports.iter().filter_map(|name| Some((name.device.clone(), self.gpu.clone()?))));
+        config.gpu.map.extend(ports.iter().filter_map(|name| Some((name.device.clone(), self.gpu()?))));
         config.rdma.devices =
             ports.into_iter().map(|name| DeviceName { device: name.device, port: Some(name.port) }).collect();
         config.check().map_err(Invalid)?;

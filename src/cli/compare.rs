@@ -13,10 +13,14 @@ use crate::base::error::Invalid;
 use crate::measure::regression::document::Document;
 use crate::measure::regression::settings::Thresholds;
 use crate::measure::regression::since::Since;
+use crate::tools::bench::provenance::{Provenance, without_credentials};
 use crate::tools::compare::comparison::{self, Rules};
 use crate::tools::compare::ordering;
 use crate::tools::compare::report::{self, html, markdown, text};
 use crate::tools::compare::verdict::Verdict;
+
+/// Endings of a file's name that promise a format which `compare` does not write.
+const FOREIGN_ENDINGS: [&str; 11] = ["pdf", "csv", "tsv", "xls", "xlsx", "doc", "docx", "xml", "yaml", "yml", "png"];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -29,6 +33,7 @@ enum Format {
     #[value(alias = "md")]
     Markdown,
     /// One self-contained page, with percentile curves.
+    #[value(aliases = ["htm", "xhtml"])]
     Html,
 }
 
@@ -56,15 +61,28 @@ pub(super) struct Options {
     /// Write the report to this file, and the table to stdout.
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Also write a self-contained report with plots to this file.
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Show every pair, and not only those that did not pass.
+    #[arg(short, long)]
+    all: bool,
 
     /// The chance that all the intervals of the report hold together.
-    #[arg(long, value_name = "SHARE", default_value_t = Rules::default().confidence, value_parser = parse_share)]
+    #[arg(long, value_name = "SHARE", default_value_t = Rules::default().confidence, value_parser = parse_confidence)]
     #[arg(help_heading = "Thresholds")]
     confidence: f64,
     #[command(flatten, next_help_heading = "Thresholds")]
     thresholds: Thresholds,
     #[command(flatten)]
     access: FleetOptions,
+}
+
+fn parse_confidence(text: &str) -> Result<f64, String> {
+    parse_share(text)
+        .ok()
+        .filter(|&share| share < 1.0)
+        .ok_or("give a share above 0 and below 1, like 0.99 or 99%".into())
 }
 
 /// Whether `source` names a file rather than hosts. The file need not exist.
@@ -86,28 +104,40 @@ impl Options {
         Ok(document)
     }
 
-    fn format(&self) -> Format {
-        let by_ending = || clap::ValueEnum::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
-        self.json.then_some(Format::Json).or(self.format).or_else(by_ending).unwrap_or(Format::Table)
+    fn format(&self) -> Result<Format, Invalid> {
+        let ending = self.output.as_ref().and_then(|path| path.extension()?.to_str()).unwrap_or_default();
+        match self.json.then_some(Format::Json).or(self.format).or(clap::ValueEnum::from_str(ending, true).ok()) {
+            None if FOREIGN_ENDINGS.iter().any(|foreign| foreign.eq_ignore_ascii_case(ending)) => {
+                Err(Invalid(format!(
+                    "there is no .{ending} report; end --output in .html, .md, .json or .txt. A browser prints the HTML \
+                 one to PDF"
+                )))
+            }
+            format => Ok(format.unwrap_or(Format::Table)),
+        }
     }
-}
 
-impl Options {
     /// Gives a comparison in the form that was asked for. `forms` are the table, the Markdown and the HTML.
     fn show<T: Serialize>(&self, it: &T, forms: [fn(&T) -> String; 3]) -> anyhow::Result<()> {
         let [table, markdown, html] = forms;
-        let report = match self.format() {
+        let report = match self.format()? {
             Format::Table => table(it),
             Format::Json => serde_json::to_string_pretty(it)? + "\n",
             Format::Markdown => markdown(it),
             Format::Html => html(it),
         };
-        let Some(path) = self.output.as_deref().filter(|&path| path != Path::new("-")) else {
-            return Ok(print(report)?);
-        };
-        print(table(it))?;
         // `Invalid` exits with status 2. Status 1 would be taken for a regression.
-        write(path, &report).map_err(|error| Invalid(format!("{error:#}")).into())
+        let save = |path, text: &str| write(path, text).map_err(|error| Invalid(format!("{error:#}")));
+        match self.output.as_deref().filter(|&path| path != Path::new("-")) {
+            None => print(report)?,
+            Some(path) => {
+                print(table(it))?;
+                save(path, &report)?;
+            }
+        }
+        // Two names of a new file can be told apart only now.
+        refuse_to_overwrite(("--html", self.html.as_deref()), &[("--output", self.output.as_deref())])?;
+        Ok(self.html.iter().try_for_each(|path| save(path, &html(it)))?)
     }
 
     fn compare_latency(&self) -> anyhow::Result<Verdict> {
@@ -119,7 +149,9 @@ impl Options {
             before.unreachable.retain(|host| !after.unreachable.iter().any(|other| other.host == host.host));
             after.unreachable.append(&mut before.unreachable);
         }
-        let found = comparison::compare(&before, &after, Rules { thresholds, confidence, allow_missing });
+        let mut found = comparison::compare(&before, &after, Rules { thresholds, confidence, allow_missing });
+        [found.before.source, found.after.source] = [&self.before, &self.after].map(|it| without_credentials(it));
+        (found.provenance, found.shows_healthy_pairs) = (Provenance::now(), self.all);
         self.show(&found, [text::text, markdown::markdown, html::html]).map(|()| found.verdict)
     }
 
@@ -130,7 +162,10 @@ impl Options {
             [None, None] => self.compare_latency(),
             [Some(before), Some(after)] => {
                 use report::ordering::{html, markdown, text};
-                let found = ordering::compare(&before, &after);
+                let mut found = ordering::compare(&before, &after);
+                found.provenance = Provenance::now();
+                found.inputs = [(&self.before, before.date), (&self.after, after.date)]
+                    .map(|(file, date)| date.map_or(file.clone(), |date| format!("{file}, of {date}")));
                 self.show(&found, [text, markdown, html]).map(|()| found.verdict)
             }
             [before, _] => {
@@ -145,6 +180,9 @@ impl Options {
 
 pub(super) fn compare(options: Options) -> anyhow::Result<ExitCode> {
     let sides = [("BEFORE", &options.before), ("AFTER", &options.after)].map(|(side, it)| (side, Some(Path::new(it))));
-    refuse_to_overwrite(("--output", options.output.as_deref()), &[sides, options.access.files()].concat())?;
+    let (inputs, output) = ([sides, options.access.files()].concat(), ("--output", options.output.as_deref()));
+    refuse_to_overwrite(output, &inputs)?;
+    refuse_to_overwrite(("--html", options.html.as_deref()), &[&inputs[..], &[output]].concat())?;
+    options.format()?;
     Ok(options.compare()?.status().into())
 }

@@ -9,6 +9,7 @@ use super::bench_flags::{DEFAULT_TIMEOUT, EndOptions, parse_size};
 use super::output::print;
 use crate::config::choice::Choice;
 use crate::engine::kinds::Engine;
+use crate::tools::bench::provenance::Provenance;
 use crate::tools::ordering::measure::{self, Plan};
 use crate::tools::ordering::penalty::MIN_ROUNDS;
 
@@ -48,7 +49,8 @@ pub(super) async fn ordering(options: Options) -> anyhow::Result<ExitCode> {
     };
     plan.check()?;
     let Some(server) = end.server() else { return end.serve(config).await };
-    let report = measure::run(&end.dial(config, server).await?, &plan, &progress_bar(plan.pings())).await;
+    let mut report = measure::run(&end.dial(config, server).await?, &plan, &progress_bar(plan.pings())).await;
+    report.provenance = Provenance::now();
     print(if json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })?;
     match &report.error {
         Some(error) => bail!("{error}"),

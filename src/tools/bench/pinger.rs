@@ -4,14 +4,18 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
+use super::cycles::Cycles;
 use super::samples::Samples;
+pub use super::schedule::Quota;
+use super::schedule::Schedule;
 use crate::base::clock::{Moment, nanos};
 use crate::base::error::{ErrorKind, Fault, Result};
 use crate::daemon::pair::burst::{self, BurstResult};
 use crate::daemon::pair::session::Session;
 use crate::engine::port_engine::PortEngine;
 use crate::measure::method::Method;
-use crate::measure::ping::outcome::{Burst, Outcome, Ping, Unsent};
+use crate::measure::ping::outcome::{Burst, Outcome, Ping, Timing, Unsent};
+use crate::measure::ping::spec::Spec;
 
 /// How far ahead a burst is scheduled, so that the server hears of it in time.
 const LEAD_TIME: Duration = Duration::from_millis(2);
@@ -20,26 +24,20 @@ const BURST_LENGTH: Duration = Duration::from_millis(100);
 /// The pings in a burst until it is known how long a ping takes.
 const FIRST_BURST_PINGS: u64 = 8;
 const WARM_UP_PINGS: u64 = 100;
+const MEETING_ROOM: Duration = Duration::from_millis(20);
 const BUDGET_WAIT: Duration = Duration::from_millis(50);
 /// A run that makes no progress for this long fails.
 const STUCK_AFTER: Duration = Duration::from_secs(8);
 
-/// How many pings are wanted.
-#[derive(Clone, Copy, Debug)]
-pub enum Quota {
-    /// This many samples. A ping whose length is wholly unknown is counted as preempted, but is no sample.
-    Timed(u64),
-    /// This many pings, whatever their times are worth.
-    Sent(u64),
-}
-
-/// Called after each burst, with the number of its pings that count towards the quota. An error ends the run.
+/// Called after each burst, with how much of the quota it has done. An error ends the run.
 pub type OnBurst<'a> = &'a mut dyn FnMut(&Burst, u64) -> Result<()>;
 
 /// A connection whose bursts are sized by how long its pings have taken.
 pub struct Pinger {
     pub session: Session,
     pub method: Method,
+    /// Where each cycle is recorded with its time, if that is wanted.
+    pub cycles: Option<Cycles>,
     has_kernel: bool,
     burst_length: Duration,
     pings_per_burst: u64,
@@ -49,6 +47,27 @@ pub struct Pinger {
 /// The start time for a burst that is scheduled now.
 pub(super) fn next_burst_start() -> Moment {
     Moment::now().shifted(nanos(LEAD_TIME) as i64)
+}
+
+/// Nobody watches the slots between two paced bursts, so each is as long as a launch allows. The rest of the launch is
+/// for the ends to meet in.
+fn paced_burst(pace: Duration, launch_limit: Option<Duration>) -> u64 {
+    let length = launch_limit.map_or(Duration::MAX, |limit| limit - (limit / 2).min(MEETING_ROOM));
+    (nanos(length) / nanos(pace)).max(1)
+}
+
+/// A ping loop counts only the slots of its own burst. A slow last ping has overrun those after the burst as well.
+fn count_last_overrun(burst: &mut Burst, pace: Duration) {
+    let is_certain =
+        |ping: &&mut Ping| ping.is_judged() && matches!(ping.timing, Timing::Measured | Timing::AtLeast(_));
+    if let Some(last) = burst.pings.last_mut().filter(is_certain).filter(|ping| ping.outcome != Outcome::Error) {
+        last.overrun = last.overrun.max((last.rtt_ns / nanos(pace)) as u32);
+    }
+}
+
+/// The slots that passed while `burst` ran. Those that it left unsent are still to come.
+fn slots_of(burst: &Burst) -> u64 {
+    burst.pings.iter().map(|ping| 1 + u64::from(ping.overrun)).sum::<u64>() + u64::from(burst.overslept)
 }
 
 impl Pinger {
@@ -61,55 +80,71 @@ impl Pinger {
     ) -> Self {
         let method = session.method();
         let burst_length = launch_limit.map_or(BURST_LENGTH, |limit| BURST_LENGTH.min(limit / 2));
-        Self {
-            session,
-            method,
-            has_kernel: engine.kernel.is_some(),
-            burst_length,
-            pings_per_burst: FIRST_BURST_PINGS,
-            stop,
-        }
+        let pings_per_burst =
+            session.settings.spec.pace.map_or(FIRST_BURST_PINGS, |pace| paced_burst(pace, launch_limit));
+        Self { session, method, cycles: None, has_kernel: engine.kernel.is_some(), burst_length, pings_per_burst, stop }
     }
 
     /// Sends pings whose times are discarded, ahead of a run of `pings`.
     pub async fn warm_up(&mut self, pings: u64) -> Result<()> {
-        self.run(Quota::Sent(pings.min(WARM_UP_PINGS)), &mut Samples::default(), &mut |_, _| Ok(())).await
+        let brief =
+            self.session.settings.spec.pace.map_or(pings, |pace| Quota::Lasting(BURST_LENGTH).pings(Some(pace)));
+        self.run(Quota::Sent(pings.min(brief).min(WARM_UP_PINGS)), &mut Samples::default(), &mut |_, _| Ok(())).await
     }
 
     /// Adds pings to `samples` until `quota` is met. After an error, `samples` has those so far.
     pub async fn run(&mut self, quota: Quota, samples: &mut Samples, on_burst: OnBurst<'_>) -> Result<()> {
-        let (Quota::Timed(mut left) | Quota::Sent(mut left)) = quota;
+        let Spec { pace, burst: max_burst, .. } = self.session.settings.spec;
+        let mut schedule = Schedule::new(quota, pace, next_burst_start().instant);
         let counts = |ping: &&Ping| matches!(quota, Quota::Sent(_)) || ping.sample_ns().is_some();
         // This counts from the end of the first burst without progress, since one burst can outlast `STUCK_AFTER`.
         let mut stuck_since = None;
-        while left > 0 {
-            let count = left.min(self.pings_per_burst).min(self.session.settings.spec.burst.into()) as u32;
-            let BurstResult { burst, trace, ended } =
-                unless_stopped(&self.stop, burst::run(&mut self.session, next_burst_start(), count)).await?;
+        while schedule.left() > 0 {
+            let count = schedule.left().min(self.pings_per_burst).min(max_burst.into()) as u32;
+            let BurstResult { mut burst, trace, ended } = self.run_burst(schedule.next_slot(), count).await?;
+            pace.into_iter().for_each(|pace| count_last_overrun(&mut burst, pace));
             samples.add(&burst);
+            self.cycles.iter_mut().for_each(|cycles| cycles.add(&burst, |index| trace.time_of(index)));
             if self.has_kernel {
                 samples.add_launch(Duration::from_nanos(trace.summary.elapsed_ns), trace.host_elapsed);
             }
-            let done = burst.pings.iter().filter(counts).count() as u64;
-            left = left.saturating_sub(done);
-            on_burst(&burst, done)?;
+            let (before, counted) = (schedule.done(), burst.pings.iter().filter(counts).count() as u64);
+            schedule.record(counted, slots_of(&burst), Instant::now());
+            on_burst(&burst, schedule.done() - before)?;
             if let Some(ended) = ended {
                 return Err(self.explain(ended.into_fault()));
             }
             let running_ns = trace.summary.elapsed_ns.saturating_sub(trace.summary.meeting_ns);
-            if let Some(each_ns) = running_ns.checked_div(burst.pings.len() as u64) {
+            if let Some(each_ns) = running_ns.checked_div(burst.pings.len() as u64).filter(|_| pace.is_none()) {
                 self.pings_per_burst = (nanos(self.burst_length) / each_ns.max(1)).max(1);
             }
-            if burst.pings.iter().filter(counts).any(|ping| !matches!(ping.outcome, Outcome::Timeout | Outcome::Error))
-            {
-                stuck_since = None;
-            } else if left > 0 && stuck_since.get_or_insert_with(Instant::now).elapsed() > STUCK_AFTER {
-                return Err(stuck_fault(&burst));
-            } else if burst.rest.0 == Unsent::Budget {
+            let is_answered = |ping: &Ping| !matches!(ping.outcome, Outcome::Timeout | Outcome::Error);
+            let has_progress = burst.pings.iter().filter(counts).any(is_answered);
+            if !has_progress && burst.rest.0 == Unsent::Budget {
                 tokio::time::sleep(BUDGET_WAIT).await;
+            }
+            let unwatched = schedule.skip_to(next_burst_start().instant);
+            self.cycles.iter_mut().for_each(|cycles| cycles.tally.unwatched += unwatched);
+            if has_progress {
+                stuck_since = None;
+            } else if schedule.left() > 0 && stuck_since.get_or_insert_with(Instant::now).elapsed() > STUCK_AFTER {
+                return Err(stuck_fault(&burst));
             }
         }
         Ok(())
+    }
+
+    /// Runs a burst when it is `due`, or with no such time as soon as it can be booked.
+    async fn run_burst(&mut self, due: Option<Instant>, count: u32) -> Result<BurstResult> {
+        let burst = async {
+            let Some(due) = due else { return burst::run(&mut self.session, next_burst_start(), count).await };
+            // A server declines a burst that is booked far ahead.
+            if due > Instant::now() + BURST_LENGTH {
+                tokio::time::sleep_until((due - BURST_LENGTH).into()).await;
+            }
+            burst::run(&mut self.session, Moment::now().at(due), count).await
+        };
+        unless_stopped(&self.stop, burst).await
     }
 
     /// A server that has gone shows as a closed connection, or as requests that nobody acknowledges.

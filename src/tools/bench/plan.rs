@@ -2,12 +2,18 @@
 
 use std::time::Duration;
 
+use super::schedule::{BRISK_PING, Quota};
 use super::verdict::Objective;
 use crate::base::error::Invalid;
 use crate::config::choice::Choice;
 use crate::engine::kinds::Engine;
-use crate::measure::ping::spec::{MAX_BURST, Op, Posting, Spec};
+use crate::measure::ping::spec::{MAX_BURST, MAX_RUN, Op, Posting, Spec};
 use crate::rdma::route::Path;
+
+/// The longest paced burst. A signal ends a run without the pings of the burst under way.
+const PACED_BURST: Duration = Duration::from_secs(2);
+/// The most pings of one case. The blocks that `compare` reads count in 32 bits, and each holds a 16th of them at most.
+const MAX_PINGS: u64 = 16 * u32::MAX as u64;
 
 /// Every size with every batch, on every engine.
 #[derive(Clone, Debug)]
@@ -21,8 +27,10 @@ pub struct Plan {
     pub engines: Vec<Option<Engine>>,
     /// The server's engine. With `None` it follows the client's.
     pub server_engine: Option<Choice<Engine>>,
-    /// Samples for each case.
-    pub iterations: u64,
+    /// How long each case is.
+    pub quota: Quota,
+    /// The period of the timetable, or `None` for pings back to back.
+    pub pace: Option<Duration>,
     pub posting: Posting,
     /// How long a reply is waited for.
     pub timeout: Duration,
@@ -44,21 +52,41 @@ impl Plan {
     /// The cases that each engine runs.
     pub fn specs(&self) -> impl Iterator<Item = Spec> {
         let deadline = self.objective.map_or(self.timeout, |objective| objective.deadline);
+        let longest_burst = self.pace.map_or(u64::MAX, |pace| Quota::Lasting(PACED_BURST).pings(Some(pace)));
         let spec = move |size, batch| Spec {
             deadline,
             posting: self.posting,
-            ..back_to_back(self.op, size, batch, self.iterations, self.timeout)
+            pace: self.pace,
+            // Half of the interval must hold a paced burst. It has no other meaning here.
+            interval: self.pace.map_or(Spec::default().interval, |_| MAX_RUN),
+            ..back_to_back(self.op, size, batch, self.pings_per_case().min(longest_burst), self.timeout)
         };
         self.sizes.iter().flat_map(move |&size| self.batches.iter().map(move |&batch| spec(size, batch)))
     }
 
-    /// Samples in the whole run.
+    pub fn pings_per_case(&self) -> u64 {
+        self.quota.pings(self.pace)
+    }
+
+    /// Pings in the whole run.
     pub fn pings(&self) -> u64 {
-        self.iterations.saturating_mul((self.specs().count() * self.engines.len()) as u64)
+        self.pings_per_case().saturating_mul((self.specs().count() * self.engines.len()) as u64)
     }
 
     /// Refuses what cannot work, before any device is touched.
     pub fn check(&self) -> Result<(), Invalid> {
+        if self.pace.is_some_and(|pace| pace > PACED_BURST) {
+            return Err(Invalid(format!(
+                "--pace may be {PACED_BURST:?} at most; a daemon's probe measures at any interval"
+            )));
+        }
+        if !(1..=MAX_PINGS).contains(&self.pings_per_case()) {
+            let longest = self.pace.unwrap_or(BRISK_PING).as_secs_f64() * MAX_PINGS as f64 / 3600.0;
+            return Err(Invalid(format!(
+                "--duration must be above zero, and at this pace {} hours at most",
+                longest.floor()
+            )));
+        }
         self.path.check().and(self.specs().try_for_each(|spec| spec.check())).map_err(Invalid)
     }
 }

@@ -3,9 +3,12 @@
 use serde::Serialize;
 
 use super::curves::{self, Bin};
+use super::cycles::{Cycles, Tally};
 use super::ends::{Ends, serialize_method};
 use super::load::LoadResult;
+use super::over_time::Point;
 use super::plan::Plan;
+use super::provenance::Provenance;
 use super::samples::Samples;
 use super::verdict::{Objective, Verdict};
 use crate::measure::method::Method;
@@ -16,11 +19,15 @@ use crate::measure::regression::block::Block;
 use crate::measure::stats::counts::Slo;
 use crate::measure::stats::distribution::WHOLE;
 use crate::measure::stats::latency::Jitter;
+use crate::measure::stats::miss_runs::MissRun;
+use crate::measure::stats::slowest::SlowCycle;
 use crate::rdma::route::Path;
 
 /// A whole run, or as much of it as there was. Unknown figures are NaN, which JSON shows as null.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
+    #[serde(flatten)]
+    pub provenance: Provenance,
     #[serde(flatten)]
     pub ends: Option<Ends>,
     pub op: Op,
@@ -32,6 +39,8 @@ pub struct Report {
     pub warnings: Vec<String>,
     pub deadline_seconds: Option<f64>,
     pub objective: Option<f64>,
+    pub max_miss_run: Option<u64>,
+    pub pace_seconds: Option<f64>,
     pub verdict: Option<Verdict>,
     pub error: Option<String>,
 }
@@ -59,6 +68,19 @@ pub struct Row {
     pub attainment: Option<f64>,
     pub verdict: Option<Verdict>,
     pub histogram: Vec<Bin>,
+    pub met: u64,
+    pub missed: u64,
+    pub unwatched: u64,
+    pub coverage: f64,
+    pub longest_miss_run: u64,
+    pub miss_runs: Vec<MissRun>,
+    pub miss_runs_over_limit: Option<u64>,
+    pub slowest: Vec<SlowCycle>,
+    pub from: f64,
+    pub to: f64,
+    pub over_time: Vec<Point>,
+    #[serde(skip)]
+    pub tally: Tally,
     #[serde(skip)]
     pub percentiles: Vec<(f64, f64)>,
     #[serde(skip)]
@@ -97,12 +119,13 @@ pub enum SkipReason {
 }
 
 impl Row {
-    pub fn new(method: Method, spec: &Spec, samples: &Samples, objective: Option<Objective>) -> Self {
+    pub fn new(method: Method, spec: &Spec, samples: &Samples, cycles: &Cycles, objective: Option<Objective>) -> Self {
         let Samples { rtt, kernel_time, .. } = samples;
         let [late, timeouts, errors, preempted] =
             [Outcome::Late, Outcome::Timeout, Outcome::Error, Outcome::Preempted].map(|it| samples.count(it));
         let [min, median, max] = [0, 500, WHOLE].map(|thousandths| rtt.settled_rank(thousandths));
-        let (in_time, misses) = (samples.count(Outcome::Ok), late + timeouts + errors);
+        let (tally, Slo { met, missed, .. }) = (cycles.tally, cycles.tally.slo);
+        let is_unsound = errors + samples.findings.corrupt > 0;
         let [p90, p99, p999] = [900, 990, 999].map(|thousandths| rtt.quantile(thousandths));
         Self {
             method,
@@ -121,14 +144,31 @@ impl Row {
             findings: samples.findings,
             clock_ratio: samples.clock_ratio,
             median_ratio: None,
-            attainment: objective.map(|_| in_time as f64 / (in_time + misses) as f64),
-            verdict: objective
-                .map(|objective| objective.judge(Slo { met: in_time, missed: misses, unjudged: preempted })),
+            attainment: objective.map(|_| met as f64 / (met + missed) as f64),
+            verdict: objective.map(|objective| if is_unsound { Verdict::Fail } else { objective.judge(tally) }),
+            met,
+            missed,
+            unwatched: tally.unwatched,
+            coverage: tally.coverage(),
+            longest_miss_run: tally.longest_miss_run,
+            miss_runs: cycles.notable_runs(),
+            miss_runs_over_limit: objective.and_then(|it| it.max_miss_run).map(|_| cycles.runs_over_limit()),
+            slowest: cycles.slowest(),
+            from: cycles.period.0,
+            to: cycles.period.1,
+            over_time: cycles.over_time(),
+            tally,
             histogram: curves::histogram(rtt),
             percentiles: curves::percentiles(rtt),
             spec: *spec,
             blocks: samples.blocks.clone(),
         }
+    }
+
+    /// Whether a figure is no round trip, but only the timeout at which a ping was given up.
+    pub fn is_lower_bound(&self, seconds: f64) -> bool {
+        // A histogram's bin is up to 2% wide.
+        self.timeouts + self.errors > 0 && seconds >= 0.98 * self.spec.timeout.as_secs_f64()
     }
 
     /// Whether the row failed regardless of its times. With a deadline, a timeout counts only as a miss.
@@ -142,8 +182,25 @@ impl Report {
         let (ends, load, results, skipped, warnings, verdict, error) = Default::default();
         let Plan { op, posting, path, objective, .. } = *plan;
         let deadline_seconds = objective.map(|objective| objective.deadline.as_secs_f64());
+        let max_miss_run = objective.and_then(|objective| objective.max_miss_run);
         let objective = objective.map(|objective| objective.share);
-        Self { ends, op, posting, path, load, results, skipped, warnings, deadline_seconds, objective, verdict, error }
+        Self {
+            provenance: Provenance::now(),
+            max_miss_run,
+            pace_seconds: plan.pace.map(|pace| pace.as_secs_f64()),
+            ends,
+            op,
+            posting,
+            path,
+            load,
+            results,
+            skipped,
+            warnings,
+            deadline_seconds,
+            objective,
+            verdict,
+            error,
+        }
     }
 
     /// Fills in what depends on all the rows.
@@ -164,6 +221,11 @@ impl Report {
     /// The engine that ratios are against: the last that ran.
     pub fn baseline(&self) -> Option<&str> {
         self.results.last().map(|row| &*row.method.engine)
+    }
+
+    /// The sum of a count over the rows.
+    pub fn total(&self, count: impl Fn(&Row) -> u64) -> u64 {
+        self.results.iter().map(count).sum()
     }
 
     /// Whether the rows differ in `key`.

@@ -3,12 +3,13 @@
 use indicatif::ProgressBar;
 
 use super::client::{Client, Engines};
+use super::cycles::Cycles;
 use super::load::Load;
 use super::output::csv::SampleFile;
-use super::pinger::Quota;
 use super::plan::Plan;
 use super::report::{Report, Row, SkipReason, Skipped};
 use super::samples::Samples;
+use super::schedule::Quota;
 use super::warnings;
 use crate::base::error::{ErrorKind, Fault, Result};
 use crate::daemon::pair::session::SessionEnd;
@@ -36,10 +37,19 @@ enum EngineError {
 pub async fn run(client: &Client, plan: &Plan, progress: &ProgressBar, sample_file: Option<&mut SampleFile>) -> Report {
     let mut sweep = Sweep { client, plan, progress, sample_file, report: Report::new(plan) };
     let result = sweep.run_under_load().await;
-    let mut report = Report { error: result.err().map(|fault| fault.message), ..sweep.report };
+    let mut report = Report { error: result.err().map(|fault| explained(fault, plan)), ..sweep.report };
     report.conclude(plan.objective);
     report.warnings.extend(warnings::about(&report, plan.objective));
     report
+}
+
+/// A daemon refuses a long run by its number of pings, which a user who gave a duration has never seen.
+fn explained(fault: Fault, plan: &Plan) -> String {
+    let advice = if plan.pace.is_some() { "shorten --duration" } else { "shorten --duration or give a --pace" };
+    match plan.quota {
+        Quota::Lasting(_) => fault.message.replace("lower -n", advice),
+        _ => fault.message,
+    }
 }
 
 impl Sweep<'_> {
@@ -91,15 +101,16 @@ impl Sweep<'_> {
             }
             let (method, mut samples) = (pinger.method.clone(), Samples::default());
             self.progress.set_message(format!("{} B on {}", spec.size, method.engine));
-            pinger.warm_up(self.plan.iterations).await.map_err(EngineError::Failed)?;
+            pinger.warm_up(self.plan.pings_per_case()).await.map_err(EngineError::Failed)?;
+            pinger.cycles = Some(Cycles::new(spec.pace, self.report.max_miss_run));
 
             let mut on_burst = |burst: &Burst, done| {
                 self.progress.inc(done);
                 self.sample_file.as_mut().map_or(Ok(()), |sample_file| sample_file.add(&method, &spec, burst))
             };
-            let result = pinger.run(Quota::Timed(self.plan.iterations), &mut samples, &mut on_burst).await;
-            if samples.rtt.count() > 0 {
-                self.report.results.push(Row::new(method, &spec, &samples, self.plan.objective));
+            let result = pinger.run(self.plan.quota, &mut samples, &mut on_burst).await;
+            if let Some(cycles) = pinger.cycles.as_ref().filter(|_| samples.rtt.count() > 0) {
+                self.report.results.push(Row::new(method, &spec, &samples, cycles, self.plan.objective));
             }
             result.map_err(EngineError::Failed)?;
         }

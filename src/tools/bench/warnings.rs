@@ -2,7 +2,7 @@
 
 use super::ends::End;
 use super::report::{Report, Row};
-use super::verdict::{Objective, Verdict};
+use super::verdict::{MIN_WATCHED, Objective, Verdict, is_mostly_watched};
 use crate::engine::kinds::Engine;
 use crate::host::distance::Distance;
 
@@ -23,11 +23,16 @@ pub(super) fn about(report: &Report, objective: Option<Objective>) -> Vec<String
     let undecided = || rows.iter().filter(|row| row.verdict == Some(Verdict::Undecided));
     let min_samples = objective.map_or(0, |objective| objective.min_samples());
     if undecided().any(|row| row.iterations < min_samples) {
-        warnings.push(format!("too few samples for a verdict; this objective needs -n {min_samples}"));
+        warnings.push(format!(
+            "too few samples for a verdict; this objective needs -n {min_samples}, or a --duration that holds as many"
+        ));
     }
-    let sum = |count: fn(&Row) -> u64| rows.iter().map(count).sum::<u64>();
+    let sum = |count: fn(&Row) -> u64| report.total(count);
+    warnings.extend(rows.iter().find(|row| !is_mostly_watched(row.tally)).map(mostly_unwatched));
     let (preempted, timed) = (sum(|row| row.preempted), sum(|row| row.iterations));
-    if preempted * 10 > timed && preempted > 1 || undecided().any(|row| row.iterations >= min_samples) {
+    if preempted * 10 > timed && preempted > 1
+        || undecided().any(|row| row.iterations >= min_samples && row.preempted > 0)
+    {
         warnings.push(format!(
             "{preempted} pings were preempted, so their times are not known exactly and they were not judged; \
              give each end an idle core and GPU"
@@ -43,6 +48,16 @@ pub(super) fn about(report: &Report, objective: Option<Objective>) -> Vec<String
     warnings.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
     warnings.extend(report.load.iter().filter_map(|load| load.shortfall()));
     warnings
+}
+
+fn mostly_unwatched(row: &Row) -> String {
+    let fix = if row.method.peer_engine == Engine::Cpu.to_string() && row.method.engine == row.method.peer_engine {
+        "give each end an idle core, or slow the --pace"
+    } else {
+        "a daemon's gpu.budget and gpu.launch_limit cut its bursts short, so use a `bench` server or --server-engine cpu"
+    };
+    let (unwatched, slots) = (row.unwatched, row.tally.cycles());
+    format!("{unwatched} of {slots} slots went unwatched, and a pass needs {}% watched; {fix}", MIN_WATCHED * 100.0)
 }
 
 fn poor_pairing(role: &str, end: &End) -> Option<String> {

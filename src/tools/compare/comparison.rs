@@ -6,13 +6,15 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use super::group::{self, Group};
-use super::pair::{Pair, Risks};
+use super::pair::{Pair, Risks, without_repeats};
 use super::verdict::Verdict;
 use crate::measure::fields::{Change, PEER};
+use crate::measure::regression::block::Block;
 use crate::measure::regression::document::{Document, Unreachable};
 use crate::measure::regression::estimate::Statistic;
 use crate::measure::regression::identity::{PairId, listed};
 use crate::measure::regression::settings::Thresholds;
+use crate::tools::bench::provenance::Provenance;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Rules {
@@ -40,10 +42,37 @@ pub struct Difference {
     pub nodes: BTreeSet<String>,
 }
 
+/// One side of a comparison. Its times are in seconds since the Unix epoch.
+#[derive(Clone, Debug, Serialize)]
+pub struct Input {
+    /// The file or the hosts, as they were given.
+    pub source: String,
+    pub pairs: usize,
+    /// When its first sample began and its last ended, unless it has none.
+    pub from: Option<f64>,
+    pub to: Option<f64>,
+}
+
+impl Input {
+    fn of<'a>(document: &Document, judged: impl Iterator<Item = &'a Block> + Clone) -> Self {
+        let seconds = |ms: u64| ms as f64 / 1e3;
+        let from = judged.clone().map(|block| block.start_ms).min().map(seconds);
+        let to = judged.map(|block| block.end_ms).max().map(seconds);
+        Self { source: String::new(), pairs: document.pairs.len(), from, to }
+    }
+}
+
 /// All that was found. Every report is made from this, and the JSON is this. `docs/regressions.md` describes it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
     pub verdict: Verdict,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    pub before: Input,
+    pub after: Input,
+    /// Whether a report shows each healthy pair, and not only their number.
+    #[serde(skip)]
+    pub shows_healthy_pairs: bool,
     #[serde(flatten)]
     pub rules: Rules,
     pub fabrics: BTreeSet<String>,
@@ -131,6 +160,10 @@ pub fn compare(before: &Document, after: &Document, rules: Rules) -> Comparison 
         verdict: of_pairs
             .chain(of_groups)
             .fold(if is_incomplete { Verdict::TooLittleData } else { Verdict::Ok }, Ord::max),
+        provenance: Provenance::default(),
+        before: Input::of(before, matched.iter().flat_map(|(old, _)| &old.blocks)),
+        after: Input::of(after, matched.iter().flat_map(|(old, new)| without_repeats(old, new))),
+        shows_healthy_pairs: false,
         groups,
         flaws,
         rules,

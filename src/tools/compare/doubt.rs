@@ -29,6 +29,11 @@ impl Side<'_> {
         Some((end_ms, end_ms.saturating_sub(self.blocks[0].start_ms) as f64 / bursts(self.blocks) as f64))
     }
 
+    /// What its bursts and its pings are called, and what goes on while it is measured.
+    fn words(&self) -> [&'static str; 3] {
+        if self.series.id.is_loop() { ["block", "cycle", "running"] } else { ["burst", "ping", "probing"] }
+    }
+
     /// What the user must do for this side to have `wanted` bursts, if that can be done.
     fn advice(&self, wanted: f64) -> Option<String> {
         let (name, present) = (self.name, bursts(self.blocks) as f64);
@@ -40,29 +45,37 @@ impl Side<'_> {
         let interval_s = humantime::parse_duration(interval).ok()?.as_secs_f64();
         let gap_s = self.last_burst_and_gap_ms().map_or(interval_s, |(_, gap_ms)| interval_s.max(gap_ms / 1e3));
         let is_kept = wanted <= MIN_BURSTS as f64 || wanted * interval_s <= HISTORY_LENGTH.as_secs_f64();
-        is_kept.then(|| format!("{} min more of probing {name}", ((wanted - present) * gap_s / 60.0).ceil()))
+        is_kept
+            .then(|| format!("{} min more of {} {name}", ((wanted - present) * gap_s / 60.0).ceil(), self.words()[2]))
     }
 }
 
 /// Why there can be no pass, whatever the figures are.
 pub(super) fn shortage(sides: [Side; 2]) -> Option<String> {
+    let ([burst, ping, _], is_loop) = (sides[1].words(), sides[1].series.id.is_loop());
     for side in sides {
         let present = bursts(side.blocks);
         let timed: f64 = side.blocks.iter().map(|block| block.later.count()).sum();
         let for_p99 = if timed > 0.0 { (present as f64 * MIN_P99_SAMPLES / timed).ceil() } else { 0.0 };
         let advice = side.advice(for_p99.max(MIN_BURSTS as f64));
-        let advice = advice.map_or("; raise its burst".into(), |advice| format!("; it takes {advice}"));
+        let advice = advice
+            .map_or(if is_loop { "" } else { "; raise its burst" }.into(), |advice| format!("; it takes {advice}"));
         if present < MIN_BURSTS {
-            return Some(format!("{present} bursts {}, and {MIN_BURSTS} are needed{advice}", side.name));
+            return Some(format!("{present} {burst}s {}, and {MIN_BURSTS} are needed{advice}", side.name));
         }
         if timed < MIN_P99_SAMPLES {
-            return Some(format!("too few pings {} for the p99{advice}", side.name));
+            return Some(format!("too few {ping}s {} for the p99{advice}", side.name));
         }
     }
     let (end_ms, gap_ms) = sides[1].last_burst_and_gap_ms()?;
     let idle_ms = sides[1].series.saved_ms.saturating_sub(end_ms);
-    (idle_ms as f64 > STALE_MS.max(STALE_GAPS * gap_ms))
-        .then(|| format!("no burst in the last {} s; is it paused or down?", idle_ms / 1000))
+    (idle_ms as f64 > STALE_MS.max(STALE_GAPS * gap_ms)).then(|| {
+        format!(
+            "no {burst} in the last {} s; is it {}?",
+            idle_ms / 1000,
+            if is_loop { "stopped" } else { "paused or down" }
+        )
+    })
 }
 
 /// Whether a finding neither proves a rise nor rules one out. A probe need not have first pings or a jitter.

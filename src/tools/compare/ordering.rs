@@ -10,6 +10,7 @@ use crate::base::files::read_text;
 use crate::measure::fields::{Change, Fields, PEER, changes};
 use crate::measure::method::Fabric;
 use crate::tools::bench::ends::End;
+use crate::tools::bench::provenance::Provenance;
 use crate::tools::ordering::answers::Answer;
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -19,6 +20,8 @@ const MAX_BYTES: u64 = 16 << 20;
 pub struct Saved {
     /// Only this kind of result has a size of its own.
     size_bytes: u32,
+    /// Releases up to 0.2.0 wrote no date.
+    pub date: Option<String>,
     client: Option<End>,
     server: Option<End>,
     fabric: Option<Fabric>,
@@ -94,6 +97,10 @@ pub struct Answers {
 #[derive(Clone, Debug, Serialize)]
 pub struct OrderingComparison {
     pub verdict: Verdict,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    /// The two files, each with the date of its run if it gives one.
+    pub inputs: [String; 2],
     pub fabrics: Vec<Fabric>,
     pub ordering: Vec<Answers>,
     pub changes: Vec<Change>,
@@ -173,6 +180,8 @@ pub fn compare(before: &Saved, after: &Saved) -> OrderingComparison {
     flaws.extend(unlike.iter().map(|change| format!("the two were not measured alike: {change}")));
     let at_best = if ordering.is_empty() || !flaws.is_empty() { Verdict::TooLittleData } else { Verdict::Ok };
     OrderingComparison {
+        provenance: Provenance::default(),
+        inputs: Default::default(),
         verdict: if unlike.is_empty() {
             ordering.iter().map(|it| it.verdict).fold(at_best, Ord::max)
         } else {

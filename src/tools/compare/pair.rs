@@ -51,7 +51,7 @@ pub(super) struct Risks {
 
 /// The blocks of `after` that `before` does not hold, since a daemon returns its old samples again. The times of both
 /// are by that daemon's clock.
-fn without_repeats<'a>(before: &Series, after: &'a Series) -> &'a [Block] {
+pub(super) fn without_repeats<'a>(before: &Series, after: &'a Series) -> &'a [Block] {
     let is_a_part = after.saved_ms == before.saved_ms && after.blocks.len() < before.blocks.len();
     match before.blocks.last() {
         Some(&Block { end_ms, .. }) if after.saved_ms > before.saved_ms || is_a_part => {

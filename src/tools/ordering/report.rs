@@ -9,11 +9,14 @@ use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::Path;
 use crate::tools::bench::ends::{Ends, serialize_method};
 use crate::tools::bench::load::LoadResult;
+use crate::tools::bench::provenance::Provenance;
 use crate::tools::bench::verdict::Verdict;
 
 /// A whole run, or as much of it as there was.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
+    #[serde(flatten)]
+    pub provenance: Provenance,
     #[serde(flatten)]
     pub ends: Option<Ends>,
     pub size_bytes: u32,

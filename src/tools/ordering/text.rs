@@ -99,6 +99,7 @@ fn write_path(f: &mut fmt::Formatter<'_>, answers: &PathReport, size: u32) -> fm
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "date    {}\ncommand {}", self.provenance.date, self.provenance.command)?;
         self.ends.iter().try_for_each(|ends| write!(f, "{ends}"))?;
         self.results.iter().try_for_each(|it| write_path(f, it, self.size_bytes))?;
         self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))

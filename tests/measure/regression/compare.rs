@@ -206,3 +206,54 @@ fn until_and_since_compare_one_file_with_its_own_past() {
         0,
     );
 }
+
+#[test]
+fn a_report_starts_with_its_verdict_and_gives_healthy_pairs_one_line() {
+    let mut faults = [Fault::None; 24];
+    faults[7] = Fault::Slower(2.0);
+    let documents = maintenance(&faults);
+    let text = printed(compare(&documents, &[]), 1);
+    let top: Vec<_> = text.lines().take(7).collect();
+    for (line, start) in top.iter().zip(["REGRESSED.", "Largest change:", "Changed:", "Date:", "Before:", "After:"]) {
+        assert!(line.starts_with(start), "{text}");
+    }
+    let facts =
+        ["median +10", "firmware 28.39 to 28.41", "24 series, ", "Z to ", "rdmapulse compare before.json after.json"];
+    assert_mentions(&top.join("\n"), &facts);
+    assert!(text.lines().count() < 40 && text.contains("pairs are no worse"), "{text}");
+    assert_eq!(printed(compare(&documents, &["--all"]), 1).matches("bursts before").count(), 24);
+}
+
+#[test]
+fn a_rise_of_jitter_under_its_floor_is_marked_as_that() {
+    let mut documents = maintenance(&[Fault::None]);
+    for (document, ns) in documents.iter_mut().zip([1, 54]) {
+        document.pairs[0].blocks.iter_mut().for_each(|block| block.steps_ns = block.steps * ns);
+    }
+    assert_mentions(&printed(compare(&documents, &["--all"]), 0), &["x54", "under the floor", "1% of the median"]);
+}
+
+#[test]
+fn html_is_written_under_either_ending_or_flag_and_a_foreign_ending_is_refused() {
+    let (directory, documents) = (tempfile::tempdir().unwrap(), maintenance(&[Fault::None]));
+    let path = |name| directory.path().join(name).display().to_string();
+    for (flag, name) in [("-o", "r.htm"), ("-o", "R.HTML"), ("--html", "page")] {
+        assert_mentions(&printed(compare(&documents, &[flag, &path(name)]), 0), &["NO REGRESSION"]);
+        assert!(std::fs::read_to_string(path(name)).unwrap().starts_with("<!DOCTYPE html>"), "{name}");
+    }
+    compare(&documents, &["-o", &path("r.pdf")]).assert_refused(2, &["no .pdf report"]);
+}
+
+#[test]
+fn a_loop_is_shown_as_a_loop_with_no_peer_and_no_fabric() {
+    let mut documents = maintenance(&[Fault::Slower(2.0)]);
+    for series in documents.iter_mut().flat_map(|document| &mut document.pairs) {
+        series.id = rdmapulse::measure::regression::identity::PairId::of_loop("a", "mirror");
+        series.method.remove("fabric");
+    }
+    for format in ["table", "markdown", "html"] {
+        let report = printed(compare(&documents, &["--format", format]), 1);
+        assert_mentions(&report, &["Loops: 1 regressed", "a loop mirror"]);
+        assert!(!report.contains("fabric") && !report.contains("burst"), "{report}");
+    }
+}

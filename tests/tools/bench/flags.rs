@@ -16,6 +16,20 @@ fn a_perftest_command_line_works_at_both_ends() {
 }
 
 #[test]
+fn perftests_other_flags_pick_the_operation_or_are_noted_and_case_does_not_matter() {
+    let _guard = one_at_a_time();
+    let server = Server::start("bench --keep", &[]);
+    let bench = |flags| server.run(&format!("bench --engine CPU -n 5 --json {flags}")).exits(0);
+    assert_eq!(
+        bench("--write_with_imm --report_gbit").complains("--report_gbits is ignored").json()["op"],
+        "write-imm"
+    );
+    assert_eq!(bench("-A FETCH_AND_ADD -c RC -R --report-histogram").json()["op"], "fetch-add");
+    assert_eq!(bench("--op SEND --posting Built --timeout 100MS").json()["posting"], "built");
+    server.run("bench --use_cuda=7 -n 5").exits(1).complains("--use_cuda is read as --gpu");
+}
+
+#[test]
 fn an_nvidia_command_line_works_and_its_gpu_is_never_ignored() {
     let _guard = one_at_a_time();
     let mut server = Server::start("bench --keep", &[]);
@@ -52,7 +66,15 @@ fn bad_usage_exits_2_and_names_the_cause() {
         ("bench --deadline 50", "no unit"),
         ("bench --deadline 1s --timeout 1ms", "timeout"),
         ("bench --objective 0.9", "--deadline"),
-        ("bench --deadline 1ms --objective 100%", "below 1"),
+        ("bench --deadline 1ms --objective 101%", "up to 1"),
+        ("bench --max-miss-run 2", "--deadline"),
+        ("bench --duration 0", "above zero"),
+        ("bench --duration 30days --pace 1us", "19 hours at most"),
+        ("bench --duration 1s -n 5", "cannot be used with"),
+        ("bench --pace 1min", "--pace may be"),
+        ("bench --pace 1ns", "at least 1us"),
+        ("bench -A CMP_AND_SWAP", "--op fetch-add"),
+        ("bench --output=latency", "--json"),
         ("bench --engines auto", "all, or a list"),
         ("bench --load 1000", "Gb/s"),
         ("bench --csv /nonexistent/raw.csv", "--csv"),

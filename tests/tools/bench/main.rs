@@ -9,3 +9,4 @@ mod flags;
 mod harness;
 mod ordering;
 mod outputs;
+mod paced;

@@ -129,10 +129,29 @@ fn the_page_stands_alone_and_escapes_names() {
     server.run(&format!("bench --engine cpu -s 8,64 --batch 1,2 -n 20 --html {}", path.display())).exits(0);
     let page = std::fs::read_to_string(path).unwrap();
     assert!(page.contains("&lt;script&gt;a&amp;b") && page.contains("EMULATED"));
-    assert_eq!(page.matches("<svg").count(), 3);
+    for title in ["Round trip by size", "Cost per request", "Round trip by percentile", "logarithmic"] {
+        assert!(page.contains(title), "{title}");
+    }
     for foreign in ["<script", "http:", "https:", "src=", "href=", "url(", "NaN", "inf,"] {
         assert!(!page.contains(foreign), "{foreign}");
     }
+}
+
+#[test]
+fn a_run_that_lost_pings_starts_with_a_red_banner_and_plots_no_timeout() {
+    let (_guard, directory) = (one_at_a_time(), tempfile::tempdir().unwrap());
+    let path = directory.path().join("report.html");
+    let page = |fault, flags| {
+        let arguments = format!("bench --engine cpu {flags} --html {}", path.display());
+        assert!(Server::start("bench", &[fault]).run(&arguments).exits(1).stdout.starts_with("FAIL: "));
+        std::fs::read_to_string(&path).unwrap()
+    };
+    let corrupt = page(("EMULATED__CORRUPT", "0.2"), "-s 1024 -n 100 --deadline 1s --objective 10%");
+    assert!(corrupt.contains(r#"</h1><p class="banner fail">FAIL"#) && corrupt.contains("arrived corrupt"));
+    assert!(!corrupt.contains("by size"), "one size is no plot by size");
+    let silent = page(("EMULATED__DELAY", "10ms"), "--op read -s 8,64 -n 3 --timeout 2ms");
+    assert!(silent.contains("FAIL: 6 pings timed out") && silent.contains("&gt;2000.00"), "{silent}");
+    assert!(!silent.contains("<polyline"));
 }
 
 #[test]

@@ -2,8 +2,11 @@
 
 use crate::base::units::Seconds;
 use crate::measure::ping::spec::Posting;
+use crate::tools::bench::provenance::exact_date;
 use crate::tools::bench::report::{Report, Row};
-use crate::tools::bench::verdict::Verdict;
+
+/// How many of the slowest cycles and of the runs of misses are listed.
+const LISTED: usize = 10;
 
 /// A column's heading, whether it is shown, and how to get its cell from a row.
 type Column = (&'static str, bool, fn(&Row) -> String);
@@ -13,8 +16,19 @@ pub(super) fn micros(seconds: impl Into<Option<f64>>) -> String {
     seconds.into().filter(|seconds| seconds.is_finite()).map_or("-".into(), |seconds| format!("{:.2}", seconds * 1e6))
 }
 
+/// Like [`micros`], with `>` before a figure that is only the timeout.
+fn bounded(row: &Row, seconds: f64) -> String {
+    format!("{}{}", if row.is_lower_bound(seconds) { ">" } else { "" }, micros(seconds))
+}
+
 /// Rounded down, so that a miss never reads as 100%.
-fn percent(share: f64) -> String {
+pub(super) fn percent(share: f64) -> String {
+    if share.is_nan() {
+        return "-".into();
+    }
+    if share < 1.0 && share > 0.999_999 {
+        return "99.9999%".into();
+    }
     format!("{}%", (share * 1e6 + 1e-6).floor() / 1e4)
 }
 
@@ -22,17 +36,18 @@ fn percent(share: f64) -> String {
 pub(super) fn cells(report: &Report) -> Vec<Vec<String>> {
     let (compares_engines, has_verdict) = (report.varies(|row| &row.method.engine), report.verdict.is_some());
     let has_batches = report.results.iter().any(|row| row.batch > 1);
-    let columns: [Column; 19] = [
+    let is_paced = report.pace_seconds.is_some();
+    let columns: [Column; 21] = [
         ("bytes", true, |row| row.size_bytes.to_string()),
         ("iterations", true, |row| row.iterations.to_string()),
         ("t_half_iter", true, |row| micros(row.one_way_mean_seconds)),
         ("t_full_iter", true, |row| micros(row.rtt_seconds.mean)),
         ("t_cuda", true, |row| micros(row.kernel_seconds)),
-        ("min", true, |row| micros(row.rtt_seconds.min)),
-        ("median", true, |row| micros(row.rtt_seconds.median)),
-        ("p99", true, |row| micros(row.rtt_seconds.p99)),
-        ("p99.9", true, |row| micros(row.rtt_seconds.p999)),
-        ("max", true, |row| micros(row.rtt_seconds.max)),
+        ("min", true, |row| bounded(row, row.rtt_seconds.min)),
+        ("median", true, |row| bounded(row, row.rtt_seconds.median)),
+        ("p99", true, |row| bounded(row, row.rtt_seconds.p99)),
+        ("p99.9", true, |row| bounded(row, row.rtt_seconds.p999)),
+        ("max", true, |row| bounded(row, row.rtt_seconds.max)),
         ("jitter", true, |row| micros(row.jitter_seconds.ipdv)),
         ("timeouts", true, |row| row.timeouts.to_string()),
         ("preempted", true, |row| row.preempted.to_string()),
@@ -42,6 +57,8 @@ pub(super) fn cells(report: &Report) -> Vec<Vec<String>> {
         ("ratio", compares_engines, |row| row.median_ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"))),
         ("in_time", has_verdict, |row| row.attainment.map_or("-".into(), percent)),
         ("verdict", has_verdict, |row| row.verdict.map_or("-".into(), |verdict| verdict.to_string())),
+        ("miss_run", is_paced || report.max_miss_run.is_some(), |row| row.longest_miss_run.to_string()),
+        ("coverage", is_paced, |row| percent(row.coverage)),
     ];
     let shown = || columns.iter().filter(|(_, shown, _)| *shown);
     let mut rows: Vec<_> = report.results.iter().collect();
@@ -58,6 +75,7 @@ pub(super) fn settings(report: &Report) -> String {
     if let Some(row) = report.results.first().filter(|_| !report.varies(|row| &row.method.engine)) {
         text += &format!(", {} engine against {}", row.method.engine, row.method.peer_engine);
     }
+    text.extend(report.pace_seconds.map(|pace| format!(", a ping every {}", Seconds(pace))));
     text.extend(path.out_of_order.then_some(", out-of-order placement"));
     text.extend(report.load.iter().map(|load| format!(", load {load}")));
     text
@@ -73,17 +91,41 @@ pub(super) fn legend(report: &Report) -> String {
     if let Some(baseline) = report.baseline().filter(|_| report.varies(|row| &row.method.engine)) {
         text += &format!(" ratio is the median over that of {baseline}.");
     }
+    if report.results.iter().any(|row| row.is_lower_bound(row.rtt_seconds.max)) {
+        text += " A time after > is that of a ping that was given up.";
+    }
     text
 }
 
-/// The verdict as a sentence, if one was asked for.
-pub(super) fn verdict(report: &Report) -> Option<String> {
-    let (share, deadline) = (percent(report.objective?), Seconds(report.deadline_seconds?));
-    Some(match report.verdict? {
-        Verdict::Pass => format!("PASS: at least {share} of round trips met the deadline of {deadline}."),
-        Verdict::Fail => format!("FAIL: fewer than {share} of round trips met the deadline of {deadline}."),
-        Verdict::Undecided => format!("UNDECIDED: too little data to tell if {share} of round trips meet {deadline}."),
-    })
+/// The slowest cycles of the whole run, worst first, under a header.
+pub(super) fn slowest(report: &Report) -> Vec<Vec<String>> {
+    let mut all: Vec<_> = report.results.iter().flat_map(|row| row.slowest.iter().map(move |it| (row, it))).collect();
+    all.sort_by(|(_, a), (_, b)| b.rtt_seconds.total_cmp(&a.rtt_seconds));
+    let lines = all.into_iter().map(|(row, cycle)| {
+        (row, [exact_date(cycle.time), bounded(row, cycle.rtt_seconds) + " us", cycle.outcome.into()])
+    });
+    listing(report, ["sent at", "round trip", "outcome"], lines)
+}
+
+/// The longest run of misses and the latest others over the limit, longest first, under a header.
+pub(super) fn miss_runs(report: &Report) -> Vec<Vec<String>> {
+    let mut all: Vec<_> = report.results.iter().flat_map(|row| row.miss_runs.iter().map(move |it| (row, it))).collect();
+    all.sort_by_key(|(_, run)| std::cmp::Reverse(run.length));
+    let lines = all.into_iter().map(|(row, run)| (row, [exact_date(run.time), run.length.to_string()]));
+    listing(report, ["began at", "misses in a row"], lines)
+}
+
+/// A header and the first of `lines`, each with the name of its row if the report has several.
+fn listing<'a, const N: usize>(
+    report: &Report,
+    header: [&str; N],
+    lines: impl Iterator<Item = (&'a Row, [String; N])>,
+) -> Vec<Vec<String>> {
+    let named = |cells: [String; N], name: String| {
+        cells.into_iter().chain((report.results.len() > 1).then_some(name)).collect()
+    };
+    let lines = lines.take(LISTED).map(|(row, cells)| named(cells, report.name_of(row)));
+    [named(header.map(String::from), "case".into())].into_iter().chain(lines).collect()
 }
 
 /// Why some engines have no rows.

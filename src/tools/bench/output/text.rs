@@ -2,10 +2,14 @@
 
 use std::fmt;
 
+use super::headline;
 use super::table::{self, micros};
+use crate::base::text::{columns, escaped};
 use crate::tools::bench::report::{Report, Row};
 
 const BAR_WIDTH: u64 = 50;
+/// How many of the worst cycles a terminal is shown.
+const LISTED: usize = 3;
 
 pub struct Text<'a> {
     pub report: &'a Report,
@@ -17,7 +21,8 @@ pub struct Text<'a> {
 fn aligned(f: &mut fmt::Formatter<'_>, lines: &[Vec<String>]) -> fmt::Result {
     let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
     lines.iter().try_for_each(|line| {
-        let cells: Vec<_> = line.iter().enumerate().map(|(at, cell)| format!("{cell:>0$}", width(at))).collect();
+        let cells: Vec<_> =
+            line.iter().enumerate().map(|(at, cell)| format!("{:>1$}", escaped(cell), width(at))).collect();
         writeln!(f, "{}", cells.join("  "))
     })
 }
@@ -34,10 +39,23 @@ fn histogram(f: &mut fmt::Formatter<'_>, name: &str, row: &Row) -> fmt::Result {
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let report = self.report;
-        report.ends.iter().try_for_each(|ends| write!(f, "{ends}"))?;
+        writeln!(f, "{}", escaped(&headline::verdict(report).1))?;
+        headline::reach(report).iter().try_for_each(|reach| writeln!(f, "{reach}"))?;
+        let facts = headline::facts(report).into_iter().map(|(name, text)| [name.to_lowercase(), escaped(&text)]);
+        write!(f, "\n{}", columns(&Vec::from_iter(facts)))?;
+        report.ends.iter().filter_map(|ends| ends.notice).try_for_each(|notice| writeln!(f, "{notice}"))?;
         if !report.results.is_empty() {
-            writeln!(f, "\n{}\n{}\n", table::settings(report), table::legend(report))?;
+            writeln!(f, "\n{}\n", table::legend(report))?;
             aligned(f, &table::cells(report))?;
+        }
+        let worst = [
+            ("Runs of misses: the longest, and the latest", table::miss_runs(report)),
+            ("Slowest cycles", table::slowest(report)),
+        ];
+        let is_of_a_loop = report.pace_seconds.is_some() || report.max_miss_run.is_some();
+        for (title, lines) in worst.iter().filter(|(_, lines)| is_of_a_loop && lines.len() > 1) {
+            writeln!(f, "\n{title}:")?;
+            aligned(f, &lines[..lines.len().min(1 + LISTED)])?;
         }
         for row in report.results.iter().filter(|_| self.histograms) {
             histogram(f, &report.name_of(row), row)?;
@@ -47,7 +65,7 @@ impl fmt::Display for Text<'_> {
         if report.error.is_some() && !report.results.is_empty() {
             notes.push("The run broke off. These are the samples so far.".into());
         }
-        notes.extend(table::verdict(report));
+        notes.iter_mut().for_each(|note| *note = escaped(note));
         if notes.is_empty() { Ok(()) } else { writeln!(f, "\n{}", notes.join("\n")) }
     }
 }

@@ -1,5 +1,6 @@
 //! A comparison for a ticket or a pull request.
 
+use super::summary;
 use super::wording::{self, HEADER, List};
 use crate::base::text::escaped;
 use crate::tools::compare::comparison::Comparison;
@@ -34,21 +35,29 @@ pub(super) fn lists_markdown(lists: Vec<List>) -> String {
     text
 }
 
-/// The conclusion, one table of all pairs, worst first, and the lists.
+pub(super) fn facts_markdown(facts: Vec<(&str, String)>) -> String {
+    facts.iter().map(|(name, text)| format!("- **{name}:** {}\n", escape_markdown(text))).collect()
+}
+
+/// The conclusion, the lists, and one table of the pairs, worst first.
 pub fn markdown(comparison: &Comparison) -> String {
     let mut text =
-        format!("# Latency before and after\n\n**{}**\n\n", escape_markdown(&wording::conclusion(comparison)));
-    text.extend(wording::notices(comparison).map(|notice| format!("> {notice}\n\n")));
-    if !comparison.pairs.is_empty() {
-        text += &row(["pair", "verdict"].into_iter().chain(HEADER).map(String::from));
+        format!("# Latency before and after\n\n**{}**\n\n", escape_markdown(&summary::conclusion(comparison)));
+    text += &facts_markdown(summary::facts(comparison));
+    text.extend(wording::notices(comparison).map(|notice| format!("\n> {notice}\n")));
+    text += &format!("{}\n## {}\n", lists_markdown(wording::lists(comparison)), summary::kinds(comparison));
+    let (pairs, healthy) = summary::shown_pairs(comparison);
+    if !pairs.is_empty() {
+        text += &format!("\n{}", row(["pair", "verdict"].into_iter().chain(HEADER).map(String::from)));
         text += &format!("{}|\n", "|---".repeat(2 + HEADER.len()));
     }
-    for pair in &comparison.pairs {
-        let (mut lead, mut rows) = ([pair.id.to_string(), wording::verdict(pair)], wording::rows(pair));
+    for pair in pairs {
+        let mut lead = [pair.id.to_string(), wording::verdict(pair)];
+        let mut rows = wording::rows(pair, comparison.rules.thresholds);
         for cells in [rows.next().unwrap_or_default()].into_iter().chain(rows) {
             text += &row(std::mem::take(&mut lead).into_iter().chain(cells));
         }
     }
-    text += &format!("\n{}\n", wording::legend(comparison).join("\n"));
-    text + &lists_markdown(wording::lists(comparison))
+    text.extend(healthy.map(|line| format!("\n{}\n", escape_markdown(&line))));
+    text + &format!("\n{}\n", wording::legend(comparison).join("\n"))
 }

@@ -3,5 +3,6 @@
 pub mod html;
 pub mod markdown;
 pub mod ordering;
+mod summary;
 pub mod text;
 mod wording;

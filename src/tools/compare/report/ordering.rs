@@ -3,14 +3,14 @@
 use maud::html;
 
 use super::html::{css_class, lists_html};
-use super::markdown::{escape_markdown, lists_markdown};
-use super::text::lists_text;
+use super::markdown::{escape_markdown, facts_markdown, lists_markdown};
+use super::text::{facts_text, lists_text};
 use super::wording::List;
 use crate::base::text::escaped;
 use crate::measure::regression::identity::listed;
 use crate::tools::compare::ordering::{Answers, OrderingComparison};
 use crate::tools::compare::verdict::Verdict;
-use crate::tools::html::frame;
+use crate::tools::html::{facts, frame};
 use crate::tools::ordering::answers::Answer;
 
 const TITLE: &str = "Ordering before and after";
@@ -31,8 +31,8 @@ fn lists(comparison: &OrderingComparison) -> Vec<List> {
         ("Came", with(Verdict::Regressed)),
         ("Went", with(Verdict::Improved)),
         ("Not known on both sides", with(Verdict::TooLittleData)),
-        ("Unchanged", with(Verdict::Ok)),
         ("What changed", comparison.changes.iter().map(ToString::to_string).collect()),
+        ("Unchanged", with(Verdict::Ok)),
     ];
     all.into_iter().filter(|(_, items)| !items.is_empty()).collect()
 }
@@ -53,20 +53,26 @@ fn notices(comparison: &OrderingComparison) -> impl Iterator<Item = &'static str
     comparison.fabrics.iter().filter_map(|fabric| fabric.notice())
 }
 
+fn about(comparison: &OrderingComparison) -> Vec<(&'static str, String)> {
+    comparison.provenance.facts(["Before", "After"].into_iter().zip(comparison.inputs.clone()))
+}
+
 pub fn text(comparison: &OrderingComparison) -> String {
-    let lines = notices(comparison).map(String::from).chain(lists_text(lists(comparison)));
-    lines.chain([String::new(), conclusion(comparison)]).map(|line| escaped(&line) + "\n").collect()
+    let top = [conclusion(comparison)].into_iter().chain(facts_text(about(comparison)));
+    let lines = top.chain(notices(comparison).map(String::from)).chain(lists_text(lists(comparison)));
+    lines.map(|line| escaped(&line) + "\n").collect()
 }
 
 pub fn markdown(comparison: &OrderingComparison) -> String {
     let notices: String = notices(comparison).map(|notice| format!("\n> {notice}\n")).collect();
     let (conclusion, lists) = (escape_markdown(&conclusion(comparison)), lists_markdown(lists(comparison)));
-    format!("# {TITLE}\n\n**{conclusion}**\n{notices}{lists}")
+    format!("# {TITLE}\n\n**{conclusion}**\n\n{}{notices}{lists}", facts_markdown(about(comparison)))
 }
 
 pub fn html(comparison: &OrderingComparison) -> String {
     let body = html! {
         p.banner.(css_class(comparison.verdict)) { (conclusion(comparison)) }
+        (facts(&about(comparison)))
         @for notice in notices(comparison) { p.banner { (notice) } }
         (lists_html(lists(comparison)))
     };

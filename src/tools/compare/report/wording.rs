@@ -1,7 +1,5 @@
 //! The cells and sentences that every format shares. None is escaped yet.
 
-use strum::IntoEnumIterator;
-
 use crate::base::units::Seconds;
 use crate::measure::method::Fabric;
 use crate::measure::regression::contrast::Finding;
@@ -11,10 +9,9 @@ use crate::measure::regression::settings::{Rise, Thresholds};
 use crate::tools::compare::comparison::{Comparison, Difference};
 use crate::tools::compare::group::Group;
 use crate::tools::compare::pair::Pair;
-use crate::tools::compare::verdict::Verdict;
 
 /// The most pairs that the conclusion names, and the most nodes that are named for one change.
-const MAX_NAMED: usize = 3;
+pub(super) const MAX_NAMED: usize = 3;
 
 /// A title, and what stands under it.
 pub type List = (&'static str, Vec<String>);
@@ -45,20 +42,50 @@ fn rise(share: f64) -> String {
     }
 }
 
-fn row(statistic: Statistic, finding: &Finding) -> [String; 5] {
-    let [level, change]: [fn(f64) -> String; 2] = match statistic {
+/// The threshold that the user has set. A finding's own may be higher, because of a floor.
+fn setting(statistic: Statistic, thresholds: &Thresholds) -> Rise {
+    match statistic {
+        Statistic::Median | Statistic::FirstMedian => thresholds.median,
+        Statistic::P99 => thresholds.p99,
+        Statistic::Jitter => thresholds.jitter,
+        Statistic::MissRate => thresholds.miss_rate,
+    }
+}
+
+/// How to write a statistic's level, and its change.
+fn writers(statistic: Statistic) -> [fn(f64) -> String; 2] {
+    match statistic {
         Statistic::MissRate => [|share| format!("{:.2}%", share * 100.0), |share| format!("{:+.2} pt", share * 100.0)],
         _ => [time, rise],
+    }
+}
+
+/// A change in a few words, such as `p99 +152.5%, from 7.20 us to 18.2 us`.
+pub fn size_of_change(statistic: Statistic, finding: &Finding) -> String {
+    let [level, change] = writers(statistic);
+    let Finding { before, after, .. } = finding;
+    format!("{statistic} {}, from {} to {}", change(finding.change.value), level(before.value), level(after.value))
+}
+
+fn row(statistic: Statistic, finding: &Finding, thresholds: &Thresholds) -> [String; 5] {
+    let [level, change] = writers(statistic);
+    let is_past_its_setting = finding.change.value > setting(statistic, thresholds).0;
+    let mark = match statistic {
+        _ if finding.regressed => "worse".into(),
+        _ if finding.improved => "better".into(),
+        _ if finding.looks_worse() => "not proven".into(),
+        Statistic::Jitter if is_past_its_setting => "under the floor".into(),
+        Statistic::MissRate if is_past_its_setting => "not doubled".into(),
+        _ => String::new(),
     };
-    let mark = [(finding.regressed, "worse"), (finding.improved, "better")].into_iter().find(|mark| mark.0);
     let [before, after] = [finding.before, finding.after].map(|interval| cell(interval, level));
-    [statistic.to_string(), before, after, cell(finding.change, change), mark.map_or("", |mark| mark.1).into()]
+    [statistic.to_string(), before, after, cell(finding.change, change), mark]
 }
 
 /// A row under [`HEADER`] for each statistic that either side has.
-pub fn rows(pair: &Pair) -> impl Iterator<Item = [String; 5]> {
+pub fn rows(pair: &Pair, thresholds: Thresholds) -> impl Iterator<Item = [String; 5]> {
     let known = pair.statistics.iter().filter(|(_, it)| !it.before.value.is_nan() || !it.after.value.is_nan());
-    known.map(|(&statistic, finding)| row(statistic, finding))
+    known.map(move |(&statistic, finding)| row(statistic, finding, &thresholds))
 }
 
 /// The verdict on a pair, and why.
@@ -69,7 +96,8 @@ pub fn verdict(pair: &Pair) -> String {
 /// How many bursts a pair's figures rest on, and what changed in its method or environment.
 pub fn background(pair: &Pair) -> String {
     let changed = if pair.changes.is_empty() { String::new() } else { format!("; changed: {}", listed(&pair.changes)) };
-    format!("{} bursts before, {} after{changed}", pair.bursts_before, pair.bursts_after)
+    let unit = if pair.id.is_loop() { "blocks of cycles" } else { "bursts" };
+    format!("{} {unit} before, {} after{changed}", pair.bursts_before, pair.bursts_after)
 }
 
 /// How to read the figures.
@@ -80,7 +108,8 @@ pub fn legend(comparison: &Comparison) -> [String; 2] {
         format!("Times are round trips. The intervals in brackets all hold together with {confidence} confidence."),
         format!(
             "Worse means all of an interval above: medians +{median}, p99 +{p99}, jitter +{jitter}, misses +{miss_rate} of pings. \
-             A pass rules out twice that."
+             There is a floor too: jitter must also rise by 1% of the median, and misses must also double or rise by \
+             25 points. A pass rules out twice that."
         ),
     ]
 }
@@ -96,7 +125,7 @@ fn difference(Difference { change, pairs, regressed, nodes }: &Difference) -> St
     format!("{change} (pairs: {pairs}, regressed: {regressed}) at {named}{more}")
 }
 
-/// The lists that follow the pairs, under their titles. None is empty.
+/// The lists that come before the pairs, under their titles. None is empty.
 pub fn lists(comparison: &Comparison) -> Vec<List> {
     let lists = [
         ("Why there is no pass", comparison.flaws.clone()),
@@ -110,43 +139,7 @@ pub fn lists(comparison: &Comparison) -> Vec<List> {
     lists.into_iter().filter(|(_, items)| !items.is_empty()).collect()
 }
 
-/// The whole verdict in a sentence or two.
-pub fn conclusion(comparison: &Comparison) -> String {
-    let with = |verdict| comparison.pairs.iter().filter(move |pair| pair.verdict == verdict);
-    let judged = Verdict::iter().rev().map(|verdict| (with(verdict).count(), verdict.to_string()));
-    let others = [(comparison.missing.len(), "missing".into()), (comparison.new.len(), "new".into())];
-    let counts: Vec<_> =
-        judged.chain(others).filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}")).collect();
-    let mut text = String::from(match comparison.verdict.status() {
-        0 => "NO REGRESSION.",
-        1 => "REGRESSED.",
-        _ if comparison.pairs.is_empty() => "NO VERDICT: the two have no pair in common.",
-        _ => "NO VERDICT.",
-    });
-    if !counts.is_empty() {
-        text += &format!(" Pairs: {}.", listed(&counts));
-    }
-    if !comparison.unreachable.is_empty() {
-        text += &format!(" Unreachable hosts: {}.", comparison.unreachable.len());
-    }
-    let worst: Vec<_> = with(Verdict::Regressed).take(MAX_NAMED).map(|pair| &pair.id).collect();
-    if !worst.is_empty() {
-        text += &format!(" Worst: {}.", listed(&worst));
-    } else if let Some(worse) = comparison.groups.iter().find(|it| it.verdict == Verdict::Regressed) {
-        text += &format!(" Judged together, {}.", group(worse));
-    } else if let Some(flaw) = comparison.flaws.first() {
-        text += &format!(" {flaw}.");
-    } else if comparison.verdict.status() == 0 && with(Verdict::TooLittleData).next().is_some() {
-        text += " Those with too little data pass with the pairs that share their changes.";
-    } else if let Some(Pair { id, reason: Some(reason), .. }) = with(Verdict::TooLittleData).next() {
-        text += &format!(" For {id}: {}.", reason.trim_end_matches('?'));
-    } else if comparison.verdict.status() != 0 && comparison.pairs.first().is_some_and(|it| it.verdict.status() == 0) {
-        text += " To pass without what is absent, give --allow-missing.";
-    }
-    text
-}
-
-fn group(Group { change, pairs, verdict, worse }: &Group) -> String {
+pub(super) fn group(Group { change, pairs, verdict, worse }: &Group) -> String {
     let shared = change.as_ref().map_or("no change".into(), ToString::to_string);
     let statistics = if worse.is_empty() { String::new() } else { format!(" in {}", listed(worse)) };
     format!("{pairs} pairs with {shared}: {verdict}{statistics}")

@@ -1,16 +1,19 @@
 //! The flags that `bench` and `ordering` share, and the config that they stand for.
 
+mod perftest;
+
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use perftest::{ONLY_RC, PerftestFlags};
 
 use crate::base::address::PeerAddress;
 use crate::base::error::Invalid;
 use crate::base::names::DeviceName;
-use crate::base::units::parse_duration;
+use crate::base::units::{parse_bytes, parse_duration};
 use crate::config::Config;
 use crate::config::choice::Choice;
 use crate::config::load::Source;
@@ -32,8 +35,8 @@ pub(super) struct EndOptions {
     #[arg(help_heading = None)]
     server: Option<PeerAddress>,
     /// The same as SERVER, as NVIDIA's tool spells it.
-    #[arg(short = 'c', long, value_name = "SERVER", conflicts_with = "server")]
-    connect: Option<PeerAddress>,
+    #[arg(short = 'c', long, value_name = "SERVER", value_parser = parse_connect)]
+    connect: Option<Connect>,
     /// The TCP port to dial or to listen on. [default: 18585]
     #[arg(short = 'p', long)]
     port: Option<u16>,
@@ -56,8 +59,10 @@ pub(super) struct EndOptions {
     #[arg(short = 'x', long, value_name = "N")]
     gid_index: Option<u8>,
     /// The GPU, by PCI address, index or UUID. [default: the nearest to the NIC]
-    #[arg(short = 'g', long)]
-    pub(super) gpu: Option<Selector>,
+    #[arg(short = 'g', long, value_parser = parse_gpu, num_args = 0..=1, default_missing_value = "")]
+    gpu: Option<Selector>,
+    #[arg(long = "use_cuda", alias = "use_cuda_bus_id", hide = true, conflicts_with = "gpu")]
+    use_cuda: Option<Selector>,
     /// auto, gpu, gpu-assisted, gpu-proxy or cpu. A named engine never falls back.
     #[arg(long, value_name = "E")]
     pub(super) engine: Option<Choice<Engine>>,
@@ -79,13 +84,13 @@ pub(super) struct EndOptions {
     #[arg(short = 'S', long, value_name = "N", value_delimiter = ',', help_heading = BOTH)]
     sl: Vec<u8>,
     /// The traffic class; for `ordering`, a list. [default: 0]
-    #[arg(long, value_name = "N", value_delimiter = ',', help_heading = BOTH)]
+    #[arg(long, alias = "tos", short_alias = 'T', value_name = "N", value_delimiter = ',', help_heading = BOTH)]
     tclass: Vec<u8>,
     /// The flow label, which on RoCE picks the ECMP path. [default: 1]
     #[arg(long = "flow_label", alias = "flow-label", value_name = "N", help_heading = BOTH)]
     flow_label: Option<u32>,
     /// Ask both NICs for out-of-order placement (MLX5DV_QP_CREATE_OOO_DP).
-    #[arg(long, help_heading = BOTH)]
+    #[arg(long, alias = "use_ooo", help_heading = BOTH)]
     out_of_order: bool,
     /// How long to wait for a reply. [default: 500ms]
     #[arg(long, value_name = "D", value_parser = parse_duration, help_heading = BOTH)]
@@ -93,6 +98,28 @@ pub(super) struct EndOptions {
     /// Keep this many Gb/s of large WRITEs going each way between the two ends.
     #[arg(long, value_name = "GBPS", value_parser = parse_load, help_heading = BOTH)]
     pub(super) load: Option<f64>,
+
+    #[command(flatten)]
+    perftest: PerftestFlags,
+}
+
+/// The value of `-c`: a server for NVIDIA's tool, and the type of connection for perftest.
+#[derive(Clone)]
+enum Connect {
+    Server(PeerAddress),
+    Rc,
+}
+
+fn parse_connect(text: &str) -> Result<Connect, String> {
+    match &*text.to_ascii_uppercase() {
+        "RC" => Ok(Connect::Rc),
+        "UC" | "UD" | "XRC" | "DC" | "SRD" | "RAWETH" => Err(ONLY_RC.into()),
+        _ => text.parse().map(Connect::Server),
+    }
+}
+
+fn parse_gpu(text: &str) -> Result<Selector, String> {
+    text.parse().map_err(|why| format!("{why}. In perftest -g is multicast, but {ONLY_RC}"))
 }
 
 fn parse_load(text: &str) -> Result<f64, String> {
@@ -100,26 +127,43 @@ fn parse_load(text: &str) -> Result<f64, String> {
     rate.ok_or_else(|| format!("give a number of Gb/s from {} to {}", load::RATES.start(), load::RATES.end()))
 }
 
-/// Parses a size such as `4096` or `4KiB`. A bare `K` or `M` is binary, as in perftest.
 pub(super) fn parse_size(text: &str) -> Result<u32, String> {
-    let text = text.trim();
-    let text = if text.ends_with(['k', 'K', 'm', 'M']) { format!("{text}iB") } else { text.into() };
-    let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    let bytes = parse_bytes(text).and_then(|bytes| bytes.try_into().ok());
     bytes.ok_or_else(|| "give a size from 1 B to 1 MiB, like 8 or 4KiB".into())
 }
 
 impl EndOptions {
+    fn connected_server(&self) -> Option<&PeerAddress> {
+        if let Some(Connect::Server(server)) = &self.connect { Some(server) } else { None }
+    }
+
+    /// The GPU that the user has named.
+    pub(super) fn gpu(&self) -> Option<Selector> {
+        self.gpu.clone().or(self.use_cuda.clone())
+    }
+
     /// The server to dial, or `None` if this end is the server.
     pub(super) fn server(&self) -> Option<PeerAddress> {
-        let PeerAddress { host, port } = self.server.clone().or(self.connect.clone())?;
+        let PeerAddress { host, port } = self.server.as_ref().or(self.connected_server())?.clone();
         Some(PeerAddress { host, port: self.port.unwrap_or(port) })
     }
 
     /// This end's config: a benchmark's defaults, then the user's variables, then the flags.
     pub(super) fn config(&self) -> Result<Config, Invalid> {
+        if let Some((one, other)) = self.server.as_ref().zip(self.connected_server()) {
+            return Err(Invalid(format!("both {one} and -c {other} name the server; give one")));
+        }
+        self.perftest.print_notes();
+        if self.use_cuda.is_some() {
+            perftest::note(
+                "perftest's --use_cuda is read as --gpu, so that GPU holds the buffers and also posts the pings",
+            );
+        }
         let mut source = Source::new(None);
         let defaults = [("GPU__BUDGET", "1".into()), ("GPU__LAUNCH_LIMIT", format!("{LAUNCH_LIMIT:?}"))];
         source.environment.splice(..0, defaults.map(|(key, value)| (format!("RDMAPULSE_{key}"), value)));
+        let translated = self.perftest.variables.iter();
+        source.environment.extend(translated.map(|(key, value)| (format!("RDMAPULSE_{key}"), value.clone())));
         let key_file = self.key_file.iter().map(|path| path.to_string_lossy().into());
         source.environment.extend(key_file.map(|path| ("RDMAPULSE_CONTROL__KEY_FILE".into(), path)));
         let mut config = source.load()?;
@@ -183,6 +227,39 @@ mod tests {
         for (flags, expected) in cases {
             let end = Flags::parse_from(["bench"].into_iter().chain(flags.split_whitespace())).end;
             assert_eq!(end.listen_address(&end.config().unwrap()).to_string(), expected);
+        }
+    }
+
+    fn parse(flags: &str) -> Result<EndOptions, String> {
+        let flags = Flags::try_parse_from(["bench"].into_iter().chain(flags.split_whitespace()));
+        flags.map(|flags| flags.end).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn perftests_flags_are_honoured_where_they_have_a_meaning() {
+        let end =
+            parse("-c RC -R -q 1 --report_gbit -T 96 -u 18 --retry_count=3 --use_cuda=1 --use_ooo node02").unwrap();
+        let path = end.paths(&end.config().unwrap())[0];
+        assert_eq!((path.traffic_class, path.ack_timeout, path.retry_count, path.out_of_order), (96, 18, 3, true));
+        assert_eq!((end.server().unwrap().host, end.gpu()), ("node02".into(), "1".parse().ok()));
+        assert!(parse("-c RC").unwrap().server().is_none());
+    }
+
+    #[test]
+    fn the_others_are_refused_with_what_to_use_instead() {
+        for (flags, advice) in [
+            ("-c UD", "RC queue pairs only"),
+            ("--connection=dc", "RC queue pairs only"),
+            ("-g", "multicast"),
+            ("-g node02", "multicast"),
+            ("-l 8", "--batch"),
+            ("--latency_gap=100", "--pace"),
+            ("--pkey_index=1 -U", "RDMAPULSE_RDMA__PKEY"),
+            ("--pkey_index=1 -U", "--csv"),
+            ("--out_json", "--json"),
+            ("--use_rocm=0", "--engine cpu"),
+        ] {
+            assert!(parse(flags).err().unwrap().contains(advice), "{flags}");
         }
     }
 
