@@ -26,3 +26,4 @@ pub mod secrets;
 pub mod snapshot;
 mod start_pair;
 mod state_store;
+pub mod verdict;

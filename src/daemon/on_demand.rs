@@ -13,6 +13,7 @@ use super::node::Node;
 use super::pair::snapshot::PairSnapshot;
 use super::running_probes::{PortProbe, ProbeSettings};
 use super::state_store::NodeRecords;
+use super::verdict::node::judge_pairs;
 use crate::base::error::{ErrorKind, Invalid};
 use crate::base::sync::lock;
 use crate::base::text::printable;
@@ -71,8 +72,13 @@ impl Node {
         let listed = || config.peers.listed.iter().map(|address| Member::listed(address.clone(), String::new()));
         let discovered = lock(&self.discovered);
         let find = |name: &String| {
-            let found = discovered.iter().flatten().find(|it| it.name == *name).cloned();
-            found.or_else(|| listed().find(|it| it.name == *name))
+            let is_like = |it: &Member| it.name == *name || it.address.host == *name;
+            let mut like =
+                discovered.iter().flatten().filter(|it| is_like(it)).cloned().chain(listed().filter(is_like));
+            like.find_map(|mut member| {
+                member.drop_process_count(self.address.port());
+                (member.name == *name).then_some(member)
+            })
         };
         let member = names.iter().find_map(find)?;
         let zone = config.peers.zone_of(&member.name).cloned().unwrap_or(member.zone);
@@ -121,6 +127,7 @@ impl Node {
             pairs.iter().filter_map(|it| Some(format!("{} declined: {}", it.labels.peer, limit_that_refused(it)?))),
         );
         pairs.retain(|pair| limit_that_refused(pair).is_none());
+        judge_pairs(&mut pairs, &config.node);
         Ok(Results { pairs, left_out })
     }
 }

@@ -16,6 +16,8 @@ use super::pair::labels::Labels;
 use super::pair::rollup::Rollup;
 use super::pair::snapshot::{Curves, PairSnapshot};
 use super::port::snapshot::PortSnapshot;
+use super::verdict::node::{NodeState, judge};
+use super::verdict::status::Verdict;
 use crate::base::clock::{Moment, cpu_time, polling_time};
 use crate::base::sync::lock;
 use crate::config::Detail;
@@ -37,6 +39,7 @@ pub struct Snapshot {
     /// In seconds since the Unix epoch.
     pub time: f64,
     pub window_seconds: f64,
+    pub verdict: Verdict,
     /// In RFC 3339.
     pub paused_until: Option<String>,
     pub paused_gpus: usize,
@@ -146,7 +149,8 @@ impl Node {
         let Membership { zone, members, name: member, .. } = self.membership.borrow().clone();
         let (gpus, paused_until) = (self.hardware.gpus.usage().into_iter(), pauses.of_node(now.system_time()));
         let refused = |reason: Reason| (reason.into(), self.connections.refused[reason as usize].load(Relaxed));
-        Snapshot {
+        let mut snapshot = Snapshot {
+            verdict: Verdict::default(),
             node: self.identity.node.clone(),
             zone,
             member,
@@ -179,6 +183,17 @@ impl Node {
             events,
             detail: config.metrics.detail,
             rollups,
-        }
+        };
+        snapshot.verdict = judge(NodeState {
+            name: &snapshot.node,
+            members,
+            window_seconds: snapshot.window_seconds,
+            paused_until: snapshot.paused_until.as_deref(),
+            ports: &snapshot.ports,
+            pairs: &mut snapshot.pairs,
+            loops: &mut snapshot.loops,
+            refused_loops: &snapshot.refused_loops,
+        });
+        snapshot
     }
 }

@@ -17,6 +17,7 @@ use super::running_probes::{PortProbe, ProbeSettings, RunningPair, Task};
 use super::state_store::NodeRecords;
 use crate::base::names::PortName;
 use crate::base::runtime;
+use crate::base::sync::lock;
 use crate::measure::schedule::timetable::stable_hash;
 use crate::rdma::route::Path;
 
@@ -37,10 +38,11 @@ impl PortProbe {
         let (name, config, ProbeSettings { probe, zone, rail, .. }) = (port.nic.name(), node.config(), &self.settings);
         let seed = stable_hash(&[&config.node, &name.to_string(), &member.name, &probe.name]);
         let paths = probe.paths(config.rdma.path(seed));
+        let known_name = lock(&records.journal).peer_name(&member.name);
         let labels = Labels {
             device: name.device.clone(),
             port: name.port.to_string(),
-            peer: member.node.as_ref().unwrap_or(&member.name).clone(),
+            peer: member.node.clone().or(known_name).unwrap_or(member.name.clone()),
             probe: probe.name.clone(),
             zone: zone.clone(),
             peer_zone: member.zone.clone(),

@@ -1,27 +1,42 @@
 //! A snapshot as plain text, for the demo and the status page.
 
-use strum::IntoEnumIterator;
+use std::collections::BTreeSet;
 
-use crate::base::error::ErrorKind;
 use crate::base::text::{columns, escaped};
 use crate::base::units::Seconds;
-use crate::daemon::pair::labels::PairState;
+use crate::daemon::loops::snapshot::LoopSnapshot;
+use crate::daemon::pair::labels::Labels;
 use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::daemon::port::snapshot::PortSnapshot;
 use crate::daemon::snapshot::Snapshot;
+use crate::daemon::verdict::status::{Concern, Status, Verdict};
 use crate::engine::fallback::by_cause;
-use crate::measure::ping::outcome::{Outcome, Unsent};
-use crate::measure::regression::status::BaselineState;
 
-const HEADER: [&str; 12] =
-    ["PAIR", "PROBE", "STATE", "ENGINES", "FABRIC", "PINGS", "MEDIAN", "P99", "MAX", "JITTER", "IN TIME", "COVERAGE"];
+const HEADER: [&str; 13] = [
+    "PAIR", "PROBE", "STATE", "ENGINES", "FABRIC", "PINGS", "MEDIAN", "P99", "MAX", "JITTER", "IN TIME", "COVERAGE",
+    "STATUS",
+];
+const LOOP_HEADER: [&str; 12] = [
+    "LOOP",
+    "STATE",
+    "CYCLES",
+    "DEADLINE",
+    "MEDIAN",
+    "P99",
+    "MAX",
+    "JITTER",
+    "IN TIME",
+    "COVERAGE",
+    "LONGEST RUN",
+    "STATUS",
+];
 
 /// Rounded down, so that a miss never reads as 100%.
 fn percent(share: f64) -> String {
     if share.is_nan() { "-".into() } else { format!("{:.2}%", (share * 1e4 + 1e-6).floor() / 100.0) }
 }
 
-fn row(pair: &PairSnapshot) -> [String; 12] {
+fn row(pair: &PairSnapshot) -> [String; 13] {
     let times = pair
         .latency
         .as_ref()
@@ -41,79 +56,66 @@ fn row(pair: &PairSnapshot) -> [String; 12] {
         jitter,
         percent(pair.attainment),
         percent(pair.coverage),
+        pair.status.health.to_string(),
     ]
 }
 
-/// Why the pair is not probed, or else the corruption that it has seen, which leaves it up.
-fn failure(pair: &PairSnapshot) -> Option<String> {
-    let fault = pair.last_error.as_ref()?;
-    match pair.state {
-        PairState::Down | PairState::Unsupported => Some(format!("is {}: {fault}", pair.state)),
-        _ => (fault.kind == ErrorKind::Corruption).then(|| format!("has seen corruption: {fault}")),
+fn loop_row(it: &LoopSnapshot) -> [String; 12] {
+    let times = [it.rtt_seconds.median, it.rtt_seconds.p99, it.rtt_seconds.max, it.jitter_seconds.ipdv];
+    let [median, p99, max, jitter] = times.map(|seconds| Seconds(seconds).to_string());
+    [
+        it.name.clone(),
+        it.state.to_string(),
+        (it.cycles.met + it.cycles.missed).to_string(),
+        Seconds(it.deadline_seconds).to_string(),
+        median,
+        p99,
+        max,
+        jitter,
+        percent(it.attainment),
+        percent(it.coverage),
+        it.miss_runs.longest_length().to_string(),
+        it.status.health.to_string(),
+    ]
+}
+
+/// The lines that tell what is wrong with pairs or loops, which their rows cannot show. Each piece of advice is given once.
+fn concerns<'a>(all: impl Iterator<Item = (String, &'a Status)>) -> String {
+    let (mut text, mut given) = (String::new(), BTreeSet::new());
+    for (name, status) in all {
+        for Concern { what, advice } in &status.concerns {
+            let advice = if given.insert(advice) { format!(" {advice}") } else { String::new() };
+            text += &(escaped(&format!("{name} {what}.{advice}")) + "\n");
+        }
     }
+    text
 }
 
-fn missed_objective(pair: &PairSnapshot) -> Option<String> {
-    let objective = pair.objective.filter(|&objective| pair.state == PairState::Up && pair.attainment < objective)?;
-    Some(format!("is under its objective of {} in time", percent(objective)))
+/// A table with the lines that go under it, or nothing if it has no row.
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>, notes: String) -> String {
+    let rows: Vec<_> =
+        [header.map(String::from)].into_iter().chain(rows.map(|row| row.map(|it| escaped(&it)))).collect();
+    if rows.len() > 1 { columns(&rows) + &notes } else { notes }
 }
 
-fn regression(pair: &PairSnapshot) -> Option<String> {
-    let status = pair.baseline.as_ref().filter(|status| status.state == BaselineState::Regressed)?;
-    let changed: String = status.suspects.iter().map(|change| format!("; {change}")).collect();
-    Some(escaped(&format!("has regressed: {}{changed}", status.reason.as_ref()?)))
-}
-
-fn no_verdict(pair: &PairSnapshot) -> Option<String> {
-    let status =
-        pair.baseline.as_ref().filter(|it| matches!(it.state, BaselineState::Undecided | BaselineState::Unknown))?;
-    Some(format!("may have regressed: {}", status.reason.as_ref()?))
-}
-
-fn low_coverage(pair: &PairSnapshot) -> Option<String> {
-    let counts = (pair.state == PairState::Up && pair.coverage < 0.5).then_some(pair.recent)?;
-    let preempted = |reason| if reason == Unsent::Preempted { counts.sent(Outcome::Preempted) } else { 0 };
-    let reason = Unsent::iter().filter(|it| !it.is_miss()).max_by_key(|&it| counts.unsent(it) + preempted(it))?;
-    let is_on_cpus = pair.method.as_ref().is_some_and(|it| it.engine == "cpu" && it.peer_engine == "cpu");
-    let fix = match reason {
-        Unsent::Budget if is_on_cpus => "the peer takes no more bursts than were agreed; check its clock",
-        Unsent::Budget => "lengthen the interval, or raise gpu.budget",
-        Unsent::LaunchLimit => "lower the burst, or raise gpu.launch_limit",
-        Unsent::Blocked => "slow or lost pings end its bursts early; see its tail and its timeouts",
-        Unsent::Meeting | Unsent::Preempted => "an end was not running; give each an idle core",
-        _ => return None,
-    };
-    Some(format!("had under half of its pings judged ({}): {fix}", <&str>::from(reason)))
-}
-
-/// The lines that tell what is wrong with a pair, which its row cannot show.
-fn problems(pair: &PairSnapshot) -> impl Iterator<Item = String> {
-    let problems = [failure, missed_objective, regression, no_verdict, low_coverage]
-        .into_iter()
-        .filter_map(|problem| problem(pair));
-    problems.map(|what| format!("{} {} {what}\n", row(pair)[0], pair.labels.probe))
-}
-
-/// One row for each control loop, then why any is not running or not read.
-fn loops(snapshot: &Snapshot) -> String {
-    let header = ["LOOP", "STATE", "CYCLES", "MEDIAN", "P99", "MAX", "JITTER", "IN TIME", "COVERAGE", "LONGEST RUN"];
-    let (mut rows, mut notes) = (vec![header.map(String::from)], String::new());
-    for it in &snapshot.loops {
-        let times = [it.rtt_seconds.median, it.rtt_seconds.p99, it.rtt_seconds.max, it.jitter_seconds.ipdv];
-        let [median, p99, max, jitter] = times.map(|seconds| Seconds(seconds).to_string());
-        let (cycles, run) = ((it.cycles.met + it.cycles.missed).to_string(), it.miss_runs.longest_length().to_string());
-        let [in_time, coverage] = [it.attainment, it.coverage].map(percent);
-        rows.push([it.name.clone(), it.state.to_string(), cycles, median, p99, max, jitter, in_time, coverage, run]);
-        notes.extend(it.problem.iter().map(|problem| format!("loop {} is {}: {problem}\n", it.name, it.state)));
-    }
-    notes.extend(snapshot.refused_loops.iter().map(|it| format!("loop {} is not read: {}\n", it.name, it.cause)));
-    if rows.len() > 1 { format!("\n{}{notes}", columns(&rows)) } else { notes }
-}
-
-/// One row for each pair, then what is wrong with any.
+/// One row for each pair and one for each control loop, each table followed by what is wrong with any.
 pub fn pairs(snapshot: &Snapshot) -> String {
-    let rows: Vec<_> = [HEADER.map(String::from)].into_iter().chain(snapshot.pairs.iter().map(row)).collect();
-    columns(&rows) + &snapshot.pairs.iter().flat_map(problems).collect::<String>() + &loops(snapshot)
+    let Snapshot { pairs, loops, refused_loops, .. } = snapshot;
+    let name = |Labels { device, port, peer, probe, .. }: &Labels| format!("{device}:{port} > {peer} {probe}");
+    let of_pairs = concerns(pairs.iter().map(|it| (name(&it.labels), &it.status)));
+    let of_loops = concerns(loops.iter().map(|it| (format!("loop {}", it.name), &it.status)));
+    let refused = refused_loops.iter().map(|it| escaped(&format!("loop {} is not read: {}", it.name, it.cause)) + "\n");
+    let tables = [
+        table(HEADER, pairs.iter().map(row), of_pairs),
+        table(LOOP_HEADER, loops.iter().map(loop_row), of_loops + &refused.collect::<String>()),
+    ];
+    Vec::from_iter(tables.into_iter().filter(|it| !it.is_empty())).join("\n")
+}
+
+/// The node's verdict, as the status page shows it.
+pub fn verdict(Verdict { title, text, advice, .. }: &Verdict) -> String {
+    let lines = [format!("{title}. {text}")].into_iter().chain(advice.iter().map(|advice| format!("Next: {advice}")));
+    lines.map(|line| escaped(&line) + "\n").collect()
 }
 
 /// What a port runs on, and why it does not use a better engine.

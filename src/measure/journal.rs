@@ -14,6 +14,10 @@ const MAX_SUBJECTS: usize = 16_384;
 /// Changes of one port within this many seconds are reported as one.
 const MERGE_SECONDS: f64 = 60.0;
 
+/// A peer's name is stored as this field, under a subject that starts with [`MEMBER`].
+const NODE: &str = "node";
+const MEMBER: &str = "member ";
+
 /// Whose environment it is, as seen from a local port.
 #[derive(Clone, Copy, Debug)]
 pub enum Scope<'a> {
@@ -128,6 +132,30 @@ impl Journal {
     /// The last value of a field, which may be from before a restart.
     pub fn recall(&self, port: &PortName, scope: Scope<'_>, field: &str) -> Option<(String, String)> {
         Some((field.into(), self.environments.subjects.get(&scope.subject(port))?.fields.get(field)?.clone()))
+    }
+
+    /// Keeps the name of the node that answers at the address `listed`. No other address keeps that name.
+    pub fn remember_peer(&mut self, listed: &str, node: &str, time: f64) {
+        if self.peer_name(listed).as_deref().unwrap_or(listed) != node {
+            let (subjects, fields) = (&mut self.environments.subjects, Fields::from([(NODE.into(), node.into())]));
+            subjects.retain(|_, known| known.fields != fields);
+            subjects.insert(format!("{MEMBER}{listed}"), Known { seen: time, fields });
+            self.unsaved = true;
+        }
+    }
+
+    /// The name that the address `listed` last answered with, which may be from before a restart.
+    pub fn peer_name(&self, listed: &str) -> Option<String> {
+        self.environments.subjects.get(&format!("{MEMBER}{listed}"))?.fields.get(NODE).cloned()
+    }
+
+    /// Adds a change that every probe of a pair sees, unless another has just reported it.
+    pub fn note_once(&mut self, port: &PortName, scope: Scope<'_>, message: String, time: f64) {
+        let subject = scope.subject(port);
+        let mut recent = self.events.iter().take_while(|event| time - event.time < MERGE_SECONDS);
+        if !recent.any(|event| event.subject == subject && event.message == message) {
+            self.note(Event { time, kind: "change", subject, message });
+        }
     }
 
     pub fn error(&mut self, subject: String, message: String, time: f64) {

@@ -12,6 +12,7 @@ use crate::daemon::baselines::BaselineTracker;
 use crate::daemon::miss_run_log::log_ended;
 use crate::daemon::pair::snapshot::Curves;
 use crate::daemon::state_store::NodeRecords;
+use crate::daemon::verdict::health::has_recovered;
 use crate::measure::fields::Fields;
 use crate::measure::loops::judge::Judged;
 use crate::measure::ping::outcome::Unsent;
@@ -195,6 +196,8 @@ impl LoopSeries {
             id: self.id(),
             name: self.name.clone(),
             state,
+            status: Default::default(),
+            has_recovered: has_recovered(self.timeline.newest_first(), Some(settings.objective)),
             problem: self.problem(state),
             configured: settings.is_configured,
             last_cycle_time: self.last_cycle.map(Moment::unix_seconds),

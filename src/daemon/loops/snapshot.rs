@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::daemon::verdict::status::Status;
 use crate::measure::fields::Fields;
 use crate::measure::regression::status::BaselineStatus;
 use crate::measure::stats::counts::Slo;
@@ -26,6 +27,12 @@ pub struct LoopSnapshot {
     pub id: String,
     pub name: String,
     pub state: LoopState,
+    /// Filled in with the node's verdict.
+    #[serde(flatten)]
+    pub status: Status,
+    /// Whether the latest cycles meet the objective.
+    #[serde(skip)]
+    pub has_recovered: bool,
     /// Why it is not running, with the fix.
     pub problem: Option<String>,
     /// Whether the config lists it.

@@ -7,7 +7,7 @@ use tracing::{debug, info, warn};
 
 use super::burst;
 use super::identity::{Identity, Peer};
-use super::labels::{Labels, PairState};
+use super::labels::{Absence, Labels, PairState};
 use super::series::{Connection, Series};
 use super::session::{Session, SessionEnd, SessionRequest};
 use super::ticks::Ticks;
@@ -114,6 +114,10 @@ impl Pair {
             );
         }
         lock(&self.series).connected(self.index(), Connection { labels, method, mtu, peer_page });
+        lock(&self.series).remember_peer(&member.name, Moment::now());
+        if peer.node == *node {
+            warn!("{} answers with this node's own name, {node}; give each node its own", member.address);
+        }
         self.record_environment(&session);
         Ok(session)
     }
@@ -178,6 +182,13 @@ impl Initiator {
             _ => self.excused_until = self.excused_until.map(|_| now),
         }
         if self.excused_until.is_some_and(|until| now < until) {
+            // A peer that only changes its engine says goodbye too, but still answers.
+            let absence = match ended {
+                SessionEnd::Peer(CloseReason::Paused(_)) => Some(Absence::Paused),
+                SessionEnd::Fault(_) => Some(Absence::Stopped),
+                SessionEnd::Peer(_) => None,
+            };
+            absence.into_iter().for_each(|absence| lock(&self.pair.series).peer_is_away(absence, Moment::now()));
             return self.enter(PairState::Paused);
         }
         let fault = ended.into_fault();

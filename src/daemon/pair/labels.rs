@@ -7,7 +7,7 @@ use serde::Serialize;
 pub struct Labels {
     pub device: String,
     pub port: String,
-    /// The peer's node name, or its address until it has answered once.
+    /// The peer's node name, or its address if it has never answered.
     pub peer: String,
     pub peer_device: String,
     pub peer_port: String,
@@ -32,4 +32,13 @@ pub enum PairState {
     Paused,
     /// The peer is this node, so there is no pair.
     Myself,
+}
+
+/// Why a peer that has said goodbye is not being probed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Absence {
+    #[strum(to_string = "the peer has been paused")]
+    Paused,
+    #[strum(to_string = "the peer's daemon was stopped, and counts as down unless it is back within 30 s")]
+    Stopped,
 }

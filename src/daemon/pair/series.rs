@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tracing::warn;
 
-use super::labels::{Labels, PairState};
+use super::labels::{Absence, Labels, PairState};
 use super::paths::{PathRecord, worst_first};
 use super::rollup::{Rollup, Totals};
 use super::snapshot::{Curves, PairSnapshot};
@@ -18,6 +18,7 @@ use crate::config::{DEFAULT_OBJECTIVE, Metrics};
 use crate::daemon::baselines::BaselineTracker;
 use crate::daemon::miss_run_log::log_ended;
 use crate::daemon::state_store::NodeRecords;
+use crate::daemon::verdict::health::has_recovered;
 use crate::measure::fields::{self, Fields, PLACEMENT};
 use crate::measure::journal::Scope;
 use crate::measure::method::Method;
@@ -73,6 +74,7 @@ struct Observations {
     totals: Totals,
     findings: Findings,
     last_error: Option<Fault>,
+    peer_absence: Option<Absence>,
     mtu: Option<u32>,
     peer_page: Option<String>,
     onset: Onset,
@@ -125,6 +127,20 @@ impl Series {
         std::mem::replace(&mut self.paths[path].state, state) != state
     }
 
+    /// Records why the peer is away. The first cause stands until the peer is back.
+    pub(super) fn peer_is_away(&mut self, absence: Absence, now: Moment) {
+        if self.observed.peer_absence.is_none() {
+            self.observed.peer_absence = Some(absence);
+            let mut journal = lock(&self.records.journal);
+            journal.note_once(&self.port, Scope::Peer(&self.labels.peer), absence.to_string(), now.unix_seconds());
+        }
+    }
+
+    /// Keeps the name that the member `listed` answers with, for after a restart.
+    pub(super) fn remember_peer(&self, listed: &str, now: Moment) {
+        lock(&self.records.journal).remember_peer(listed, &self.labels.peer, now.unix_seconds());
+    }
+
     /// Forgets all that was counted, since another node now answers at the peer's address.
     fn start_afresh(&mut self) {
         let window = self.metrics.window;
@@ -152,6 +168,7 @@ impl Series {
             self.paths.iter_mut().for_each(PathRecord::forget);
         }
         (self.labels, self.observed.mtu, self.observed.peer_page) = (labels, Some(mtu), peer_page);
+        self.observed.peer_absence = None;
         self.enter(path, PairState::Up);
         let reconnects = std::mem::replace(&mut self.paths[path].has_been_up, true).into();
         self.add_totals(&Totals { reconnects, ..Totals::default() });
@@ -313,6 +330,9 @@ impl Series {
             id: self.id(),
             labels: labels.clone(),
             state,
+            status: Default::default(),
+            peer_absence: observed.peer_absence,
+            has_recovered: has_recovered(self.timeline.newest_first(), probe.objective),
             op: probe.op,
             size_bytes: probe.size,
             batch: probe.batch,

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 use strum::IntoEnumIterator;
 
-use super::labels::{Labels, PairState};
+use super::labels::{Absence, Labels, PairState};
 use super::paths::PathSnapshot;
 use super::rollup::Totals;
 use crate::base::error::{ErrorKind, Fault};
+use crate::daemon::verdict::status::Status;
 use crate::measure::fields::Fields;
 use crate::measure::method::Method;
 use crate::measure::ping::outcome::{Outcome, Unsent};
@@ -30,6 +31,15 @@ pub struct PairSnapshot {
     #[serde(flatten)]
     pub labels: Labels,
     pub state: PairState,
+    /// Filled in with the node's verdict.
+    #[serde(flatten)]
+    pub status: Status,
+    /// Why the peer is away, if the pair is paused for that reason.
+    #[serde(skip)]
+    pub peer_absence: Option<Absence>,
+    /// Whether the latest pings meet the objective.
+    #[serde(skip)]
+    pub has_recovered: bool,
     pub op: Op,
     pub size_bytes: u32,
     pub batch: u32,

@@ -105,7 +105,8 @@ pub(super) async fn text(State(service): State<Service>) -> Result<Response, Htt
         let Snapshot { node, version, .. } = &snapshot;
         let ports: String = snapshot.ports.iter().map(table::port).collect();
         let text = format!(
-            "rdmapulse {version} on {node}\n\n{ports}\n{}\nTimes are round trips. More: /metrics, /api/v1/snapshot\n",
+            "rdmapulse {version} on {node}\n\n{}\n{ports}\n{}\nTimes are round trips. More: /metrics, /api/v1/snapshot\n",
+            table::verdict(&snapshot.verdict),
             table::pairs(&snapshot)
         );
         ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], text)

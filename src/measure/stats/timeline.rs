@@ -67,6 +67,12 @@ impl Timeline {
         open.slo = open.slo.plus(slo);
     }
 
+    /// What each point met and missed.
+    pub fn newest_first(&self) -> impl Iterator<Item = Slo> {
+        let closed = self.closed.iter().rev().map(|&(_, Point { met, missed, .. })| Slo { met, missed, unjudged: 0 });
+        self.open.iter().map(|open| open.slo).chain(closed)
+    }
+
     /// Oldest first.
     pub fn points(&self, now: Instant) -> Vec<Point> {
         let all = self.closed.iter().copied().chain(self.open.as_ref().map(OpenPoint::point));
