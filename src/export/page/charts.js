@@ -1,12 +1,12 @@
-// A pair's round trips over time and by percentile, on one logarithmic axis with the deadline.
+// The round trips of a pair or a loop, over time and by percentile, on one logarithmic axis with the deadline.
 
 import { h } from "./dom.js";
 import { clock, count, duration, exactPercent, known } from "./format.js";
 import { linear, logAxis, nines, period, timeTicks } from "./scale.js";
-import { changesOf } from "./verdict.js";
+import { changesOf } from "./leads.js";
 
 /**
- * @import { Curves, Figure, Pair, Point, Snapshot } from "./api.js"
+ * @import { Curves, Figure, Point, Series, Snapshot } from "./api.js"
  * @import { Child, View } from "./dom.js"
  * @import { Actions, State } from "./main.js"
  *
@@ -38,8 +38,8 @@ const trace = (classes, points) =>
     d: points.map((at, index) => (at ? (points[index - 1] ? `L${at}` : `M${at}h0`) : "")).join(""),
   });
 
-/** @type {(points: Point[], pair: Pair, snapshot: Snapshot, frame: Frame) => Plot} */
-function overTime(points, pair, snapshot, { left, right, y }) {
+/** @type {(points: Point[], series: Series, snapshot: Snapshot, frame: Frame) => Plot} */
+function overTime(points, series, snapshot, { left, right, y }) {
   const now = snapshot.time;
   const from = Math.min(points[0]?.time ?? now, now - 30);
   const x = linear([from, Math.max(now, points.at(-1)?.time ?? now)], [left, right]);
@@ -60,7 +60,7 @@ function overTime(points, pair, snapshot, { left, right, y }) {
     const width = Math.max(1.5, Math.min(x(time + step), right) - x(time) - 1);
     return h("rect.missed", { x: x(time), y: STRIP.top + STRIP.height - height, width, height });
   };
-  const changes = changesOf([pair], snapshot).filter(({ time }) => time >= from && time <= now);
+  const changes = changesOf([series], snapshot).filter(({ time }) => time >= from && time <= now);
   return {
     title: "Round trip over time",
     legend: [
@@ -82,11 +82,11 @@ function overTime(points, pair, snapshot, { left, right, y }) {
       ys: [median, max].filter(drawable).map(y),
       text: `${clock(time)} · median ${duration(median)} · slowest ${duration(max)} · ${count(missed)} of ${count(met + missed)} missed`,
     })),
-    blank: "No ping has been judged yet",
+    blank: "Nothing has been judged yet",
   };
 }
 
-/** @type {(percentiles: [number, number][], pair: Pair, frame: Frame) => Plot} */
+/** @type {(percentiles: [number, number][], series: Series, frame: Frame) => Plot} */
 function byPercentile(percentiles, { objective }, { left, right, y }) {
   const points = percentiles.filter(([share, seconds]) => share < 1 && drawable(seconds));
   const aim = objective !== null && objective < 1 ? objective : null;
@@ -110,7 +110,7 @@ function byPercentile(percentiles, { objective }, { left, right, y }) {
       ys: [y(seconds)],
       text: `${name(share)} · ${duration(seconds)}`,
     })),
-    blank: "Too few pings so far",
+    blank: "Too few round trips so far",
   };
 }
 
@@ -128,14 +128,14 @@ function cursorControls(id, { stops }, at, { point }) {
   return { onpointermove, onkeydown, onpointerleave: () => point(null), onblur: () => point(null) };
 }
 
-/** @type {(pair: Pair, curves: Curves | undefined, snapshot: Snapshot, state: State, actions: Actions) => View} */
-export function charts(pair, curves, snapshot, { cursor, widths }, actions) {
+/** @type {(series: Series, curves: Curves | undefined, snapshot: Snapshot, state: State, actions: Actions) => View} */
+export function charts(series, curves, snapshot, { cursor, widths }, actions) {
   const { timeline, percentiles } = curves ?? { timeline: [], percentiles: [] };
   const times = [...timeline.flatMap(({ median, max }) => [median, max]), ...percentiles.map(([, seconds]) => seconds)];
-  const { low, high, ticks } = logAxis([pair.deadline_seconds, ...times].filter(drawable));
+  const { low, high, ticks } = logAxis([series.deadline_seconds, ...times].filter(drawable));
   const up = linear([Math.log(low), Math.log(high)], [BOTTOM, TOP]);
   const y = (/** @type {number} */ seconds) => up(Math.log(seconds));
-  const deadline = y(pair.deadline_seconds);
+  const deadline = y(series.deadline_seconds);
 
   /** @type {(id: string, draw: (frame: Frame) => Plot) => View} */
   const chart = (id, draw) => {
@@ -177,7 +177,7 @@ export function charts(pair, curves, snapshot, { cursor, widths }, actions) {
         plot.ticks.filter(([x]) => x < width - 22).map(([x, text]) => h("text.middle", { x, y: HEIGHT - 6 }, text)),
         h("g", {}, plot.marks),
         rule("deadline", LEFT, deadline, right, deadline),
-        h("text.deadline", { x: LEFT + 6, y: deadline - 5 }, `deadline ${duration(pair.deadline_seconds, true)}`),
+        h("text.deadline", { x: LEFT + 6, y: deadline - 5 }, `deadline ${duration(series.deadline_seconds, true)}`),
         plot.stops.length === 0 &&
           h(
             "text.middle",
@@ -198,7 +198,26 @@ export function charts(pair, curves, snapshot, { cursor, widths }, actions) {
   return h(
     "div.charts",
     { key: "charts" },
-    chart("timeline", (frame) => overTime(timeline, pair, snapshot, frame)),
-    chart("percentiles", (frame) => byPercentile(percentiles, pair, frame)),
+    chart("timeline", (frame) => overTime(timeline, series, snapshot, frame)),
+    chart("percentiles", (frame) => byPercentile(percentiles, series, frame)),
   );
+}
+
+/**
+ * Curves that were fetched after `snapshot`, cut back to its time. The snapshot's own quantiles give the percentiles.
+ * @type {(curves: Curves, series: Series, snapshot: Snapshot) => Curves}
+ */
+export function asOf({ timeline }, { rtt_seconds: of }, { time }) {
+  /** @type {[number, Figure][]} */
+  const quantiles = [
+    [0, of?.min],
+    [0.5, of?.median],
+    [0.9, of?.p90],
+    [0.99, of?.p99],
+    [0.999, of?.p999],
+  ];
+  return {
+    timeline: timeline.filter((_, index) => timeline[index + 1]?.time <= time),
+    percentiles: quantiles.flatMap(([share, seconds]) => (known(seconds) ? [[share, seconds]] : [])),
+  };
 }

@@ -1,15 +1,30 @@
-// The selected pair.
+// The selected pair or loop.
 
 import { charts } from "./charts.js";
 import { h } from "./dom.js";
-import { DASH, bytes, capital, count, duration, known, pairName, percent, ratio, words } from "./format.js";
-import { HEALTH } from "./health.js";
-import { timeAgainst } from "./pairs.js";
-import { suspectText } from "./verdict.js";
-import { badge, card, empty, facts, fields, figures, fold, icon, note, prose, scroller } from "./widgets.js";
+import {
+  DASH,
+  bytes,
+  capital,
+  count,
+  duration,
+  exactClock,
+  exactPercent,
+  known,
+  pairName,
+  percent,
+  plural,
+  ratio,
+  words,
+} from "./format.js";
+import { HEALTH, isLoop } from "./health.js";
+import { lately, suspectText } from "./leads.js";
+import { cadence, cycles, slowestCycles } from "./loops.js";
+import { timeAgainst } from "./table.js";
+import { badge, card, empty, facts, fields, figures, fold, note, notice, panel, prose, scroller } from "./widgets.js";
 
 /**
- * @import { Pair, Quantiles, Snapshot } from "./api.js"
+ * @import { MissRun, Pair, Quantiles, Series, Snapshot } from "./api.js"
  * @import { Child, View } from "./dom.js"
  * @import { Tone } from "./health.js"
  * @import { Actions, State } from "./main.js"
@@ -23,7 +38,7 @@ const STAGES = /** @type {const} */ ([
 
 /** @type {Record<string, [Tone, string]>} */
 const BASELINES = {
-  learning: ["idle", "Too few pings so far to know what is usual."],
+  learning: ["idle", "Too few round trips so far to know what is usual."],
   healthy: ["good", ""],
   regressed: ["warn", ""],
   undecided: ["warn", ""],
@@ -31,26 +46,56 @@ const BASELINES = {
   not_comparable: ["idle", "It is measured otherwise than its baseline was."],
 };
 
-/** @type {(id: string, title: Child | Child[], ...body: (Child | Child[])[]) => View} */
-const panel = (id, title, ...body) => h("div.panel", { id }, h("h3", {}, title), ...body);
+/** How many of the latest runs of misses are shown. */
+const LATEST_RUNS = 5;
 
-/** @param {Pair} pair */
-function distribution(pair) {
+/** @param {Series} series */
+function distribution(series) {
   /** @type {(name: string, of: Quantiles | undefined) => Child[]} */
-  const row = (name, of) => [name, ...[of?.median, of?.p99, of?.p999].map((seconds) => timeAgainst(seconds, pair))];
-  const { ipdv, stddev } = pair.jitter_seconds ?? {};
+  const row = (name, of) => [name, ...[of?.median, of?.p99, of?.p999].map((seconds) => timeAgainst(seconds, series))];
+  const { ipdv, stddev } = series.jitter_seconds ?? {};
+  const byPlace = isLoop(series)
+    ? []
+    : [row("First in burst", series.first_rtt_seconds), row("Later", series.later_rtt_seconds)];
+  const aim = series.objective === null ? "" : `, which ${exactPercent(series.objective)} must meet`;
   return panel(
     "distribution",
     "Round trips",
     figures(
-      ["Pings", "Median", "p99", "p99.9"],
+      [isLoop(series) ? "Cycles" : "Pings", "Median", "p99", "p99.9"],
+      [row("All", series.rtt_seconds), ...byPlace],
+    ),
+    note(`The deadline is ${duration(series.deadline_seconds, true)}${aim}.`),
+    known(ipdv) && note(`Jitter ${duration(ipdv)} from one to the next; standard deviation ${duration(stddev)}.`),
+  );
+}
+
+/** Only loops and paced probes have these. @type {(series: Series, snapshot: Snapshot) => Child} */
+function missRuns({ miss_runs }, snapshot) {
+  if (!miss_runs) return null;
+  const { limit, over_limit, longest, longest_since_start, latest } = miss_runs;
+  /** @type {(name: string, run: MissRun | null) => Child[]} */
+  const row = (name, run) => {
+    const length = count(run?.length ?? 0);
+    const isOver = run && limit !== null && run.length > limit;
+    return [name, run ? exactClock(run.time, snapshot.time) : DASH, isOver ? h("strong.bad", {}, length) : length];
+  };
+  return panel(
+    "runs",
+    "Misses in a row",
+    figures(
+      ["Run", "Began", "Length"],
       [
-        row("All", pair.rtt_seconds),
-        row("First in burst", pair.first_rtt_seconds),
-        row("Later", pair.later_rtt_seconds),
+        row(`Longest, ${lately(snapshot)}`, longest),
+        row("Longest of all", longest_since_start),
+        ...latest.slice(0, LATEST_RUNS).map((run) => row("Over the limit", run)),
       ],
     ),
-    known(ipdv) && note(`Jitter ${duration(ipdv)} from ping to ping; standard deviation ${duration(stddev)}.`),
+    note(
+      limit === null
+        ? prose("Set `max_miss_run` to hold these to a limit.")
+        : `The limit is ${count(limit)}, with ${plural(over_limit, "run")} over it since the start.`,
+    ),
   );
 }
 
@@ -81,9 +126,9 @@ function stages({ stage_seconds: means }) {
   );
 }
 
-/** @param {Pair} pair */
+/** @param {Series} series */
 function baseline({ baseline }) {
-  if (!baseline) return panel("baseline", "Against the baseline", note("This pair has no baseline."));
+  if (!baseline) return panel("baseline", "Against the baseline", note("There is none until it has been measured."));
   const { state, ratios, suspects, reason } = baseline;
   const [tone, meaning] = BASELINES[state] ?? ["idle", ""];
   const names = { median: "Median", p99: "p99", first_median: "First ping", jitter: "Jitter" };
@@ -91,7 +136,15 @@ function baseline({ baseline }) {
     "baseline",
     ["Against the baseline", badge(tone, capital(words(state)))],
     Object.values(ratios ?? {}).some(known) &&
-      h("div.ratios", {}, facts(Object.entries(names).map(([key, name]) => [name, ratio(ratios[key])]))),
+      h(
+        "div.ratios",
+        {},
+        facts(
+          Object.entries(names)
+            .filter(([key]) => key !== "first_median" || known(ratios[key]))
+            .map(([key, name]) => [name, ratio(ratios[key])]),
+        ),
+      ),
     (reason || meaning) && note(prose(capital(reason?.replaceAll("_", " ") ?? meaning))),
     suspects.length > 0 && [
       h("h4", {}, "Suspects"),
@@ -101,7 +154,6 @@ function baseline({ baseline }) {
         suspects.map((it) => h("li", {}, suspectText(it))),
       ),
     ],
-    state === "regressed" && suspects.length === 0 && note("Nothing changed at either end, so suspect the fabric."),
   );
 }
 
@@ -180,29 +232,53 @@ function method(pair) {
   return note(parts.filter(Boolean).join(" · "));
 }
 
+/** The address comes from the peer, so only that of a web page is followed. @param {Pair} pair */
+const peerPage = ({ peer, peer_page }) =>
+  /^https?:\/\//i.test(peer_page ?? "") && h("a.peer-page", { href: peer_page, rel: "noreferrer" }, `${peer}'s page`);
+
+/** The parts of the card in which a loop and a pair differ. @type {(it: Series, snapshot: Snapshot) => Record<"title" | "about" | "panels" | "folds", Child[]>} */
+function parts(it, snapshot) {
+  const environment = (/** @type {string} */ title) =>
+    Object.keys(it.environment ?? {}).length > 0 &&
+    fold("environment", title, h("div.flow", {}, fields(it.environment)));
+  if (isLoop(it)) {
+    return {
+      title: [`Control loop ${it.name}`],
+      about: [note(`timed by its own program · ${cadence(it)}`)],
+      panels: [
+        distribution(it),
+        cycles(it, snapshot),
+        baseline(it),
+        missRuns(it, snapshot),
+        slowestCycles(it, snapshot),
+      ],
+      folds: [environment("What it runs on")],
+    };
+  }
+  return {
+    title: [pairName(it), h("span.chip", {}, it.probe)],
+    about: [peerPage(it), method(it)],
+    panels: [distribution(it), stages(it), baseline(it), missRuns(it, snapshot), ordering(it)],
+    folds: [paths(it), counters(it), environment("Path and peer")],
+  };
+}
+
 /** @type {(snapshot: Snapshot, state: State, actions: Actions) => View} */
 export function detail(snapshot, state, actions) {
-  const row = state.rows.find(({ pair }) => pair.id === state.selected);
-  if (!row) return card("pair", "Pair", null, empty("This node no longer has that pair. Choose another above."));
-  const { pair } = row;
-  const { tone, label } = HEALTH[row.health];
-  const error = ["down", "unsupported"].includes(pair.state) && pair.last_error;
+  const series = state.series.find(({ id }) => id === state.selected);
+  if (!series)
+    return card("pair", "Not found", null, empty("This node no longer has that pair or loop. Choose another above."));
+  const { tone, label } = HEALTH[series.health];
+  const { title, about, panels, folds } = parts(series, snapshot);
   return card(
     "pair",
-    [pairName(pair), h("span.chip", {}, pair.probe)],
-    [badge(tone, label), method(pair)],
-    error &&
-      h(
-        `p.notice.${tone}`,
-        { key: "error" },
-        icon(tone),
-        h("span", {}, h("strong", {}, `${capital(words(error.kind))}: `), prose(error.message)),
-      ),
-    charts(pair, state.curves.get(pair.id), snapshot, state, actions),
-    h("div.panels", { key: "panels" }, distribution(pair), stages(pair), baseline(pair), ordering(pair)),
-    paths(pair),
-    counters(pair),
-    Object.keys(pair.environment ?? {}).length > 0 &&
-      fold("environment", "Path and peer", h("div.flow", {}, fields(pair.environment))),
+    title,
+    [badge(tone, label), ...about],
+    series.concerns.map(({ what, advice }, index) =>
+      notice(`concern ${index}`, index === 0 && tone !== "good" ? tone : "warn", `It ${what}.`, advice),
+    ),
+    charts(series, state.curves.get(series.id), snapshot, state, actions),
+    h("div.panels", { key: "panels" }, panels),
+    folds,
   );
 }

@@ -1,6 +1,8 @@
 // Views describe elements, and `patch` changes only what differs, so a refresh keeps focus, scroll, selected text and
 // open sections. A string only ever becomes a text node or an attribute's value: nothing is parsed as HTML.
 
+import { printable } from "./format.js";
+
 /**
  * @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>} Attributes
  * @typedef {{tag: string, attributes: Attributes, children: (View | string)[]}} View
@@ -11,7 +13,8 @@
 const shown = new WeakMap();
 
 /** @type {(children: (Child | Child[])[]) => (View | string)[]} */
-const present = (children) => children.flat().flatMap((child) => (child ? [child] : []));
+const present = (children) =>
+  children.flat().flatMap((child) => (child ? [typeof child === "string" ? printable(child) : child] : []));
 
 /**
  * An element, such as `h("p.note", {}, "text")`. The attribute `key` tells it from its siblings when they move.
@@ -47,7 +50,9 @@ function update(node, view) {
   const before = shown.get(element)?.attributes ?? {};
   for (const name of Object.keys({ ...before, ...view.attributes })) {
     const value = view.attributes[name];
-    if (name === "key" || value === before[name]) continue;
+    // A box shows its value as a property, which the browser may also change, as it does on Back.
+    if (name === "value" && Reflect.get(element, name) !== value) Reflect.set(element, name, value);
+    if (name === "key" || name === "value" || value === before[name]) continue;
     if (name.startsWith("on")) Reflect.set(element, name, value ?? null);
     else if (value == null || (value === false && !name.startsWith("aria-"))) element.removeAttribute(name);
     else element.setAttribute(name, String(value));

@@ -87,3 +87,18 @@ export const portName = ({ device, port }) => `${device}:${port}`;
 
 /** @param {{device: string, port: string, peer: string}} pair */
 export const pairName = (pair) => `${portName(pair)} → ${pair.peer}`;
+
+/** @param {{name: string} | {device: string, port: string, peer: string, probe: string}} series */
+export const seriesName = (series) =>
+  "name" in series ? `loop ${series.name}` : `${pairName(series)}, ${series.probe}`;
+
+/** Like `clock`, to the millisecond. @type {(time: number, now: number) => string} */
+export const exactClock = (time, now) =>
+  `${clock(time, now)}.${String(new Date(time * 1000).getMilliseconds()).padStart(3, "0")}`;
+
+/** Spells out the characters that would turn the text around them backwards, or not show. @param {string} text */
+export const printable = (text) =>
+  text.replace(
+    /[\u00ad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]/g,
+    (letter) => `\\u{${letter.charCodeAt(0).toString(16)}}`,
+  );

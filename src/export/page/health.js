@@ -1,25 +1,20 @@
-// How a pair is doing. Plain logic: no document, no clock.
+// The daemon's findings on pairs and loops, put in order. Plain logic: no document, no clock.
 
-/** @import { Curves, Pair, Point, Snapshot, Tally } from "./api.js" */
+/** @import { Loop, Pair, Point, Series, Snapshot, Tally } from "./api.js" */
 
 /** @typedef {"bad" | "warn" | "good" | "idle"} Tone */
 
-/** Below this share of judged pings, attainment says too little to be called good. */
-const LOW_COVERAGE = 0.5;
-
-/** What a probe with no objective is held to, for a warning only: that of the default probe. */
-const USUAL_OBJECTIVE = 0.999;
-
-/** The steps of history kept for each pair. */
-const HISTORY = 300;
-
-/** Worst first. */
+/** How to show each state that the daemon can find a pair or a loop in, worst first. */
 export const HEALTH = /** @type {const} */ ({
   down: { tone: "bad", label: "Down" },
+  damaged: { tone: "bad", label: "Damaged" },
+  stopped: { tone: "bad", label: "Stopped" },
   missing: { tone: "bad", label: "Missing SLO" },
+  runs: { tone: "bad", label: "Misses in a row" },
   regressed: { tone: "warn", label: "Regressed" },
   unproven: { tone: "warn", label: "Baseline in doubt" },
   misses: { tone: "warn", label: "Some missed" },
+  away: { tone: "warn", label: "Peer stopped" },
   recovering: { tone: "warn", label: "Recovering" },
   uncovered: { tone: "warn", label: "Low coverage" },
   unsupported: { tone: "idle", label: "Unsupported" },
@@ -28,10 +23,16 @@ export const HEALTH = /** @type {const} */ ({
   ok: { tone: "good", label: "On time" },
 });
 
-/**
- * @typedef {keyof typeof HEALTH} Health
- * @typedef {{pair: Pair, health: Health, rank: number}} Row
- */
+/** @typedef {keyof typeof HEALTH} Health */
+
+/** @type {(series: Series) => series is Loop} */
+export const isLoop = (series) => "cycles" in series;
+
+/** @type {(series: Series) => series is Pair} */
+export const isPair = (series) => !isLoop(series);
+
+/** Less is worse. @param {Series} series */
+export const rank = ({ health }) => Object.keys(HEALTH).indexOf(health);
 
 /** NaN if no ping was judged. @param {Tally} tally */
 export const attainment = ({ met, missed }) => met / (met + missed);
@@ -45,99 +46,37 @@ export function total(tallies) {
   return { met: sum("met"), missed: sum("missed"), unjudged: sum("unjudged") };
 }
 
-/**
- * Whether the latest pings meet the objective. It takes enough of them to expect three misses at the objective, so
- * that a lull in a rare tail does not pass for its end.
- * @type {(steps: Tally[], objective: number) => boolean}
- */
-export function recovered(steps, objective) {
-  const sum = { met: 0, missed: 0 };
-  for (const step of steps.toReversed()) {
-    sum.met += step.met;
-    sum.missed += step.missed;
-    if ((sum.met + sum.missed) * (1 - objective) >= 3) return attainment(sum) >= objective;
-  }
-  return false;
-}
-
-/** @type {(pair: Pair, steps: Tally[]) => Health} */
-export function healthOf({ state, window, objective, baseline }, steps) {
-  if (state !== "up") return state === "connecting" ? "starting" : state;
-  const short = attainment(window) < (objective ?? USUAL_OBJECTIVE);
-  const still = short && !recovered(steps, objective ?? USUAL_OBJECTIVE);
-  if (still && objective !== null) return "missing";
-  if (baseline?.state === "regressed") return "regressed";
-  if (baseline?.state === "undecided" || baseline?.state === "unknown") return "unproven";
-  if (short) return still ? "misses" : "recovering";
-  if (Number.isNaN(coverage(window))) return "starting";
-  return coverage(window) < LOW_COVERAGE ? "uncovered" : "ok";
-}
-
-/** @param {Row} row */
+/** @param {Series} series */
 export const troubled = ({ health }) => ["bad", "warn"].includes(HEALTH[health].tone);
 
 /**
- * The pair that the top of the page speaks of: the worst in trouble, else the one whose p99 is nearest its deadline.
- * @type {(rows: Row[]) => Row | undefined} `rows` are worst first.
+ * What the top of the page speaks of: the worst in trouble, else the one whose p99 is nearest its deadline.
+ * @type {(all: Series[]) => Series | undefined} `all` are worst first.
  */
-export const spotlight = (rows) => rows.find(troubled) ?? nearest(rows) ?? rows.at(0);
+export const spotlight = (all) =>
+  all.find(troubled) ?? greatest(all, (it) => (it.rtt_seconds?.p99 ?? 0) / it.deadline_seconds) ?? all.at(0);
 
-/** The pair whose p99 is the largest part of its deadline, if any has a p99. @param {Row[]} rows */
-export function nearest(rows) {
-  const part = (/** @type {Row} */ { pair }) => (pair.rtt_seconds?.p99 ?? 0) / pair.deadline_seconds;
-  return rows
-    .filter((row) => part(row) > 0)
-    .sort((a, b) => part(b) - part(a))
+/** The one with the greatest `figure`, if any has one. @type {(all: Series[], figure: (it: Series) => number) => Series | undefined} */
+export const greatest = (all, figure) =>
+  all
+    .filter((it) => figure(it) > 0)
+    .sort((a, b) => figure(b) - figure(a))
     .at(0);
-}
 
 export const byText = new Intl.Collator("en", { numeric: true }).compare;
 
-/** @param {Pair} pair */
+/** @param {Series} series */
 const missShare = ({ window }) => 1 - attainment(window) || 0;
 
-/** @param {Pair} pair */
-const place = (pair) => [pair.peer, pair.device, pair.port, pair.probe].join(" ");
+/** @param {Series} it */
+const place = (it) => (isLoop(it) ? ` ${it.name}` : [it.peer, it.device, it.port, it.probe].join(" "));
 
-/** What each pair has met and missed lately, which tells a fault that has ended from one that goes on. */
-export class Recent {
-  /** @type {Map<string, {sum: Tally, steps: Tally[]}>} */
-  #pairs = new Map();
-
-  /** Takes in the growth of the counters since the last snapshot. @param {Snapshot} snapshot */
-  observe({ pairs }) {
-    const entries = pairs.map(({ id, pings, unsent }) => {
-      const lost = unsent.timeout + unsent.error + unsent.down + unsent.overrun;
-      const sum = { met: pings.ok, missed: pings.late + pings.timeout + pings.error + lost };
-      const before = this.#pairs.get(id) ?? { sum, steps: [] };
-      const step = { met: sum.met - before.sum.met, missed: sum.missed - before.sum.missed };
-      const restarted = step.met < 0 || step.missed < 0;
-      return /** @type {const} */ ([id, { sum, steps: restarted ? [] : [...before.steps.slice(-HISTORY), step] }]);
-    });
-    this.#pairs = new Map(entries);
-  }
-
-  /** A pair's timeline reaches back to before the page was opened. @type {(id: string, curves: Curves) => void} */
-  learn(id, { timeline }) {
-    const pair = this.#pairs.get(id);
-    if (pair) pair.steps = timeline;
-  }
-
-  /**
-   * Worst first. Equals go by name and not by latency, so that they hold still.
-   * @param {Snapshot} snapshot
-   * @returns {Row[]}
-   */
-  rank({ pairs }) {
-    const rows = pairs.map((pair) => {
-      const health = healthOf(pair, this.#pairs.get(pair.id)?.steps ?? []);
-      return { pair, health, rank: Object.keys(HEALTH).indexOf(health) };
-    });
-    return rows.sort(
-      (a, b) => a.rank - b.rank || missShare(b.pair) - missShare(a.pair) || byText(place(a.pair), place(b.pair)),
-    );
-  }
-}
+/**
+ * Every loop and pair, worst first. Equals go by name and not by latency, so that they hold still.
+ * @type {(snapshot: Snapshot) => Series[]}
+ */
+export const worstFirst = ({ loops, pairs }) =>
+  [...loops, ...pairs].sort((a, b) => rank(a) - rank(b) || missShare(b) - missShare(a) || byText(place(a), place(b)));
 
 /**
  * The latest stretch of misses: its first and last point, and whether it may have begun before the timeline.

@@ -23,6 +23,11 @@ const ENGINES = {
   cpu: "A CPU thread posts and times each ping.",
 };
 
+const MPS = {
+  client: "It is an MPS client, so its kernels run beside those of the other clients.",
+  alone: "It is not an MPS client, so its kernels take turns on the GPU with those of other programs.",
+};
+
 /** Each cause once, with all that it rules out. @param {Port} port */
 const fallbacks = ({ fallbacks }) =>
   [...new Set(fallbacks.map(({ cause }) => cause.message))].map((message) => {
@@ -44,9 +49,11 @@ function port(port, open) {
       badge(PORT_TONES[state], capital(state)),
       h("strong", {}, portName(port)),
       h("span.note", {}, engine),
+      environment?.mps === true && h("span.chip", {}, "MPS client"),
     ),
     problem && h("p", {}, prose(capital(problem.message))),
     environment && h("p", {}, ENGINES[String(environment.engine)]),
+    environment && typeof environment.gpu === "number" && h("p", {}, environment.mps ? MPS.client : MPS.alone),
     fallbacks(port),
     seen.length > 0 &&
       h("p", {}, h("strong", {}, "NIC counters: "), seen.map(([kind, n]) => plural(n, words(kind))).join(", ")),

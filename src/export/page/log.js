@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { capital, clock, duration, portName } from "./format.js";
-import { lately } from "./verdict.js";
+import { lately } from "./leads.js";
 import { badge, card, empty, linkToPair, note, prose, scroller } from "./widgets.js";
 
 /**

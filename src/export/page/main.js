@@ -1,20 +1,23 @@
 // The page's state, the polling that feeds it, and what the reader can do to it.
 
-import { getCurves, getDoctor, getSnapshot, inject } from "./api.js";
+import { Unauthorized, getCurves, getDoctor, getSnapshot, inject } from "./api.js";
+import { asOf } from "./charts.js";
 import { detail } from "./detail.js";
 import { h, patch } from "./dom.js";
-import { Recent, spotlight, troubled } from "./health.js";
+import { printable } from "./format.js";
+import { rank, spotlight, troubled, worstFirst } from "./health.js";
 import { doctor, ports } from "./host.js";
 import { events, slowest } from "./log.js";
+import { loops } from "./loops.js";
 import { pairs } from "./pairs.js";
 import { answer, faults, masthead, notices, silence } from "./summary.js";
-import { verdict } from "./verdict.js";
-import { SHAPES, pairLink } from "./widgets.js";
+import { choicesOf, hashOf } from "./view.js";
+import { SHAPES } from "./widgets.js";
 
 /**
- * @import { Check, Curves, Snapshot } from "./api.js"
- * @import { Row, Tone } from "./health.js"
- * @import { Arrangement } from "./pairs.js"
+ * @import { Check, Curves, Series, Snapshot } from "./api.js"
+ * @import { Tone } from "./health.js"
+ * @import { Choices } from "./view.js"
  * @typedef {typeof state} State
  * @typedef {typeof actions} Actions
  */
@@ -22,39 +25,42 @@ import { SHAPES, pairLink } from "./widgets.js";
 /** Seconds between polls. A snapshot of many pairs costs the daemon as much as a scrape. */
 const PERIOD = { few: 1, many: 3, hidden: 60, doctor: 300 };
 const MANY_PAIRS = 32;
+/** After this many seconds with no answer to a poll, the page is no longer live. */
+const LATE = 2;
 
 const state = {
   snapshot: /** @type {Snapshot | null} */ (null),
-  rows: /** @type {Row[]} */ ([]),
+  /** Its loops and pairs, worst first. */
+  series: /** @type {Series[]} */ ([]),
   curves: /** @type {Map<string, Curves>} */ (new Map()),
   doctor: /** @type {{checks?: Check[], failure?: string}} */ ({}),
   /** When the daemon last answered, by this browser's clock. */
   heard: 0,
   /** Why the last poll failed, if it did. */
   outage: "",
+  /** Whether it failed for its token. */
+  unauthorized: false,
+  /** Whether the poll under way is overdue. */
+  late: false,
   /** Why the last fault could not be injected, if it could not. */
   refusal: "",
   frozen: false,
   selected: "",
-  arrangement: /** @type {Arrangement} */ ({ filter: "", onlyTroubled: false, column: "Status", reversed: false }),
+  choices: choicesOf(location.hash),
   cursor: /** @type {{chart: string, x: number} | null} */ (null),
   widths: /** @type {Map<string, number>} */ (new Map()),
 };
 
-const recent = new Recent();
 const now = () => Date.now() / 1000;
 const element = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const reason = (/** @type {unknown} */ error) => (error instanceof Error ? error.message : String(error));
 
-/** The pair that the reader chose, if any. */
-const chosen = () => new URLSearchParams(location.hash.slice(1)).get("pair");
-
-/** Until the reader chooses, the selection moves only for a pair that is in worse trouble. @param {Row[]} rows */
-function selection(rows) {
-  const current = rows.find(({ pair }) => pair.id === state.selected);
-  const worst = spotlight(rows);
-  const stay = current && !(worst && troubled(worst) && worst.rank < current.rank);
-  return chosen() ?? (stay ? current : worst)?.pair.id ?? "";
+/** Until the reader chooses, the selection moves only for one that is in worse trouble. @param {Series[]} series */
+function selection(series) {
+  const current = series.find(({ id }) => id === state.selected);
+  const worst = spotlight(series);
+  const stay = current && !(worst && troubled(worst) && rank(worst) < rank(current));
+  return state.choices.pair || ((stay ? current : worst)?.id ?? "");
 }
 
 /** @param {Tone} tone */
@@ -66,11 +72,11 @@ function favicon(tone) {
 }
 
 function draw() {
-  const { snapshot, rows, outage } = state;
+  const { snapshot, series, outage } = state;
   patch(element("masthead"), masthead(state, actions));
-  const said = silence(state, now()) ?? (snapshot && verdict(snapshot, rows));
+  const said = silence(state, now()) ?? snapshot?.verdict;
   if (!said) return;
-  document.title = `${said.title} · ${snapshot?.node ?? "rdmapulse"}`;
+  document.title = printable(`${said.title} · ${snapshot?.node ?? "rdmapulse"}`);
   if (element("icon").getAttribute("href") !== favicon(said.tone))
     element("icon").setAttribute("href", favicon(said.tone));
   element("main").classList.toggle("stale", Boolean(outage));
@@ -80,8 +86,10 @@ function draw() {
     ...(snapshot
       ? [
           faults(snapshot, state, actions),
-          ...(rows.length > 0 ? [pairs(snapshot, state, actions), detail(snapshot, state, actions)] : []),
-          h("div.halves", { key: "log" }, rows.length > 0 && slowest(snapshot, actions), events(snapshot)),
+          loops(snapshot, state, actions),
+          snapshot.pairs.length > 0 && pairs(snapshot, state, actions),
+          series.length > 0 && detail(snapshot, state, actions),
+          h("div.halves", { key: "log" }, snapshot.pairs.length > 0 && slowest(snapshot, actions), events(snapshot)),
           h("div.halves", { key: "host" }, ports(snapshot), doctor(state)),
         ]
       : []),
@@ -98,28 +106,32 @@ function render() {
 
 /**
  * The curves of those of `ids` that can be had. A pair may have gone since the snapshot.
- * @type {(rows: Row[], ids: (string | undefined)[]) => Promise<Map<string, Curves>>}
+ * @type {(series: Series[], ids: (string | undefined)[]) => Promise<[Series, Curves][]>}
  */
-async function fetchCurves(rows, ids) {
-  const present = rows.map(({ pair }) => pair.id).filter((id) => ids.includes(id));
-  const wanted = present.map(async (id) => /** @type {const} */ ([id, await getCurves(id)]));
-  return new Map((await Promise.allSettled(wanted)).flatMap((it) => (it.status === "fulfilled" ? [it.value] : [])));
+async function fetchCurves(series, ids) {
+  const present = series.filter(({ id }) => ids.includes(id));
+  const wanted = present.map(async (it) => /** @type {[Series, Curves]} */ ([it, await getCurves(it.id)]));
+  return (await Promise.allSettled(wanted)).flatMap((it) => (it.status === "fulfilled" ? [it.value] : []));
+}
+
+function goToSelection() {
+  document.getElementById("pair-title")?.focus({ preventScroll: true });
+  document.getElementById("pair")?.scrollIntoView();
 }
 
 async function refresh() {
   const snapshot = await getSnapshot();
-  recent.observe(snapshot);
-  const rows = recent.rank(snapshot);
-  const wanted = [selection(rows), spotlight(rows)?.pair.id];
-  const curves = await fetchCurves(rows, wanted);
-  for (const [id, its] of curves) recent.learn(id, its);
+  const series = worstFirst(snapshot);
+  const wanted = [selection(series), spotlight(series)?.id];
+  const curves = new Map((await fetchCurves(series, wanted)).map(([{ id }, its]) => [id, its]));
   if (state.frozen) return;
-  // The reader may have chosen another pair while these were on their way.
+  // The reader may have chosen another while these were on their way.
   const held = !wanted.includes(state.selected) && state.curves.get(state.selected);
   if (held) curves.set(state.selected, held);
-  Object.assign(state, { snapshot, curves, rows: recent.rank(snapshot), heard: now(), outage: "" });
-  // What the curves taught may have changed the order.
+  const isFirst = !state.snapshot;
+  Object.assign(state, { snapshot, curves, series, heard: now(), outage: "", unauthorized: false, late: false });
   await follow();
+  if (isFirst && state.choices.pair) goToSelection();
 }
 
 let examined = -Infinity;
@@ -132,44 +144,60 @@ async function examine() {
 }
 
 let timer = 0;
-let polling = false;
+/** When the poll under way becomes overdue. @type {AbortSignal | null} */
+let polling = null;
 
 async function poll() {
   clearTimeout(timer);
   if (polling || state.frozen) return;
-  polling = true;
-  await refresh().catch((error) => (state.outage = reason(error)));
-  polling = false;
-  const period = document.hidden ? PERIOD.hidden : state.rows.length > MANY_PAIRS ? PERIOD.many : PERIOD.few;
-  timer = window.setTimeout(poll, period * 1000);
+  const overdue = (polling = AbortSignal.timeout(LATE * 1000));
+  overdue.onabort = () => {
+    state.late ||= polling === overdue;
+    if (state.late) render();
+  };
+  await refresh().catch((error) => {
+    if (!state.frozen) Object.assign(state, { outage: reason(error), unauthorized: error instanceof Unauthorized });
+  });
+  [polling, state.late] = [null, false];
+  const period = document.hidden ? PERIOD.hidden : state.series.length > MANY_PAIRS ? PERIOD.many : PERIOD.few;
+  // Each further try would have the browser ask for a password again.
+  if (!state.unauthorized) timer = window.setTimeout(poll, period * 1000);
   if (!state.outage && !document.hidden) void examine();
   render();
 }
 
+/** Shows what is selected, and fetches the curves that it lacks. */
 async function follow() {
-  state.selected = selection(state.rows);
+  state.selected = selection(state.series);
   render();
-  const lacking = [state.selected, spotlight(state.rows)?.pair.id].filter((id) => id && !state.curves.has(id));
+  const lacking = [state.selected, spotlight(state.series)?.id].filter((id) => id && !state.curves.has(id));
   if (lacking.length === 0) return;
-  for (const [id, curves] of await fetchCurves(state.rows, lacking)) state.curves.set(id, curves);
+  for (const [series, curves] of await fetchCurves(state.series, lacking)) {
+    state.curves.set(series.id, state.frozen && state.snapshot ? asOf(curves, series, state.snapshot) : curves);
+  }
   render();
 }
 
+/** @type {(change: Partial<Choices>, how: "pushState" | "replaceState") => void} */
+function choose(change, how) {
+  Object.assign(state.choices, change);
+  history[how](null, "", location.pathname + location.search + hashOf(state.choices).replace(/^#$/, ""));
+}
+
 const actions = {
-  /** @param {string} id */
+  /** Back undoes it. @param {string} id */
   select(id) {
-    history.replaceState(null, "", location.pathname + location.search + pairLink(id));
+    if (id !== state.choices.pair) choose({ pair: id }, "pushState");
     void follow();
   },
-  /** Selects a pair, and goes to it. @param {string} id */
+  /** Selects a pair or a loop, and goes to it. @param {string} id */
   show(id) {
     actions.select(id);
-    element("pair-title").focus({ preventScroll: true });
-    element("pair").scrollIntoView();
+    goToSelection();
   },
-  /** @param {Partial<Arrangement>} change */
+  /** @param {Partial<Choices>} change */
   rearrange(change) {
-    Object.assign(state.arrangement, change);
+    choose(change, "replaceState");
     render();
     document.querySelector("#pairs .scroller")?.scrollTo({ top: 0 });
   },
@@ -195,7 +223,10 @@ const actions = {
   },
 };
 
-addEventListener("hashchange", follow);
+addEventListener("hashchange", () => {
+  Object.assign(state, { choices: choicesOf(location.hash), selected: "" });
+  void follow();
+});
 addEventListener("resize", render);
 document.addEventListener("visibilitychange", () => document.hidden || poll());
 render();

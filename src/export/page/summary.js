@@ -12,19 +12,19 @@ import {
   percent,
   plural,
   portName,
+  seriesName,
   span,
   words,
 } from "./format.js";
-import { HEALTH, attainment, coverage, nearest, spotlight, total, troubled } from "./health.js";
-import { changed, common, lastMiss, lately, since } from "./verdict.js";
-import { icon, linkToPair, note, prose } from "./widgets.js";
+import { HEALTH, attainment, coverage, greatest, spotlight, total, troubled } from "./health.js";
+import { changed, lastMiss, lately, since, where } from "./leads.js";
+import { icon, linkToPair, note, notice, prose } from "./widgets.js";
 
 /**
- * @import { Snapshot } from "./api.js"
+ * @import { Series, Snapshot, Verdict } from "./api.js"
  * @import { Child, View } from "./dom.js"
- * @import { Row, Tone } from "./health.js"
+ * @import { Tone } from "./health.js"
  * @import { Actions, State } from "./main.js"
- * @import { Verdict } from "./verdict.js"
  */
 
 /** @type {Record<string, [string, string]>} */
@@ -41,31 +41,32 @@ const FAULTS = {
   "adaptive-routing": "Pieces land out of order, and atomics wait for the WRITEs before them.",
 };
 
+/** Whether the figures are arriving. @type {(state: State) => [Tone, string]} */
+function feedOf({ snapshot, outage, unauthorized, late, frozen }) {
+  if (frozen) return ["idle", "Frozen"];
+  if (unauthorized) return ["warn", "Signed out"];
+  if (outage) return ["bad", "No answer"];
+  if (late) return ["warn", "Waiting"];
+  return snapshot ? ["good", "Live"] : ["idle", "Connecting"];
+}
+
 /** @type {(state: State, actions: Actions) => Child[]} */
-export function masthead({ snapshot, outage, frozen }, { freeze }) {
+export function masthead(state, { freeze }) {
+  const { snapshot, frozen } = state;
   const pulse = h("path", { d: "M4 13h4l2.5-6l3.5 11l2.5-5H20" });
-  const feed = outage ? "No answer" : frozen ? "Frozen" : snapshot ? "Live" : "Connecting";
+  const [tone, feed] = feedOf(state);
   return [
     h("svg.logo", { viewBox: "0 0 24 24", "aria-hidden": true }, h("rect", { width: 24, height: 24, rx: 6 }), pulse),
     h("h1", {}, h("span.product", {}, "rdmapulse "), snapshot?.node),
     snapshot?.zone && h("span.chip", { key: "zone" }, `zone ${snapshot.zone}`),
     snapshot && h("span.version", { key: "version" }, `v${snapshot.version}`),
-    h(
-      `span.feed.${outage ? "bad" : feed === "Live" ? "good" : "idle"}`,
-      { id: "feed" },
-      feed,
-      snapshot && h("time", {}, clock(snapshot.time)),
-    ),
+    h(`span.feed.${tone}`, { id: "feed" }, feed, snapshot && h("time", {}, clock(snapshot.time))),
     h("button", { id: "freeze", type: "button", onclick: freeze }, frozen ? "Go live" : "Freeze"),
   ];
 }
 
-/** @type {(key: string, tone: Tone, lead: string, text: string) => View} */
-const notice = (key, tone, lead, text) =>
-  h(`p.notice.${tone}`, { key }, icon(tone), h("span", {}, h("strong", {}, lead), " ", prose(text)));
-
 /** What the reader must know before believing any figure. @param {Snapshot} snapshot */
-export function notices({ ports, pairs, config_last_reload_successful }) {
+export function notices({ node, ports, pairs, config_last_reload_successful }) {
   const fabrics = [
     ...ports.map((port) => port.environment?.fabric ?? port.device),
     ...pairs.map((pair) => pair.fabric),
@@ -88,6 +89,13 @@ export function notices({ ports, pairs, config_last_reload_successful }) {
         `Corruption on ${pairName(corrupt[0])}${corrupt.length > 1 ? " and others" : ""}.`,
         damage,
       ),
+    pairs.some((pair) => pair.peer === node && pair.engine) &&
+      notice(
+        "namesake",
+        "warn",
+        `A peer is also named ${node}.`,
+        "Give each node its own `node`, or their figures cannot be told apart.",
+      ),
     !config_last_reload_successful && notice("reload", "warn", "The last reload failed.", reload),
   );
 }
@@ -96,73 +104,89 @@ export function notices({ ports, pairs, config_last_reload_successful }) {
 const entry = (id, label, value, more) =>
   h("div", { id }, h("dt", {}, label), h("dd.value", {}, value), h("dd.note", {}, more));
 
-/** @type {(snapshot: Snapshot, rows: Row[]) => View} */
-function totals(snapshot, rows) {
-  const sum = total(snapshot.pairs.map((pair) => pair.window));
-  const up = snapshot.pairs.filter((pair) => pair.state === "up").length;
-  const worst = nearest(rows)?.pair;
+/** The figures are of the pairs, or of the loops if there are no pairs. A loop's cycles would outweigh all pings. @param {Snapshot} snapshot */
+function totals(snapshot) {
+  const { pairs, loops } = snapshot;
+  /** @type {[Series[], string]} */
+  const [all, unit] = pairs.length > 0 ? [pairs, "pings"] : [loops, "cycles"];
+  const sum = total(all.map((it) => it.window));
+  const worst = greatest(all, (it) => it.rtt_seconds?.p99 ?? 0);
+  /** @type {(id: string, label: string, some: Series[], state: string) => Child} */
+  const working = (id, label, some, state) =>
+    some.length > 0 &&
+    entry(id, label, count(some.filter((it) => it.state === state).length), `of ${count(some.length)}`);
   return h(
     "dl.totals",
     {},
-    entry("attainment", "Attainment", percent(attainment(sum)), lately(snapshot)),
-    entry("coverage", "Coverage", percent(coverage(sum)), "pings judged"),
+    entry("attainment", "Attainment", percent(attainment(sum)), `${unit}, ${lately(snapshot)}`),
+    entry("coverage", "Coverage", percent(coverage(sum)), `${unit} judged`),
     entry(
       "p99",
       "Worst p99",
       duration(worst?.rtt_seconds?.p99),
-      worst ? `deadline ${duration(worst.deadline_seconds, true)}` : "too few pings",
+      worst ? `deadline ${duration(worst.deadline_seconds, true)}` : `too few ${unit}`,
     ),
-    entry("up", "Pairs up", count(up), `of ${count(rows.length)}`),
+    working("up", "Pairs up", pairs, "up"),
+    working("running", "Loops running", loops, "running"),
   );
 }
 
 /** Where, since when and what changed. @type {(snapshot: Snapshot, state: State, actions: Actions) => Child} */
-function leads(snapshot, { rows, curves }, { show }) {
-  const row = spotlight(rows);
-  if (!row) return null;
-  const { pair } = row;
-  const timeline = curves.get(pair.id)?.timeline;
-  const link = linkToPair(pair.id, [`${pairName(pair)}, ${pair.probe}`], show);
+function leads(snapshot, { series, curves }, { show }) {
+  const worst = spotlight(series);
+  if (!worst) return null;
+  const timeline = curves.get(worst.id)?.timeline;
+  const link = linkToPair(worst.id, [seriesName(worst)], show);
   /** @type {(...entries: View[]) => View} */
   const list = (...entries) => h("dl.leads", { key: "leads" }, entries);
-  if (!troubled(row)) {
-    const p99 = pair.rtt_seconds?.p99;
-    const margin = known(p99) && `Its p99 is ${duration(p99)} of ${duration(pair.deadline_seconds, true)}.`;
+  if (!troubled(worst)) {
+    const p99 = worst.rtt_seconds?.p99;
+    const margin = known(p99) && `Its p99 is ${duration(p99)} of ${duration(worst.deadline_seconds, true)}.`;
     return list(
-      entry("where", "Nearest its deadline", margin ? link : DASH, margin || "Too few pings for a p99."),
+      entry("where", "Nearest its deadline", margin ? link : DASH, margin || "Too few round trips for a p99."),
       entry("since", "Its last miss", ...lastMiss(timeline, snapshot)),
-      entry("changed", "What changed", ...changed(snapshot.pairs, snapshot)),
+      entry("changed", "What changed", ...changed(series, snapshot)),
     );
   }
-  const others = rows.filter(troubled).length - 1;
-  const affected = rows.filter((it) => HEALTH[it.health].tone === HEALTH[row.health].tone).map((it) => it.pair);
+  const others = series.filter(troubled).length - 1;
+  const affected = series.filter((it) => HEALTH[it.health].tone === HEALTH[worst.health].tone);
+  const rest =
+    others > 0 ? `Also ${plural(others, "warning")} elsewhere.` : series.length > 1 && "Nothing else is in trouble.";
   return list(
     affected.length > 1
-      ? entry("where", "Where", common(affected, snapshot.pairs), ["The worst is ", link, "."])
-      : entry(
-          "where",
-          "Where",
-          link,
-          others > 0
-            ? `Also a warning on ${plural(others, "other pair")}.`
-            : rows.length > 1 && "No other pair is in trouble.",
-        ),
-    entry("since", pair.window.missed > 0 ? "Since when" : "Its last miss", ...since(timeline, snapshot)),
+      ? entry("where", "Where", where(affected, snapshot.pairs), ["The worst is ", link, "."])
+      : entry("where", "Where", link, rest),
+    entry("since", worst.window.missed > 0 ? "Since when" : "Its last miss", ...since(timeline, snapshot)),
     entry("changed", "What changed", ...changed(affected, snapshot)),
   );
 }
 
-/** The verdict while the daemon is silent. @type {(state: State, now: number) => Verdict | null} */
-export function silence({ outage, snapshot, heard }, now) {
-  if (!outage) return null;
+/** What stands in for the daemon's verdict while none arrives. @type {(state: State, now: number) => Verdict | null} */
+export function silence({ outage, unauthorized, late, frozen, snapshot, heard }, now) {
   const age = snapshot ? ` The figures below are from ${clock(snapshot.time)}, ${span(now - heard)} ago.` : "";
-  return { tone: "bad", title: "The daemon is not answering", text: `${capital(outage)}.${age} Trying again.` };
+  const advice = "On its host, check that rdmapulse runs, and read its log.";
+  if (unauthorized) {
+    const text = `The daemon answers, but no longer takes this browser's token.${age}`;
+    return {
+      tone: "warn",
+      title: "The token has changed",
+      text,
+      advice: "Reload the page, and give the new token as the password.",
+    };
+  }
+  if (outage) {
+    const text = `${capital(outage)}.${age} ${frozen ? "Press Go live to try again." : "Trying again."}`;
+    return { tone: "bad", title: "The daemon is not answering", text, advice };
+  }
+  return late && !frozen
+    ? { tone: "warn", title: "The daemon is slow to answer", text: `Still waiting.${age}`, advice }
+    : null;
 }
 
 /** @type {(verdict: Verdict, state: State, actions: Actions) => View} */
-export function answer({ tone, title, text }, state, actions) {
-  const { snapshot, rows, outage } = state;
-  const current = !outage && rows.length > 0 && snapshot;
+export function answer({ tone, title, text, advice }, state, actions) {
+  const { snapshot, series, outage } = state;
+  const current = !outage && series.length > 0 && snapshot;
   return h(
     `section.card.answer.${tone}`,
     { id: "answer", "aria-labelledby": "verdict" },
@@ -170,10 +194,16 @@ export function answer({ tone, title, text }, state, actions) {
       "div.verdict",
       {},
       icon(tone),
-      h("div", {}, h("h2", { id: "verdict", "aria-live": "polite" }, title), h("p", {}, prose(text))),
+      h(
+        "div",
+        {},
+        h("h2", { id: "verdict", "aria-live": "polite" }, title),
+        h("p", {}, prose(text)),
+        advice && h("p", { id: "advice" }, h("strong", {}, "Next: "), prose(advice)),
+      ),
     ),
-    current && totals(current, rows),
-    current && !current.paused_until && leads(current, state, actions),
+    current && totals(current),
+    current && (!current.paused_until || series.some(troubled)) && leads(current, state, actions),
   );
 }
 

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { DASH, words } from "./format.js";
+import { choicesOf, hashOf } from "./view.js";
 
 /**
  * @import { Fields } from "./api.js"
@@ -46,6 +47,13 @@ export const card = (id, title, aside, ...body) =>
     ...body,
   );
 
+/** @type {(id: string, title: Child | Child[], ...body: (Child | Child[])[]) => View} */
+export const panel = (id, title, ...body) => h("div.panel", { id }, h("h3", {}, title), ...body);
+
+/** @type {(key: string, tone: Tone, lead: string, text: string) => View} */
+export const notice = (key, tone, lead, text) =>
+  h(`p.notice.${tone}`, { key }, icon(tone), h("span", {}, h("strong", {}, prose(lead)), " ", prose(text)));
+
 /** @param {string} text */
 export const empty = (text) => h("p.empty", {}, prose(text));
 
@@ -66,7 +74,12 @@ export const facts = (entries) =>
 
 /** Those of the daemon's fields that have a value. @param {Fields | null} values */
 export const fields = (values) =>
-  facts(Object.entries(values ?? {}).map(([name, value]) => (value ?? "") !== "" && [words(name), String(value)]));
+  facts(
+    Object.entries(values ?? {}).map(
+      ([name, value]) =>
+        (value ?? "") !== "" && [words(name), typeof value === "boolean" ? (value ? "yes" : "no") : String(value)],
+    ),
+  );
 
 /** @type {(key: string, title: Child | Child[], ...body: (Child | Child[])[]) => View} */
 export const fold = (key, title, ...body) => h("details", { key }, h("summary", {}, title), ...body);
@@ -102,8 +115,8 @@ export const figures = (head, rows) =>
     ),
   );
 
-/** The address of the page with one pair selected. @param {string} id */
-export const pairLink = (id) => `#${new URLSearchParams({ pair: id })}`;
+/** The address of the page as it is now, with one pair or loop selected. @param {string} id */
+export const pairLink = (id) => hashOf({ ...choicesOf(location.hash), pair: id });
 
 /** A link that selects a pair and goes to it. @type {(id: string, text: Child[], show: (id: string) => void) => View} */
 export const linkToPair = (id, text, show) => h("a", { href: pairLink(id), onclick: plainClick(() => show(id)) }, text);

@@ -38,7 +38,10 @@ export async function visit(browser, url, { prepare, expected, ...options } = {}
   const page = await context.newPage();
   /** @type {string[]} */
   const problems = [];
-  page.on("console", (it) => it.type() === "error" && !expected?.test(it.text()) && problems.push(it.text()));
+  page.on(
+    "console",
+    (it) => it.type() === "error" && !expected?.test(it.text()) && problems.push(`${it.text()} ${it.location().url}`),
+  );
   page.on("pageerror", (error) => problems.push(String(error.stack)));
   page.on("dialog", (dialog) => problems.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
   page.on("request", (it) => it.url().startsWith(url) || problems.push(`a request for ${it.url()}`));
@@ -49,9 +52,11 @@ export async function visit(browser, url, { prepare, expected, ...options } = {}
   return {
     page,
     async leave() {
+      // Once the routes are gone, a last poll may ask the daemon for a pair that only a route knew.
+      const seen = [...problems];
       await page.unrouteAll({ behavior: "ignoreErrors" });
       await context.close();
-      assert.deepEqual(problems, []);
+      assert.deepEqual(seen, []);
     },
   };
 }
@@ -109,4 +114,22 @@ export async function assertAccessible(page) {
 /** Fails if the page scrolls sideways. @param {Page} page */
 export async function assertFits(page) {
   assert.equal(await page.evaluate(() => Math.max(0, document.documentElement.scrollWidth - innerWidth)), 0);
+}
+
+/** Lays the page out as on a sheet of A4 with margins of 12 mm. @param {Page} page */
+export async function onPaper(page) {
+  await page.emulateMedia({ media: "print" });
+  await page.setViewportSize({ width: 703, height: 1030 });
+}
+
+/** Fails if some text is off the page, or is cut off by a box around it. @param {Page} page */
+export async function assertNothingIsCut(page) {
+  await assertFits(page);
+  const cut = await page.locator("body *").evaluateAll((all) =>
+    all
+      .filter((it) => it instanceof HTMLElement && it.checkVisibility() && getComputedStyle(it).overflow !== "visible")
+      .filter((it) => it.scrollWidth > it.clientWidth + 1 || it.scrollHeight > it.clientHeight + 1)
+      .map((it) => `${it.tagName}.${it.className}: ${it.textContent?.slice(0, 60)}`),
+  );
+  assert.deepEqual(cut, []);
 }

@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const BINARY = process.env.RDMAPULSE_TEST_BINARY ?? join(import.meta.dirname, "../../../target/debug/rdmapulse");
+export const BINARY = process.env.RDMAPULSE_TEST_BINARY ?? join(import.meta.dirname, "../../../target/debug/rdmapulse");
 
 /** How long any wait may take, in milliseconds. */
 export const PATIENCE = 120_000;
@@ -60,6 +60,7 @@ async function start(args, settings, serving) {
   return {
     address,
     url,
+    log: () => output,
     /** Where peers connect. Only `run` says. */
     control: /"control":"([^"]+)"/.exec(output)?.[1],
     /** @returns {Promise<import("../../../src/export/page/api.js").Snapshot>} */
@@ -69,8 +70,11 @@ async function start(args, settings, serving) {
       const response = await fetch(url + route, { method: "POST" });
       if (!response.ok) throw new Error(`${route}: ${await response.text()}`);
     },
-    async stop() {
-      kill();
+    /** @param {NodeJS.Signals} signal */
+    signal: (signal) => child.kill(signal),
+    /** @param {NodeJS.Signals} signal */
+    async stop(signal = "SIGKILL") {
+      child.kill(signal);
       await exited;
       process.off("exit", kill);
     },
@@ -98,10 +102,20 @@ export function node(name, settings = {}) {
   return start(["run", "--log-format=json"], all, /"http":"(127\.0\.0\.1:\d+)".*\n/);
 }
 
-/** A file that lasts as long as the tests. @param {string} text */
-export function temporaryFile(text) {
+/** A folder that lasts as long as the tests. */
+export function temporaryFolder() {
   const folder = mkdtempSync(join(tmpdir(), "rdmapulse-page-"));
   process.once("exit", () => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+/** A file that lasts as long as the tests. @param {string} text */
+export function temporaryFile(text) {
+  const folder = temporaryFolder();
   writeFileSync(join(folder, "file"), text, { mode: 0o600 });
   return join(folder, "file");
 }
+
+/** A `bench` server on the emulated NIC. @param {Record<string, string>} settings */
+export const benchServer = (settings) =>
+  start(["bench", "--keep", "-d", "emulated", "-p", "0"], settings, /client on (127\.0\.0\.1:\d+)\./);

@@ -1,10 +1,11 @@
 // The page of `rdmapulse run`, with real peers.
 
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 
 import { assertFits, launch, nudge, says, withPage } from "./browser.js";
-import { deafAddress, eventually, node, temporaryFile } from "./daemon.js";
+import { deafAddress, eventually, node, temporaryFile, temporaryFolder } from "./daemon.js";
 
 const browser = await launch();
 after(() => browser.close());
@@ -46,7 +47,7 @@ test("a peer that has never answered has dashes, not zeros", async (t) => {
   const daemon = await running(t, "alone", { PEERS__STATIC: await deafAddress() });
   await withPage(browser, daemon.url, {}, async (page) => {
     await says(page, "#verdict", "The pair is down");
-    await says(page, "#pair .notice", /^(Connect|Control|Handshake): \w/);
+    await says(page, "#pair .notice", /^It is down: \w/);
     assert.deepEqual(await page.locator("#pairs td:is(.median, .p99, .minor)").allTextContents(), Array(4).fill("–"));
     assert.doesNotMatch(await page.content(), /NaN|undefined|null|Infinity/);
   });
@@ -59,21 +60,66 @@ test("a node with no peers, a paused one and a silent one each say so", async (t
     await daemon.order("-/pause?for=1h");
     await says(page, "#verdict", "This node is paused");
 
+    daemon.signal("SIGSTOP");
+    await says(page, "#verdict", "The daemon is slow to answer");
     await daemon.stop();
     await says(page, "#verdict", "The daemon is not answering");
     await says(page, "#answer", "The figures below are from");
+    await page.getByRole("button", { name: "Freeze" }).click();
+    await says(page, "#answer", "Press Go live to try again");
+    await page.getByRole("button", { name: "Go live" }).click();
     await running(t, "alone", { HTTP__LISTEN: daemon.address });
     await says(page, "#verdict", "This node has no peers");
   });
 });
 
-test("it works behind a token", async (t) => {
+test("it works behind a token, and a changed one is no outage", async (t) => {
   const password = "0123456789abcdef0123456789abcdef";
-  const daemon = await running(t, "guarded", { HTTP__TOKEN_FILE: temporaryFile(password) });
+  const file = temporaryFile(password);
+  const daemon = await running(t, "guarded", { HTTP__TOKEN_FILE: file });
   assert.equal((await fetch(daemon.url)).status, 401);
-  await withPage(browser, daemon.url, { httpCredentials: { username: "any", password } }, (page) =>
-    says(page, "h1", "guarded"),
-  );
+  const options = { httpCredentials: { username: "any", password }, expected: /401/ };
+  await withPage(browser, daemon.url, options, async (page) => {
+    await says(page, "h1", "guarded");
+    writeFileSync(file, password.replaceAll("0", "f"));
+    daemon.signal("SIGHUP");
+    await says(page, "#verdict", "The token has changed");
+  });
+});
+
+test("stopped peers are named at once, and keep their names when this daemon restarts", async (t) => {
+  const peers = await Promise.all(["b", "c"].map((name) => running(t, name)));
+  const settings = { PEERS__STATIC: peers.map((peer) => peer.control).join(","), STATE_DIR: temporaryFolder() };
+  const first = await running(t, "a", settings);
+  await withPage(browser, first.url, {}, async (page) => {
+    await says(page, "#up", "2of 2");
+    await Promise.all(peers.map((peer) => peer.stop("SIGTERM")));
+    await says(page, "#verdict", "rdmapulse has stopped on b and c");
+    await says(page, "#events", "daemon was stopped");
+  });
+  await first.stop("SIGTERM");
+
+  const second = await running(t, "a", settings);
+  await withPage(browser, second.url, {}, async (page) => {
+    await says(page, "#verdict", "2 of 2 pairs are down");
+    await says(page, "#advice", "Check that rdmapulse runs on b and c");
+    assert.doesNotMatch(await page.innerText("#answer .verdict"), /switch/);
+  });
+});
+
+test("missed deadlines get the same verdict and advice on the page, in the text and in the JSON", async (t) => {
+  const peer = await running(t, "twin");
+  const tight = { PROBES__0__DEADLINE: "1us", PROBES__0__OP: "READ", EMULATED__DELAY: "100 US" };
+  const daemon = await running(t, "twin", { PEERS__STATIC: String(peer.control), ...tight });
+  await withPage(browser, daemon.url, {}, async (page) => {
+    await says(page, "#verdict", "Missing deadlines");
+    await says(page, "#advice", "Even the median");
+    await says(page, "#notices", "A peer is also named twin");
+  });
+  const { verdict, pairs } = await daemon.snapshot();
+  assert.deepEqual([verdict.tone, verdict.title, pairs[0].health], ["bad", "Missing deadlines", "missing"]);
+  assert.match(await (await fetch(`${daemon.url}status.txt`)).text(), /Missing deadlines\. .*\nNext: .*Missing SLO/s);
+  assert.match(daemon.log(), /answers with this node's own name/);
 });
 
 test("a hidden page polls once a minute, and a frozen one never", async (t) => {

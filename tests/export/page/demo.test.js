@@ -51,6 +51,36 @@ test("every section shows the daemon's own figures", () =>
     assert.doesNotMatch(await page.content(), /NaN|undefined|null|Infinity/);
   }));
 
+test("the demo's loop has its own table, charts and cycles", () =>
+  withPage(browser, daemon.url, { viewport: { width: 390, height: 844 } }, async (page) => {
+    await page.locator("#loops").getByRole("link", { name: "demo" }).press("Enter");
+    await says(page, "#pair-title", "Control loop demo");
+    await says(page, "#distribution", /Cycles.*All\d.*90% must meet/);
+    await says(page, "#cycles", /In time[1-9]/);
+    await says(page, "#slowest-cycles", /\d\d:\d\d:\d\d\.\d{3}/);
+    await says(page, "#runs", "The limit is");
+    await page.locator("#percentiles .trace.median[d*=L]").waitFor({ state: "attached" });
+    await assertFits(page);
+    assert.doesNotMatch(await page.content(), /NaN|undefined|null|Infinity/);
+  }));
+
+test("a chart that is selected while the page is frozen ends when the page does", () =>
+  withPage(browser, daemon.url, {}, async (page) => {
+    await select(page, "write");
+    await page.getByRole("button", { name: "Freeze" }).click();
+    const { time } = await daemon.snapshot();
+    const point = (/** @type {number} */ offset, median = 1e-6) => ({ time: time + offset, median, met: 1, missed: 0 });
+    const timeline = [point(-60), point(-50), point(-40), point(5, 7e-3), point(10, 7e-3)];
+    await page.route("**/api/v1/pair?*", (route) => route.fulfill({ json: { timeline, percentiles: [] } }));
+    const other = page.locator("#pairs tbody tr:not([aria-current]) a").last();
+    await other.press("Enter");
+    await eventually("the chart to be read out", async () => {
+      await page.locator("#timeline svg").press("End");
+      return page.textContent("#timeline .readout");
+    });
+    assert.doesNotMatch((await page.textContent("#timeline .readout")) ?? "", /median 7\.00.ms/);
+  }));
+
 test("it works behind a path prefix", async () => {
   const url = `${daemon.url}nodes/demo-a/`;
   const prepare = (/** @type {Page} */ page) =>
@@ -71,6 +101,7 @@ test("the buttons inject faults, and the page finds them", () =>
   withPage(browser, daemon.url, {}, async (page) => {
     await inject(page, "Dead link");
     await says(page, "#verdict", /down/);
+    await says(page, "#advice", "rdmapulse doctor");
     await says(page, "#where", "emulated:1 → demo-b");
     await says(page, "#since", /Misses began/);
     await says(page, "#changed", /dead.link/);

@@ -23,6 +23,8 @@ export function fleet(real, alter = () => ({})) {
         peer,
         peer_zone: `rack${Math.floor(number / 8) + 1}`,
         state: "up",
+        health: "ok",
+        concerns: [],
         objective: 0.999,
         deadline_seconds: 50e-6,
         baseline: null,
@@ -32,5 +34,6 @@ export function fleet(real, alter = () => ({})) {
       return { ...pair, ...alter(pair) };
     }),
   );
-  return { ...real, demo: null, ports, pairs, slowest: [] };
+  const verdict = /** @type {const} */ ({ tone: "good", title: "As the daemon says", text: "" });
+  return { ...real, demo: null, verdict, ports, pairs, loops: [], slowest: [] };
 }

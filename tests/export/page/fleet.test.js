@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 
-import { answerWith, assertFits, launch, nudge, says, withPage } from "./browser.js";
+import { answerWith, assertFits, assertNothingIsCut, launch, nudge, onPaper, says, withPage } from "./browser.js";
 import { demo, eventually } from "./daemon.js";
 import { fleet } from "./fleet.js";
 
@@ -49,13 +49,15 @@ function withFleet(use) {
 const column = (page, selector) => page.locator(`#pairs td${selector}`).allTextContents();
 
 /** @type {(missed: number) => Partial<Pair>} */
-const missing = (missed) => ({ window: { met: 1_000_000 - missed, missed, unjudged: 1_000_000 / 4 } });
+const missing = (missed) => ({
+  health: missed > 1000 ? "missing" : "ok",
+  window: { met: 1_000_000 - missed, missed, unjudged: 1_000_000 / 4 },
+});
 
 test("the worst come first, and what they share is named", () =>
   withFleet(async (page, change) => {
-    await says(page, "#verdict", "Meeting deadlines");
+    await says(page, "#verdict", "As the daemon says");
     await change(({ peer, id }) => (peer === "gpu-20" ? missing(50_000) : id === "mlx5_3 gpu-9" && missing(1)));
-    await says(page, "#answer", /^Missing deadlines8 of 256 pairs are under the objective/);
     await says(page, "#where", "8 pairs, all to gpu-20");
     await says(page, "#pair-title", "gpu-20");
     assert.deepEqual((await column(page, ".peer a")).slice(0, 10), [...Array(8).fill("gpu-20"), "gpu-9", "gpu-1"]);
@@ -123,14 +125,78 @@ test("suspects, fallbacks, Soft-RoCE and a failed reload are shown", () =>
     const suspects = [{ field: "firmware", old: "28.39", new: "28.41" }];
     const baseline = { state: "regressed", suspects, ratios: { median: 1.3, p99: null }, reason: null };
     const fallbacks = ["gpu", "gpu-assisted"].map((rung) => ({ rung, cause: { kind: "cuda", message: "no driver" } }));
-    await change(({ device }) => device === "mlx5_2" && { baseline, fabric: "soft-roce" }, {
+    await change(({ device }) => device === "mlx5_2" && { health: "regressed", baseline, fabric: "soft-roce" }, {
       config_last_reload_successful: false,
       ports: [{ ...real.ports[0], fallbacks }],
     });
-    await says(page, "#verdict", "Slower than the baseline on 32 of 256 pairs");
     await says(page, "#where", "32 pairs, all from mlx5_2:1");
     await says(page, "#changed", "firmware: 28.39 → 28.41");
     await says(page, "#baseline", /Median1\.30×p99–.*firmware: 28\.39 → 28\.41/);
     await says(page, "#notices", /Soft-RoCE.*The last reload failed/);
     await says(page, "#ports", "Not gpu, gpu-assisted: no driver");
+  }));
+
+test("the address carries the whole view, and Back undoes a selection", () =>
+  withFleet(async (page) => {
+    await page.getByLabel("Filter pairs").fill("rack2 mlx5_3");
+    await page.locator("#pairs th.median button").press("Enter");
+    for (const peer of ["gpu-10", "gpu-11"]) {
+      await page.locator("#pairs").getByRole("link", { name: peer }).press("Enter");
+      await says(page, "#pair-title", peer);
+    }
+    await page.goBack();
+    await says(page, "#pair-title", "gpu-10");
+
+    const address = page.url();
+    await page.goto("about:blank");
+    await page.goto(address);
+    await says(page, "#pair-title:focus", "mlx5_3:1 → gpu-10");
+    assert.ok(await page.evaluate("scrollY > 0"));
+    assert.equal(await page.getByLabel("Filter pairs").inputValue(), "rack2 mlx5_3");
+    assert.deepEqual((await column(page, ".peer a")).slice(0, 2), ["gpu-16", "gpu-15"]);
+  }));
+
+test("the worst p99 is the highest, names stay whole, and only a web page is linked", () =>
+  withFleet(async (page, change) => {
+    const slow = { deadline_seconds: 1e-3, rtt_seconds: { ...real.pairs[0].rtt_seconds, p99: 81.7e-6 } };
+    /** @type {Record<string, object>} */
+    const odd = {
+      "mlx5_0 gpu-1": {
+        ...slow,
+        peer_page: "http://gpu-1.invalid:9785/",
+        probe: "write-fetch-add-on-service-level-3-at-4KiB",
+      },
+      "mlx5_1 gpu-1": { peer_page: "javascript:alert(1)", peer: "gpu-\u202e1" },
+    };
+    await change(({ id }) => odd[id]);
+    await says(page, "#p99", /81\.7.µs.*deadline 1.ms/);
+    await page.getByRole("link", { name: String.raw`gpu-\u{202e}1`, exact: true }).press("Enter");
+    await says(page, "#pair-title", "mlx5_1:1");
+    assert.equal(await page.locator(".peer-page").count(), 0);
+    await page.getByLabel("Filter pairs").fill("level-3");
+    await page.locator("#pairs tbody a").press("Enter");
+    assert.equal(await page.getAttribute(".peer-page", "href"), "http://gpu-1.invalid:9785/");
+    await page.setViewportSize({ width: 390, height: 844 });
+    assert.ok(await page.locator("#pairs td.probe").evaluate((it) => it.scrollWidth <= it.clientWidth));
+
+    await page.getByLabel("Filter pairs").fill("rack1");
+    await onPaper(page);
+    await assertNothingIsCut(page);
+  }));
+
+test("loops that are stopped or not read, a paced probe's runs and MPS are shown", () =>
+  withFleet(async (page, change) => {
+    const run = { time: real.time, length: 7 };
+    const miss_runs = { limit: 3, over_limit: 1, longest: run, longest_since_start: run, latest: [run] };
+    await change(() => ({ miss_runs }), {
+      loops: [{ ...real.loops[0], state: "stopped", health: "stopped" }],
+      refused_loops: [{ name: "mirror", cause: "it has layout 2" }],
+      ports: [{ ...real.ports[0], environment: { ...real.ports[0].environment, gpu: 0, mps: true } }],
+    });
+    await says(page, "#loops", /mirror is not read\. It has layout 2.*Stopped/);
+    await says(page, "#running", "0of 1");
+    await says(page, "#pair-title", "Control loop demo");
+    await says(page, "#ports summary", "MPS client");
+    await page.locator("#pairs tbody a").first().press("Enter");
+    await says(page, "#runs", /Over the limit\d\d:\d\d:\d\d\.\d{3}7The limit is 3, with 1 run/);
   }));

@@ -1,12 +1,14 @@
 // The page's plain logic, with no browser.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { DASH, duration, percent } from "../../../src/export/page/format.js";
-import { Recent, episode, healthOf, recovered } from "../../../src/export/page/health.js";
+import { HEALTH, episode } from "../../../src/export/page/health.js";
 import { logAxis, timeTicks } from "../../../src/export/page/scale.js";
-import { changed, common, since, verdict } from "../../../src/export/page/verdict.js";
+import { changed, common, since } from "../../../src/export/page/leads.js";
+import { choicesOf, hashOf } from "../../../src/export/page/view.js";
 
 /** @import { Pair, Snapshot } from "../../../src/export/page/api.js" */
 
@@ -28,9 +30,6 @@ const snapshot = (changes = {}) =>
 const timeline = (misses, start = 900) =>
   misses.map((missed, index) => ({ time: start + 10 * index, met: 1000 - missed, missed, median: null, max: null }));
 
-/** @type {(met: number, missed: number, unjudged?: number) => object} */
-const tally = (met, missed, unjudged = 0) => ({ window: { met, missed, unjudged } });
-
 test("a share is rounded down, and what is unknown is a dash", () => {
   const shares = [1, 1 - 1e-15, 0.999999, 0.999, 0.29, 0, NaN, null];
   assert.deepEqual(shares.map(percent), ["100%", "99.99%", "99.99%", "99.90%", "29.00%", "0%", DASH, DASH]);
@@ -48,42 +47,20 @@ test("axes have round marks", () => {
   assert.deepEqual(timeTicks(50, 350, 4), [120, 240]);
 });
 
-test("a pair is held to its objective, and is never good on too few pings", () => {
-  /** @type {[object, string][]} */
-  const cases = [
-    [tally(999, 1), "ok"],
-    [tally(998, 2), "missing"],
-    [{ ...tally(999, 1), objective: null }, "ok"],
-    [{ ...tally(998, 2), objective: null }, "misses"],
-    [tally(10, 0, 990), "uncovered"],
-    [tally(0, 0, 1000), "uncovered"],
-    [tally(0, 0), "starting"],
-    [{ baseline: { state: "regressed" } }, "regressed"],
-    [{ baseline: { state: "undecided" } }, "unproven"],
-    [{ baseline: { state: "unknown" } }, "unproven"],
-    [{ ...tally(0, 9), state: "paused" }, "paused"],
-  ];
-  for (const [changes, health] of cases) assert.equal(healthOf(pair(changes), []), health, JSON.stringify(changes));
+test("an address gives back the choices that it was made from", () => {
+  const choices = { pair: "a b", filter: "x&y=#1", onlyTroubled: true, column: "p99", reversed: true };
+  assert.deepEqual(choicesOf(hashOf(choices)), choices);
+  assert.equal(hashOf(choicesOf("")), "#");
 });
 
-test("a fault has ended only after enough good pings", () => {
-  assert.equal(recovered(timeline([50, 0, 0]), 0.999), false);
-  assert.equal(recovered(timeline([50, 0, 0, 1]), 0.999), true);
-  assert.equal(recovered(timeline([0, 0, 0, 50]), 0.999), false);
-  assert.equal(recovered(timeline([0, 0, 0, 0]), 1), false);
-});
-
-test("the counters alone show a recovery, and a restart forgets it", () => {
-  const recent = new Recent();
-  const unsent = { timeout: 0, error: 0, down: 0, overrun: 0 };
-  const seen = [100, 2100, 4100, 50].map((ok) => {
-    const now = snapshot({
-      pairs: [pair({ ...tally(ok, 90), pings: { ok, late: 90, timeout: 0, error: 0 }, unsent })],
-    });
-    recent.observe(now);
-    return recent.rank(now)[0].health;
-  });
-  assert.deepEqual(seen, ["missing", "missing", "recovering", "missing"]);
+test("the page knows every state that the daemon can give, in its order", () => {
+  const source = readFileSync(new URL("../../../src/daemon/verdict/health.rs", import.meta.url), "utf8");
+  const variants = /pub enum Health \{(.*?)\}/s.exec(source)?.[1] ?? "";
+  const states = [...variants.matchAll(/(?:"(.*)"\)\]\s*)?^ +(\w+),$/gm)];
+  assert.deepEqual(
+    Object.entries(HEALTH).map(([name, { label }]) => [name, label]),
+    states.map(([, label, name]) => [name.toLowerCase(), label ?? name]),
+  );
 });
 
 test("a stray miss before a fault is not its start", () => {
@@ -101,8 +78,7 @@ test("what the affected pairs share is named, unless every pair shares it", () =
   const all = ["gpu-1", "gpu-2"].flatMap((peer) => ["mlx5_0", "mlx5_1"].map((device) => pair({ peer, device })));
   assert.equal(common([all[0], all[1]], all), "2 pairs, all to gpu-1");
   assert.equal(common([all[0], all[2]], all), "2 pairs, all from mlx5_0:1");
-  assert.equal(common([all[0], all[3]], all), "2 pairs to 2 peers");
-  assert.match(common(all, all), /suspect this node/);
+  assert.equal(common([all[0], all[3]], all), "2 pairs to gpu-1, gpu-2");
 });
 
 test("what changed is a suspect, or else the first of the last changes that bear on the pair", () => {
@@ -116,18 +92,4 @@ test("what changed is a suspect, or else the first of the last changes that bear
   const baseline = { suspects: [{ field: "peer_firmware", old: "28.39", new: "28.41" }] };
   assert.equal(changed([pair({ baseline })], now)[0], "peer firmware: 28.39 → 28.41");
   assert.match(changed([pair({ baseline, state: "down" })], now).join(" "), /^the cause .* with 1 other change\.$/);
-});
-
-test("the verdict is that of the worst pair that is measured", () => {
-  const title = (/** @type {object[]} */ pairs, changes = {}) => {
-    const now = snapshot({ pairs: pairs.map(pair), ...changes });
-    return verdict(now, new Recent().rank(now)).title;
-  };
-  assert.equal(title([{}, tally(9, 1), { state: "down" }]), "1 of 3 pairs is down");
-  assert.equal(title([{}, tally(9, 1)]), "Missing deadlines");
-  assert.equal(title([{}, { state: "paused" }]), "Meeting deadlines");
-  assert.equal(title([{ state: "paused" }]), "Every pair is paused");
-  assert.equal(title([{ state: "paused" }, { state: "unsupported" }]), "No pair is being measured");
-  assert.equal(title([], { ports: [{ state: "starting" }] }), "Starting");
-  assert.equal(title([], { ports: [{ state: "failed" }] }), "No RDMA port works");
 });
