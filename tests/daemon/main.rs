@@ -18,6 +18,7 @@ mod mps;
 mod operations;
 mod paths;
 mod pause;
+mod peer_lists;
 mod peers;
 mod protocol;
 mod reference;
