@@ -54,7 +54,9 @@ pub(super) async fn start(
             ("PEERS__ZONES", zones.clone()),
         ];
         let set = |(key, value): (&str, String)| (format!("RDMAPULSE_{key}"), value);
-        let defaults = DEFAULTS.into_iter().map(|(key, value)| set((key, value.into())));
+        // Nodes with one interval send in the same half of each second. These share the host's cores, so they drift apart.
+        let interval = ("PROBES__0__INTERVAL", format!("{}ms", 1000 - 200 * index / count));
+        let defaults = DEFAULTS.into_iter().map(|(key, value)| (key, value.into())).chain([interval]).map(set);
         let source = Source {
             environment: defaults.chain(variables.iter().cloned()).chain(own.map(set)).collect(),
             ..Source::default()

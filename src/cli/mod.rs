@@ -87,6 +87,7 @@ enum Command {
     /// Print a script of completions for a shell.
     Completions {
         /// The shell.
+        #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
 }

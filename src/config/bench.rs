@@ -34,7 +34,7 @@ impl Bench {
             return Err(format!("{pings} pings are over bench.max_pings, {max_pings}; lower -n, or raise that there"));
         }
         let Some(policy) = gpu.filter(|policy| policy.share < 1.0 && spec.op.is_ping_pong()) else { return Ok(()) };
-        let pinging = spec.assumed_rtt().as_secs_f64() * pings as f64;
+        let pinging = spec.pace.unwrap_or_default().max(spec.assumed_rtt()).as_secs_f64() * pings as f64;
         let needed = pinging * (1.0 + SWITCH_COST.div_duration_f64(policy.limit));
         let saved = policy.savings();
         if needed > saved.as_secs_f64() {

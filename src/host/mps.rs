@@ -9,10 +9,11 @@ use serde::Deserialize;
 
 /// The variable that tells CUDA where to look for the control daemon.
 pub const PIPE_VARIABLE: &str = "CUDA_MPS_PIPE_DIRECTORY";
+const DEFAULT_PIPE_DIRECTORY: &str = "/tmp/nvidia-mps";
 
 /// The folder that this process's environment names.
 pub fn pipe_directory() -> PathBuf {
-    std::env::var_os(PIPE_VARIABLE).filter(|path| !path.is_empty()).map_or("/tmp/nvidia-mps".into(), Into::into)
+    std::env::var_os(PIPE_VARIABLE).filter(|path| !path.is_empty()).map_or(DEFAULT_PIPE_DIRECTORY.into(), Into::into)
 }
 
 /// A control daemon, as its socket shows it.
@@ -23,12 +24,15 @@ pub struct ControlSocket {
     /// When it was made, since a new socket may get the inode of the last.
     made: (i64, i64),
     pub user: u32,
+    /// It is in the default folder, where the CUDA programs of every user find it unasked.
+    is_host_wide: bool,
 }
 
 impl ControlSocket {
     pub fn find(pipe_directory: &Path) -> Option<Self> {
         let found = pipe_directory.join("control").metadata().ok().filter(|it| it.file_type().is_socket())?;
-        Some(Self { id: [found.dev(), found.ino()], made: (found.mtime(), found.mtime_nsec()), user: found.uid() })
+        let (id, made) = ([found.dev(), found.ino()], (found.mtime(), found.mtime_nsec()));
+        Some(Self { id, made, user: found.uid(), is_host_wide: pipe_directory == Path::new(DEFAULT_PIPE_DIRECTORY) })
     }
 }
 
@@ -44,6 +48,7 @@ pub fn is_listening(pipe_directory: &Path) -> bool {
 #[serde(rename_all = "lowercase")]
 pub enum MpsPolicy {
     /// One of its own user. A server serves one user, and the jobs of any other would wait until this process left.
+    /// Root's host-wide control daemon serves every user in turn, so root does not join that.
     #[default]
     Auto,
     /// Any. This is for a control daemon that was started with `-multiuser-server`.
@@ -54,13 +59,22 @@ pub enum MpsPolicy {
 impl MpsPolicy {
     /// Why this process stays out of `control`, with the fix, if it does.
     pub fn objection(self, control: &ControlSocket) -> Option<String> {
-        let (theirs, ours) = (control.user, rustix::process::geteuid().as_raw());
+        self.objection_as(rustix::process::geteuid().as_raw(), control)
+    }
+
+    fn objection_as(self, ours: u32, control: &ControlSocket) -> Option<String> {
+        let theirs = control.user;
         match self {
             Self::Never => Some("gpu.mps is \"never\"; leave it out to join".into()),
             Self::Auto if theirs != ours => Some(format!(
                 "it runs as user {theirs} and rdmapulse as {ours}, and one would keep the other's jobs waiting; run both as \
                  one user, or start it with -multiuser-server and set gpu.mps = \"always\""
             )),
+            Self::Auto if ours == 0 && control.is_host_wide => Some(
+                "it serves every user of this host in turn, so their jobs would wait for rdmapulse; if it has \
+                 -multiuser-server, or all its clients are root, set gpu.mps = \"always\""
+                    .into(),
+            ),
             _ => None,
         }
     }
@@ -85,6 +99,10 @@ mod tests {
         let foreign = ControlSocket { user: own.user + 1, ..own };
         assert!(MpsPolicy::Auto.objection(&foreign).unwrap().contains("-multiuser-server"));
         assert_eq!((MpsPolicy::Always.objection(&foreign), MpsPolicy::Never.choose(directory.path())), (None, None));
+        let joins = |user, is_host_wide| {
+            MpsPolicy::Auto.objection_as(user, &ControlSocket { user, is_host_wide, ..own }).is_none()
+        };
+        assert_eq!([joins(0, true), joins(0, false), joins(1000, true)], [false, true, true]);
         drop(socket);
         assert_eq!(MpsPolicy::Always.choose(directory.path()), None);
     }

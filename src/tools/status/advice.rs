@@ -1,7 +1,19 @@
 //! What to call a culprit, and what to do about it.
 
-use super::suspect::Symptom;
+use serde::Serialize;
+
 use crate::measure::fleet::culprit::Culprit;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Symptom {
+    #[default]
+    Down,
+    /// Its pairs are up, and miss their deadlines.
+    Late,
+    Regressed,
+    Slower,
+}
 
 pub(super) const FOR_A_LINK: &str = "find the switch port that has the second address, and check its errors, its optics and its \
     queues; draining that link moves the paths off it";

@@ -1,6 +1,6 @@
 //! The state of a fleet, as `status` and `probe` report it. `docs/fleet.md` is the manual.
 
-mod advice;
+pub mod advice;
 mod changes;
 mod matrix;
 pub mod page;

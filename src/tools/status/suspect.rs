@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::advice;
+use super::advice::{self, Symptom};
 use super::changes::{self, UsualEnvironment};
 use crate::base::error::{ErrorKind, Fault};
 use crate::measure::fleet::blame::Blamed;
@@ -16,17 +16,6 @@ use crate::measure::fleet::view::{FleetPair, NodeView, PortView, StateView};
 use crate::measure::route::Hops;
 
 const MAX_NODES_NAMED: usize = 20;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Symptom {
-    #[default]
-    Down,
-    /// Its pairs are up, and miss their deadlines.
-    Late,
-    Regressed,
-    Slower,
-}
 
 /// `docs/fleet.md` describes each field.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -44,6 +33,9 @@ pub struct Suspect {
     pub zone: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<SwitchLink>,
+    /// It is a link that cannot be told from the suspect before it, so a reader needs its details only once.
+    #[serde(skip)]
+    pub is_tied: bool,
     pub symptom: Symptom,
     pub summary: String,
     pub evidence: Vec<String>,
@@ -147,11 +139,19 @@ impl Suspect {
             let mut evidence = vec![format!("paths over it that are bad: {bad} of {all}, as on {}", failing[0])];
             evidence.extend(
                 (!others.is_empty())
-                    .then(|| format!("it cannot be told from {others}, since the same bad paths cross that")),
+                    .then(|| format!("it cannot be told from {others}, since the same bad paths cross each")),
             );
             let cause = if common.symptom == Symptom::Down { "down" } else { "missing deadlines" };
             let (summary, next) = (format!("{}: {cause}", link_name(link)), advice::FOR_A_LINK.into());
-            Self { kind: "link", link: Some(*link), summary, evidence, next, ..common.clone() }
+            Self {
+                kind: "link",
+                link: Some(*link),
+                is_tied: *link != links[0],
+                summary,
+                evidence,
+                next,
+                ..common.clone()
+            }
         };
         links.iter().map(of_link).collect()
     }

@@ -24,6 +24,9 @@ pub(super) fn cells(it: &WorstPair) -> [String; 7] {
 
 /// What is known of a suspect, each line with its label.
 pub(super) fn details(it: &Suspect) -> Vec<(&'static str, String)> {
+    if it.is_tied {
+        return vec![("evidence", "the same as for the link above".into())];
+    }
     let mut lines = Vec::from_iter(it.evidence.iter().map(|line| ("evidence", line.clone())));
     lines.push(("since", it.since.clone().unwrap_or("not known".into())));
     lines.extend(it.changes.iter().map(|line| ("changed", line.clone())));

@@ -19,6 +19,8 @@ for switch in leaf1 leaf2 spine1 spine2; do
   ip netns exec $switch sh -ec 'cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 1 >icmp_errors_use_inbound_ifaddr
     echo 0 >icmp_ratelimit; echo 3 >fib_multipath_hash_policy; echo 0x37 >fib_multipath_hash_fields'
 done
+# Linux hashes both directions of a flow alike. With other fields, the way back does not mirror the way out.
+ip netns exec leaf2 sh -c 'echo 0x16 >/proc/sys/net/ipv4/fib_multipath_hash_fields'
 for L in 1 2; do
   wire=veth$((L - 1)) other=10.$((3 - L)).0.0/16
   ip -batch - <<E

@@ -116,7 +116,7 @@ fn an_nvswitch_management_function_is_named_or_admitted_to_be_unknown() {
     tree.nic("mlx5_1", "40 40:01.0 41:00.0", 0).break_file("device/vpd");
     assert_check(&tree, "nvswitch-management", Unknown, &["mlx5_1", "root"]);
     tree.nic("mlx5_2", "40 40:01.0 41:00.1", 0).set("device/vpd", "SMDL=SW_MNG");
-    assert_check(&tree, "nvswitch-management", Warn, &["mlx5_1, mlx5_2", "rdma.devices"]);
+    assert_check(&tree, "nvswitch-management", Pass, &["mlx5_1, mlx5_2", "left out"]);
     assert_check(&tree, "gpu-nic-pairing", Pass, &[]);
 }
 

@@ -118,10 +118,7 @@ pub(super) fn nvswitch_management(facts: &Facts) -> Finding {
     let findings = devices.filter_map(|device| {
         let finding = match device.nvswitch_management {
             Some(false) => return None,
-            Some(true) => Finding::warn(
-                "for NVSwitch management, which a daemon that is not root takes for a NIC",
-                "list the real NICs in rdma.devices",
-            ),
+            Some(true) => Finding::pass("for NVSwitch management, and left out"),
             None => Finding::unknown("the mark of an NVSwitch management function cannot be read")
                 .with_fix("on an HGX B200 or later, run doctor as root"),
         };

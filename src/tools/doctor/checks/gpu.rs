@@ -98,7 +98,7 @@ pub(super) fn peer_mapping(facts: &Facts) -> Finding {
         (Some(false), _) => Finding::warn(
             "PeerMappingOverride is off, so a GPU cannot ring a NIC's doorbell and the engine is gpu-assisted at best",
             "put options nvidia NVreg_RegistryDwords=\"PeerMappingOverride=1;\" in /etc/modprobe.d and reload \
-             the driver, or grant CAP_SYS_ADMIN",
+             the driver, or grant CAP_SYS_ADMIN; under the GPU Operator, use driver.kernelModuleConfig",
         ),
         (None, _) => Finding::unknown("the driver's parameters cannot be read, so PeerMappingOverride may be off"),
     }
