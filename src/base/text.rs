@@ -14,6 +14,12 @@ pub fn printable(text: &str) -> String {
     escaped(&text.chars().take(MAX_NAME).collect::<String>())
 }
 
+/// Orders runs of digits by their length first, and so by value.
+pub fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec())).collect()
+}
+
 /// Lines up rows in columns, two spaces apart.
 pub fn columns<const N: usize>(rows: &[[String; N]]) -> String {
     let widths: [usize; N] =

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::base::names::is_unprintable;
+use crate::base::text::natural_key;
 
 /// More than any file that is read here holds.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -97,10 +98,4 @@ impl Entry {
 /// What follows `key` on the first line that starts with it.
 pub(super) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(key)).map(str::trim)
-}
-
-/// Orders runs of digits by their length first, and so by value.
-fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec())).collect()
 }

@@ -121,7 +121,7 @@ fn a_paced_burst_misses_the_slots_that_a_slow_ping_overruns() {
     let overrun_by_each = slow.since(&before, "pings_unsent_total{reason=overrun}") / slow.since(&before, OK);
     assert!((1.7..=2.3).contains(&overrun_by_each), "{overrun_by_each}");
     assert_eq!(slow.scheduled() % 60.0, 0.0);
-    assert!(slow.select("longest_miss_run").is_empty(), "only a continuous probe has one");
+    assert!(slow.sum("longest_miss_run") >= 2.0);
 }
 
 const CONTINUOUS: &str = "
@@ -177,5 +177,5 @@ fn a_pair_that_has_been_down_for_a_whole_window_is_never_in_time() {
     crate::common::eventually("the window to pass", || (a.snapshot()["pairs"][0]["attainment"] == 0.0).then_some(()));
     assert_eq!(a.snapshot()["pairs"][0]["coverage"], 1.0);
     b.start_again();
-    a.until_says("is under its objective of 99.90% in time");
+    a.until_says("is under its objective of 99.9% in time");
 }

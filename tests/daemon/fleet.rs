@@ -47,8 +47,10 @@ fn until_suspect(hosts: &str, fields: Value) -> Value {
 #[test]
 fn status_passes_a_healthy_fleet_and_names_a_slow_nic_a_dead_one_and_a_dead_node() {
     let _alone = alone();
+    // Six daemons share this host's cores, so a median needs short bursts and a longer window.
+    const CONFIG: &str = "peers.fanout = 3\nrdma.refresh = '200ms'\nemulated.delay = '20us'\nmetrics.window = '8s'";
     let odd = "c<b>&\"";
-    let mut all = fleet(&["a", "b", odd, "d", "e", "f"], "peers.fanout = 3\nrdma.refresh = '200ms'");
+    let mut all = fleet(&["a", "b", odd, "d", "e", "f"], CONFIG);
     let hosts = hosts(&all);
     let healthy =
         eventually("a pass", || Some(finish(&mut rdmapulse(&["status", &hosts]))).filter(|it| it.code == Some(0)))
@@ -63,7 +65,7 @@ fn status_passes_a_healthy_fleet_and_names_a_slow_nic_a_dead_one_and_a_dead_node
     let peer_page = all[0].snapshot()["pairs"][0]["peer_page"].as_str().unwrap().to_owned();
     assert!(all[1..].iter().any(|it| peer_page == format!("http://{}/", it.http)), "{peer_page}");
 
-    all[2].reconfigure("emulated = { delay = '220us', firmware = '2' }");
+    all[2].reconfigure("emulated = { delay = '44us', firmware = '2' }");
     let slow = until_suspect(
         &hosts,
         json!({ "kind": "nic", "node": odd, "device": "emulated", "port": "1", "symptom": "slower" }),

@@ -160,9 +160,9 @@ impl PairView {
         self.state == StateView::Up && self.baseline.as_ref().is_some_and(|it| it.state == "regressed")
     }
 
-    /// Its p99 as a share of its deadline. Until there is a p99, its median stands in.
+    /// Its p99 as a share of its deadline.
     pub fn share_of_deadline(&self) -> Option<f64> {
-        Some(self.rtt_seconds.p99.or(self.rtt_seconds.median)? / self.deadline_seconds).filter(|it| it.is_finite())
+        Some(self.rtt_seconds.p99? / self.deadline_seconds).filter(|it| it.is_finite())
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{Markup, html};
 
 use super::report::{severity, state_of};
-use crate::base::text::escaped;
+use crate::base::text::{escaped, natural_key};
 use crate::measure::fleet::view::{FleetPair, NodeView, Rail};
 
 /// A square matrix of more rows than this cannot be read.
@@ -13,7 +13,7 @@ const MAX_SIDE: usize = 64;
 /// Each class of cell with its mark, for those who cannot tell the colours apart, and its meaning.
 const LEVELS: [(&str, &str, &str); 6] = [
     ("well", "", "p99 under half the deadline"),
-    ("near", "\u{b7}", "p99 within the deadline"),
+    ("near", "\u{b7}", "p99 within the deadline, or on time with too few pings for a p99"),
     ("over", "!", "over the deadline, below its objective or regressed"),
     ("failing", "\u{203c}", "failing"),
     ("down", "\u{d7}", "down"),
@@ -26,9 +26,9 @@ fn cell(pair: Option<&FleetPair>, place: &str, shows_figure: bool) -> Markup {
     let (class, mark, _) = LEVELS[match (state, share) {
         ("down", _) => 4,
         ("failing", _) => 3,
-        ("no data" | "not probed", _) | ("ok", None) => 5,
+        ("no data" | "not probed", _) => 5,
         ("ok", Some(..0.5)) => 0,
-        ("ok", Some(..=1.0)) => 1,
+        ("ok", Some(..=1.0) | None) => 1,
         _ => 2,
     }];
     let percent = share.map(|share| format!("{:.0}", (100.0 * share).min(999.0)));
@@ -41,13 +41,21 @@ fn name(text: &str) -> String {
     if text.is_empty() { "no zone".into() } else { escaped(text) }
 }
 
+/// The entries with `rack2` before `rack10`.
+fn in_order<'a, T>(entries: impl IntoIterator<Item = (&'a str, T)>) -> Vec<(&'a str, T)> {
+    let mut entries = Vec::from_iter(entries);
+    entries.sort_by_cached_key(|(name, _)| natural_key(name));
+    entries
+}
+
 /// A row for each initiator and a column for each peer. A cell shows its worst pair.
 fn square<'a>(title: &str, pairs: &[FleetPair<'a>], key: impl Fn(&FleetPair<'a>) -> [&'a str; 2]) -> Markup {
     let mut worst = BTreeMap::<_, &FleetPair>::new();
     for it in pairs {
         worst.entry(key(it)).and_modify(|old| *old = std::cmp::max_by_key(*old, it, |it| severity(it))).or_insert(it);
     }
-    let names: BTreeSet<_> = worst.keys().flatten().copied().collect();
+    let mut names = Vec::from_iter(worst.keys().flatten().copied().collect::<BTreeSet<_>>());
+    names.sort_by_cached_key(|name| natural_key(name));
     html! {
         @if (2..=MAX_SIDE).contains(&names.len()) {
             section {
@@ -79,6 +87,7 @@ fn tiles(nodes: &[NodeView], pairs: &[FleetPair]) -> Markup {
     for (it, (node, rail)) in pairs.iter().flat_map(|it| it.ends().map(|end| (it, end))) {
         zones.entry(zone_of[node]).or_default().entry(node).or_default().entry(rail).or_default().push(*it);
     }
+    let has_zones = zones.len() > 1;
     let middle = |pairs: &[FleetPair]| {
         let mut pairs = pairs.to_vec();
         pairs.sort_by_cached_key(severity);
@@ -87,9 +96,9 @@ fn tiles(nodes: &[NodeView], pairs: &[FleetPair]) -> Markup {
     html! {
         section.wide {
             h2 { "Nodes, with a cell for each NIC" }
-            @for (zone, nodes) in &zones {
-                @if zones.len() > 1 { h3 { (name(zone)) } }
-                ul.nodes { @for (node, rails) in nodes { li {
+            @for (zone, nodes) in in_order(zones) {
+                @if has_zones { h3 { (name(zone)) } }
+                ul.nodes { @for (node, rails) in in_order(nodes) { li {
                     a href=[pages.get(node)] rel="noreferrer" { (escaped(node)) }
                     div { @for pairs in rails.values() { (middle(pairs)) } }
                 } } }

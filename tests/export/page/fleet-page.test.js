@@ -40,7 +40,7 @@ test("the demo's page names an injected fault, links to each node, and says when
   });
 });
 
-/** Node `index` of 512, in racks of 32. One rail of node 77 is late. @param {number} index */
+/** Node `index` of 512, in racks of 32. One rail of node 77 is late, and rail 0 has no p99. @param {number} index */
 function snapshot(index) {
   const [name, zone] = [(/** @type {number} */ it) => `gpu-${it}`, (/** @type {number} */ it) => `rack${it >> 5}`];
   const peers = [1, 2].map((step) => (index & ~31) + ((index + step) & 31));
@@ -49,7 +49,7 @@ function snapshot(index) {
     Array.from({ length: 8 }, (_, rail) => {
       const isLate = rail === 3 && [index, peer].includes(77);
       const labels = { device: `mlx5_${rail}`, port: "1", peer: name(peer), zone: zone(index), peer_zone: zone(peer) };
-      const rtt_seconds = { median: 6e-6, p99: isLate ? 2e-4 : 12e-6, samples: 9600 };
+      const rtt_seconds = { median: 6e-6, p99: rail === 0 ? null : isLate ? 2e-4 : 12e-6, samples: 9600 };
       const window = { met: 9000, missed: isLate ? 600 : 0, unjudged: 0 };
       return { ...labels, probe: "write", state: "up", objective: 0.999, deadline_seconds: 5e-5, rtt_seconds, window };
     }),
@@ -68,7 +68,9 @@ test("the saved page of 512 nodes shows the one bad NIC, with every name legible
   await withPage(browser, url, {}, async (page) => {
     await says(page, "#verdict", "SUSPECT: NIC mlx5_3:1 of gpu-77: missing deadlines.");
     assert.equal(await page.locator(".nodes a[href]").count(), 512);
-    assert.equal(await page.locator(".nodes .cell:not(.well)").count(), 1);
+    assert.equal(await page.locator(".nodes .cell:not(.well, .near)").count(), 1);
+    assert.equal(await page.locator(".nodes .near:not([title*='%'])").count(), 512);
+    assert.deepEqual((await page.locator("h3").allInnerTexts()).slice(0, 3), ["rack0", "rack1", "rack2"]);
     assert.match(await page.locator(".nodes li:has(.failing)").innerText(), /gpu-77/);
     assert.equal(await page.locator("table.matrix tr").count(), 17);
     const sizes = await page

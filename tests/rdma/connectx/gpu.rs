@@ -36,7 +36,9 @@ fn every_operation_runs(engine: &str, memory: &str, gpu_answers: bool) {
     }
     // A shutdown leaves to the system whatever a slow driver has not freed at once, so the probe goes first.
     a.reconfigure("probes = []");
-    b.until_is("control_connections", 0);
+    for node in [&a, &b] {
+        fabric.account_when(node.pid(), "an empty NIC", |it| it.objects == 0);
+    }
     let (gpu, cpu) = if gpu_answers { (b, a) } else { (a, b) };
     assert_eq!(gpu.metrics().values("environment_info", "memory"), [memory].into());
     let (account, peers) = (fabric.stop(gpu), fabric.stop(cpu));
