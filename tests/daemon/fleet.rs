@@ -87,10 +87,10 @@ fn status_passes_a_healthy_fleet_and_names_a_slow_nic_a_dead_one_and_a_dead_node
     assert!(page.contains("c&lt;b&gt;&amp;") && !page.contains(odd) && !page.contains("<script"));
 
     all[2].stop(Signal::KILL);
-    assert_mentions(
-        &until_suspect(&hosts, json!({ "kind": "node", "node": odd }))["next"].to_string(),
-        &["that rdmapulse runs there"],
-    );
+    eventually("the advice for a daemon that is gone", || {
+        let gone = until_suspect(&hosts, json!({ "kind": "node", "node": odd }));
+        gone["next"].as_str()?.contains("that rdmapulse runs there").then_some(())
+    });
 }
 
 #[test]

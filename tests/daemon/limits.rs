@@ -109,7 +109,7 @@ fn what_a_baseline_holds_beside_its_own_keys_is_passed_over_and_not_kept() {
     let [plain, padded] = [saved, &padded].map(|text| {
         fs::write(setup.path("baseline"), text).unwrap();
         let Finished { code, stdout, .. } = capped(&setup, "compare baseline baseline");
-        (code, stdout)
+        (code, String::from_iter(stdout.split_inclusive('\n').filter(|line| !line.starts_with("Date:"))))
     });
     assert!(plain.1.contains("Pairs: 1 "), "{plain:?}");
     assert_eq!(plain, padded);
