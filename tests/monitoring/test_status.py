@@ -58,7 +58,9 @@ def status(fleet, minutes):
     with Server(("127.0.0.1", 0), Hosts) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         hosts = f"http://127.0.0.1:{server.server_port}/host[0-{fleet.nodes - 1}]"
-        ran = subprocess.run([BINARY, "status", "--json", hosts], capture_output=True, text=True)
+        ran = subprocess.run(
+            [BINARY, "status", "--json", hosts], check=False, capture_output=True, text=True
+        )
         server.shutdown()
     return ran.returncode, json.loads(ran.stdout)["suspects"]
 
