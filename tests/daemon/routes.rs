@@ -10,7 +10,7 @@ const METHOD: &str = "engine=cpu,peer_engine=cpu,fabric=emulated";
 fn every_metric_of_a_pair_has_its_type_and_labels() {
     let _alone = alone();
     let (a, _b) = pair("probes = [{ objective = 0.99, deadline = '750ms' }]");
-    let metrics = a.until_gains(OK, 32);
+    let metrics = a.until_gains("rtt_seconds_count", 32);
     let text = a.get("/metrics").1;
     let latency = format!("{PAIR},{METHOD}");
     for (name, kind, suffix, labels) in [
@@ -39,8 +39,10 @@ fn every_metric_of_a_pair_has_its_type_and_labels() {
     assert_eq!(metrics.values("jitter_seconds", "kind"), ["stddev", "ipdv", "spread"].into());
     assert_eq!(["deadline_seconds", "objective_ratio", "pair_up"].map(|name| metrics.sum(name)), [0.75, 0.99, 1.0]);
 
-    let timed = metrics.sum("pings_total") - metrics.sum("pings_total{outcome=preempted}");
-    assert_eq!(["rtt_seconds_count", "rtt_seconds_bucket{le=+Inf}"].map(|name| metrics.sum(name)), [timed; 2]);
+    // An interrupted ping may have no time, and never has stages.
+    let timed = metrics.sum("rtt_seconds_count");
+    assert!((metrics.sum("stage_pings_total")..=metrics.sum("pings_total")).contains(&timed));
+    assert_eq!(metrics.sum("rtt_seconds_bucket{le=+Inf}"), timed);
     let [min, median, max] = ["0", "0.5", "1"].map(|it| metrics.sum(&format!("rtt_window_seconds{{quantile={it}}}")));
     assert!(0.0 < min && min <= median && median <= max);
 }

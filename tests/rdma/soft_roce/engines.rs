@@ -35,10 +35,11 @@ on_each_engine!(
 fn two_daemons_fill_the_metrics(engine: Engine) {
     let guest = Guest::take();
     let (a, b) = guest.pair(engine, "");
-    let metrics = a.until_gains("pings_total{outcome=ok}", 64);
     let pair = "node=a,device=rxe0,port=1,peer=b,peer_device=rxe1,peer_port=1,probe=write";
     let method = format!("engine={0},peer_engine={0},fabric=soft-roce", engine.label);
-    assert!(metrics.sum(&format!("rtt_seconds_count{{{pair},{method}}}")) >= 64.0);
+    // An interrupted ping can be `ok` and have no time, so this waits for pings that were timed.
+    let metrics = a.until_gains(&format!("rtt_seconds_count{{{pair},{method}}}"), 64);
+    assert!(metrics.sum("pings_total{outcome=ok}") >= 64.0);
     assert!(metrics.sum(&format!("rtt_window_seconds{{{pair},{method},quantile=0.5}}")) > 0.0);
     assert_eq!(["pair_up", "path_mtu_bytes", "errors_total"].map(|name| metrics.sum(name)), [1.0, 1024.0, 0.0]);
     assert_eq!(b.metrics().sum("environment_info{device=rxe1,fabric=soft-roce}"), 1.0);
