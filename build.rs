@@ -8,6 +8,9 @@ fn embed_page() -> std::io::Result<()> {
     let mut entries = Vec::new();
     for entry in std::fs::read_dir(folder)? {
         let name = entry?.file_name();
+        if name.as_encoded_bytes().ends_with(b".d.ts") {
+            continue;
+        }
         entries.push(format!(
             "({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/src/export/page/\", {name:?})))"
         ));

@@ -23,7 +23,7 @@ metadata:
   labels:
     app.kubernetes.io/name: rdmapulse
     app.kubernetes.io/instance: "rdmapulse"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 data:
   rdmapulse.toml: |
     state_dir = "/var/lib/rdmapulse"
@@ -53,7 +53,7 @@ metadata:
   labels:
     app.kubernetes.io/name: rdmapulse
     app.kubernetes.io/instance: "rdmapulse"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   # The name resolves to every pod. One that is not ready must stay in it, so that its peers report it down.
   clusterIP: None
@@ -76,7 +76,7 @@ metadata:
   labels:
     app.kubernetes.io/name: rdmapulse
     app.kubernetes.io/instance: "rdmapulse"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   selector:
     matchLabels:
@@ -91,7 +91,7 @@ spec:
       labels:
         app.kubernetes.io/instance: rdmapulse
         app.kubernetes.io/name: rdmapulse
-        app.kubernetes.io/version: 0.3.0
+        app.kubernetes.io/version: 0.4.0
       annotations:
         checksum/config: "eba3624f7054f6a6924d81f0dacd2042601cf9b080e4599f9da5e722c8924a61"
     spec:
@@ -129,7 +129,7 @@ spec:
                 - paused-for-mig-change
       containers:
         - name: rdmapulse
-          image: "localhost/rdmapulse:0.3.0"
+          image: "localhost/rdmapulse:0.4.0"
           imagePullPolicy: IfNotPresent
           args: [run, --config, /etc/rdmapulse/config/rdmapulse.toml]
           env:

@@ -1,4 +1,5 @@
-//! Holds `src` to its layers: a folder imports only from those below it, and no files import each other.
+//! Holds `src` to its layers. A layer imports only from those below it. No files import each other, and nor do the
+//! folders of one layer.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -84,6 +85,17 @@ fn in_cycles(mut left: Imports) -> Vec<String> {
     }
 }
 
+/// The imports between the folders and files that lie directly in a layer. In `rdma`, the trait of a NIC and the
+/// backends that implement it share types, so that layer is left out.
+fn between_folders(imports: &Imports) -> Imports {
+    let mut between = Imports::new();
+    for (from, imported) in imports.iter().filter(|(from, _)| from.len() > 1 && from[0] != "rdma") {
+        let others = imported.iter().filter_map(|to| to.get(..2)).filter(|to| *to != &from[..2]);
+        between.entry(from[..2].to_vec()).or_default().extend(others.map(<[_]>::to_vec));
+    }
+    between
+}
+
 #[test]
 fn imports_go_downward_and_form_no_cycle() {
     let mut sources = BTreeMap::new();
@@ -91,6 +103,7 @@ fn imports_go_downward_and_form_no_cycle() {
     let imports = imports(&sources);
     assert_eq!(BTreeSet::from_iter(imports.keys().map(|module| &*module[0])), LAYERS.into());
     assert_eq!(upward(&imports), [""; 0]);
+    assert_eq!(in_cycles(between_folders(&imports)), [""; 0]);
     assert_eq!(in_cycles(imports), [""; 0]);
 }
 
@@ -106,4 +119,17 @@ fn an_upward_import_and_a_cycle_are_found_however_they_are_written() {
     let imports = imports(&sources.map(|(it, code)| (it.split('/').map(Into::into).collect(), code.into())).into());
     assert_eq!(upward(&imports), ["base/a > cli"]);
     assert_eq!(in_cycles(imports), ["cli", "cli/check", "cli/run"]);
+}
+
+#[test]
+fn two_folders_that_import_each_other_are_found_though_no_files_do() {
+    let sources = [
+        ("daemon", ""),
+        ("daemon/node", ""),
+        ("daemon/node/start", "use crate::daemon::pair::Pair;"),
+        ("daemon/pair", "use crate::daemon::node::Node;"),
+    ];
+    let imports = imports(&sources.map(|(it, code)| (it.split('/').map(Into::into).collect(), code.into())).into());
+    assert_eq!(in_cycles(between_folders(&imports)), ["daemon/node", "daemon/pair"]);
+    assert_eq!(in_cycles(imports), [""; 0]);
 }

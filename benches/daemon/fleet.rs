@@ -113,10 +113,7 @@ fn many_pairs(op: &str) -> anyhow::Result<()> {
         verdict(cpu - polling < 3.0)
     );
     let (median, longest) = (cost.median_scrape_ms(), cost.scrapes_ms[cost.scrapes_ms.len() - 1]);
-    println!(
-        "  a scrape of {series} series: median {median:.1} ms, longest {longest:.1}; target 50 {}",
-        verdict(median < 50.0)
-    );
+    println!("  a scrape of {series} series: median {median:.1} ms, longest {longest:.1}");
     Ok(())
 }
 

@@ -1,10 +1,11 @@
-//! The two kinds of error: a `Fault` of a device, a path or a peer, and `Invalid` input from the user.
+//! The kinds of error: a `Fault` of a device, a path or a peer, a `Problem` of a host, and `Invalid` input from the user.
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoStaticStr};
+use ts_rs::TS;
 
 /// The `kind` label of `rdmapulse_errors_total`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumIter, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumIter, IntoStaticStr, TS)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ErrorKind {
@@ -56,11 +57,41 @@ pub enum ErrorKind {
 }
 
 /// An error with its kind, and a message that gives the cause and, where known, the fix.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, TS)]
 #[error("{message}")]
 pub struct Fault {
     pub kind: ErrorKind,
     pub message: String,
+    /// Why a peer has refused, where a command acts on that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(skip)]
+    pub refusal: Option<Refusal>,
+}
+
+/// Why a peer will not take a probe or a benchmark that is in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    /// It would pass the peer's `[limits]`.
+    OverLimits,
+    /// The benchmark has more pings than the peer allows.
+    TooManyPings,
+    /// A reason that only a newer peer knows.
+    #[serde(other)]
+    Other,
+}
+
+impl Refusal {
+    pub fn because(self, message: impl Into<String>) -> Fault {
+        Fault { refusal: Some(self), ..ErrorKind::Handshake.because(message) }
+    }
+}
+
+impl Fault {
+    /// The same fault, with the place where it happened before its message.
+    pub fn prefixed(self, prefix: impl std::fmt::Display) -> Self {
+        Self { message: format!("{prefix}: {}", self.message), ..self }
+    }
 }
 
 impl ErrorKind {
@@ -71,15 +102,36 @@ impl ErrorKind {
     }
 
     pub fn because(self, message: impl Into<String>) -> Fault {
-        Fault { kind: self, message: message.into() }
+        Fault { kind: self, message: message.into(), refusal: None }
+    }
+}
+
+/// Why something on a host cannot be used, and what to do about it. In JSON it is one text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize)]
+#[error("{cause}; {fix}")]
+#[serde(into = "String")]
+pub struct Problem {
+    pub cause: String,
+    pub fix: String,
+}
+
+impl Problem {
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fix: fix.into() }
+    }
+}
+
+impl From<Problem> for String {
+    fn from(problem: Problem) -> Self {
+        problem.to_string()
     }
 }
 
 /// The cause and the fix, if `error` means that this process may open no more files.
-pub fn lack_of_descriptors(error: &std::io::Error) -> Option<String> {
+pub fn lack_of_descriptors(error: &std::io::Error) -> Option<Problem> {
     use rustix::io::Errno;
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
-        .then(|| format!("{error}; raise the limit on open files, as with LimitNOFILE"))
+        .then(|| Problem::new(error.to_string(), "raise the limit on open files, as with LimitNOFILE"))
 }
 
 /// The result of anything that touches a device or a peer.

@@ -1,11 +1,11 @@
 //! Reads users' files up to a size limit, and replaces files atomically.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileTypeExt;
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
+use atomic_write_file::AtomicWriteFile;
 use bytesize::ByteSize;
 use rustix::fs::{Mode, OFlags, fcntl_setfl};
 
@@ -84,22 +84,9 @@ pub fn unused_name(path: &Path, label: &str) -> PathBuf {
     (1..).map(name).find(|name| name.symlink_metadata().is_err()).expect("a directory has fewer files than that")
 }
 
-/// Replaces a file by way of `draft`, a name in the same directory that is the caller's own. The file keeps its
-/// permissions, and a crash or a full disk leaves either the old one or the new one.
-pub fn replace(path: &Path, draft: &Path, bytes: &[u8]) -> io::Result<()> {
-    let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-
-    let write = || {
-        let mut file = File::create(draft)?;
-        if let Some(old) = fs::metadata(path).ok().filter(|_| file.metadata().is_ok_and(|it| it.is_file())) {
-            // Only root may give a file away, and some file systems have no modes.
-            let _ = (fchown(&file, Some(old.uid()), Some(old.gid())), file.set_permissions(old.permissions()));
-        }
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(draft, path)
-    };
-    // On a full disk, half a draft would only keep it full.
-    write().inspect_err(|_| drop(fs::remove_file(draft)))?;
-    File::open(directory)?.sync_all()
+/// Replaces a file, and keeps its permissions. A crash or a full disk leaves either the old one or the new one.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = AtomicWriteFile::open(path)?;
+    file.write_all(bytes)?;
+    file.commit()
 }

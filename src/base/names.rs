@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize};
+use ts_rs::TS;
 
 use super::units::parsed;
 
@@ -25,7 +26,7 @@ pub fn check_name(key: &str, name: &str) -> Result<(), String> {
 }
 
 /// A device and one of its ports.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, TS)]
 pub struct PortName {
     /// Such as `mlx5_0`.
     pub device: String,

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::BorrowedFd;
 use std::sync::mpsc::{Receiver, RecvError, SyncSender, TryRecvError, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
+use rustix::event::{PollFd, PollFlags, poll};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
@@ -41,6 +43,9 @@ pub trait Runtime: Sync {
         false
     }
 
+    /// Blocks a job until `file` can be read, for `timeout` at most. It may return early.
+    fn wait_until_readable(&self, file: BorrowedFd, timeout: Duration);
+
     fn connect(&self, peer: PeerAddress) -> BoxFuture<'static, io::Result<Box<dyn Stream>>>;
 
     /// Opens a TCP port, and returns the address that was bound.
@@ -62,6 +67,11 @@ impl Runtime for Tokio {
 
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
         run_on_latest_thread(job);
+    }
+
+    fn wait_until_readable(&self, file: BorrowedFd, timeout: Duration) {
+        // Only a signal can make this fail, and that is an early return.
+        let _ = poll(&mut [PollFd::new(&file, PollFlags::IN)], timeout.try_into().ok().as_ref());
     }
 
     fn connect(&self, PeerAddress { host, port }: PeerAddress) -> BoxFuture<'static, io::Result<Box<dyn Stream>>> {

@@ -87,9 +87,6 @@ pub fn lock_directory(directory: &Path) -> std::io::Result<fs::File> {
 
 /// Replaces a file, whole or not at all.
 pub fn store(path: &Path, text: &str) -> anyhow::Result<()> {
-    let written = path
-        .parent()
-        .map_or(Ok(()), fs::create_dir_all)
-        .and_then(|()| replace(path, &path.with_extension("json.draft"), text.as_bytes()));
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| replace(path, text.as_bytes()));
     written.with_context(|| format!("cannot write {}; check state_dir and its disk", path.display()))
 }

@@ -93,6 +93,15 @@ pub(crate) fn some_share<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f6
     share(from).map(Some)
 }
 
+/// A share, or the word `none`.
+pub(crate) fn share_or_none<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    let value = Value::deserialize(from)?;
+    if value.as_str().is_some_and(|text| keyword(text) == "none") {
+        return Ok(None);
+    }
+    share(value).map(Some).map_err(|error| D::Error::custom(format!("{}, or \"none\"", error.message())))
+}
+
 /// A word of the config or of a flag, spelt as the manual spells it: `WRITE_IMM` becomes `write-imm`.
 pub fn keyword(text: &str) -> String {
     text.trim().to_ascii_lowercase().replace('_', "-")
@@ -106,6 +115,16 @@ pub(crate) fn variant<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -
 /// A value that is read from a string by its `FromStr`.
 pub(crate) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(from: D) -> Result<T, D::Error> {
     String::deserialize(from)?.parse().map_err(D::Error::custom)
+}
+
+/// A share in percent, rounded down so that a miss never reads as 100%. It has up to `decimals` decimals.
+pub fn percent(share: f64, decimals: i32) -> String {
+    if share.is_nan() {
+        return "-".into();
+    }
+    let steps = 100.0 * 10_f64.powi(decimals);
+    let whole_steps = (share * steps + 1e-6).floor().min(if share < 1.0 { steps - 1.0 } else { steps });
+    format!("{}%", whole_steps * 100.0 / steps)
 }
 
 /// Seconds, shown to three figures in the unit that suits them.
@@ -143,5 +162,13 @@ mod tests {
         }
         assert_eq!(parse_duration("1H 5MIN"), Ok(Duration::from_secs(3900)));
         assert!(parse_duration("5M").unwrap_err().contains("minutes or months"));
+    }
+
+    #[test]
+    fn a_share_is_rounded_down_but_not_by_its_binary_form() {
+        assert_eq!(
+            [1.0, 0.999_999_999_999_9, 0.57, f64::NAN].map(|share| percent(share, 2)),
+            ["100%", "99.99%", "57%", "-"]
+        );
     }
 }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::bail;
 
-use super::fleet::{Fleet, FleetOptions, THIS_HOST};
+use super::fleet_flags::FleetOptions;
 use super::fleet_results::{failures, report};
 use super::output::{refuse_to_overwrite, write};
 use crate::base::error::Invalid;
@@ -20,6 +20,8 @@ use crate::measure::regression::document::{Document, MIN_BURSTS, Unreachable};
 use crate::measure::regression::estimate::MIN_P99_SAMPLES;
 use crate::measure::regression::identity::PairId;
 use crate::measure::regression::since::Since;
+use crate::measure::verdict::Verdict;
+use crate::tools::fleet::client::{Fleet, THIS_HOST};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -106,7 +108,7 @@ fn save(Save { from, mut output, since, until, access }: Save) -> anyhow::Result
             notes.push(format!("The result is incomplete, so {} is left as it was.", output.display()));
             output = unused_name(&output, "partial");
         }
-        write(&output, &(serde_json::to_string(&document)? + "\n"))?;
+        write("--output", &output, &(serde_json::to_string(&document)? + "\n"))?;
         notes.push(format!("Pairs saved to {}: {pairs}.", output.display()));
     }
     if too_short > 0 {
@@ -120,7 +122,8 @@ fn save(Save { from, mut output, since, until, access }: Save) -> anyhow::Result
         let failed = document.unreachable.iter().map(|it| (&*it.host, &it.cause));
         bail!("these hosts were unreachable or refused:{}", failures(failed));
     }
-    Ok(ExitCode::from(if too_short == pairs { 3 } else { 0 }))
+    let verdict = if too_short == pairs { Verdict::Undecided } else { Verdict::Pass };
+    Ok(verdict.exit_status().into())
 }
 
 fn accept(Accept { hosts, peer, probe, access }: Accept) -> anyhow::Result<ExitCode> {

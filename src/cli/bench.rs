@@ -2,30 +2,30 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, bail};
 use strum::IntoEnumIterator;
 
-use super::bench_ends::progress_bar;
+use super::bench_ends::{exit_after_run, progress_bar};
 use super::bench_flags::{DEFAULT_TIMEOUT, EndOptions, parse_size};
 use super::output::print;
 use super::output::refuse_to_overwrite;
+use super::output::{check_writable, write};
 use crate::base::error::Invalid;
 use crate::base::units::{keyword, parse_duration};
 use crate::config::Config;
 use crate::config::choice::Choice;
 use crate::engine::kinds::Engine;
+use crate::export::report::Form;
 use crate::measure::ping::spec::{MAX_SIZE, Op, Posting};
+use crate::measure::verdict::Objective;
 use crate::tools::bench::output::csv::SampleFile;
-use crate::tools::bench::output::html;
-use crate::tools::bench::output::text::Text;
-use crate::tools::bench::plan::Plan;
+use crate::tools::bench::output::document::draw;
+use crate::tools::bench::plan::{LEAST_COVERAGE, Plan};
 use crate::tools::bench::schedule::Quota;
-use crate::tools::bench::verdict::Objective;
+
 use crate::tools::bench::{saved, sweep};
 
 #[derive(clap::Args)]
@@ -148,11 +148,15 @@ impl Options {
             pace: self.pace,
             posting: self.posting,
             timeout: self.end.timeout.unwrap_or(DEFAULT_TIMEOUT.max(self.deadline.unwrap_or_default())),
-            objective: self.deadline.map(|deadline| Objective {
-                deadline,
-                share: self.objective,
-                max_miss_run: self.max_miss_run,
-            }),
+            deadline: self.deadline,
+            objective: match self.deadline {
+                Some(_) => Objective {
+                    share: Some(self.objective),
+                    max_miss_run: self.max_miss_run,
+                    least_coverage: LEAST_COVERAGE,
+                },
+                None => Objective::default(),
+            },
             path,
             load_gbps: self.end.load,
         };
@@ -160,12 +164,11 @@ impl Options {
     }
 }
 
-/// Creates an output file before the run starts, so that a mistyped path does not waste the run.
-fn create_output(flag: &str, path: Option<&Path>) -> Result<Option<(File, PathBuf)>, Invalid> {
-    let Some(path) = path else { return Ok(None) };
+/// Creates the file of `--csv` before the run starts, so that a mistyped path does not waste the run.
+fn create_sample_file(path: &Path) -> anyhow::Result<SampleFile> {
     let file =
-        File::create(path).map_err(|error| Invalid(format!("cannot write {flag} {}: {error}", path.display())))?;
-    Ok(Some((file, path.into())))
+        File::create(path).map_err(|error| Invalid(format!("cannot write --csv {}: {error}", path.display())))?;
+    Ok(SampleFile::new(file, path.into())?)
 }
 
 pub(super) async fn bench(options: Options) -> anyhow::Result<ExitCode> {
@@ -176,26 +179,23 @@ pub(super) async fn bench(options: Options) -> anyhow::Result<ExitCode> {
     let key_file = ("--key-file", config.control.key_file.as_deref());
     [csv, html].into_iter().try_for_each(|output| refuse_to_overwrite(output, &[key_file]))?;
     refuse_to_overwrite(html, &[csv])?;
+    if let Some(path) = &options.html {
+        check_writable("--html", path)?;
+    }
     let client = options.end.dial(config, server).await?;
-    let mut sample_file =
-        create_output("--csv", options.csv.as_deref())?.map(|(file, path)| SampleFile::new(file, path)).transpose()?;
+    let mut sample_file = options.csv.as_deref().map(create_sample_file).transpose()?;
     // Two names of a new file can be told apart only now.
     refuse_to_overwrite(html, &[csv])?;
-    let html_file = create_output("--html", options.html.as_deref())?;
 
     let report = sweep::run(&client, &plan, &progress_bar(plan.pings()), sample_file.as_mut()).await;
     drop(client);
+    // The page comes first, since the terminal may have gone.
+    let page = options.html.as_ref().map_or(Ok(()), |path| write("--html", path, &draw(&report, Form::Html, false)));
     if options.json {
         print(saved::json(&report, SystemTime::now())?)?;
     } else {
-        print(Text { report: &report, histograms: options.histogram })?;
+        print(draw(&report, Form::Text, options.histogram))?;
     }
-    if let Some((mut file, path)) = html_file {
-        let written = file.write_all(html::page(&report).as_bytes());
-        written.with_context(|| format!("cannot write --html {}", path.display()))?;
-    }
-    match &report.error {
-        Some(error) => bail!("{error}"),
-        None => Ok(report.status().into()),
-    }
+    page?;
+    Ok(exit_after_run(report.result, report.error.as_deref()))
 }

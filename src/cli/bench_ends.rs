@@ -10,14 +10,16 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio_util::sync::CancellationToken;
 
 use super::bench_flags::EndOptions;
-use super::signals::termination;
+use super::logging;
 use crate::base::address::PeerAddress;
 use crate::base::error::Invalid;
 use crate::base::names::DeviceName;
 use crate::config::Config;
 use crate::daemon::control::key::Keyring;
-use crate::daemon::hardware::Hardware;
-use crate::export::table;
+use crate::daemon::port::hardware::Hardware;
+use crate::daemon::process::signals::{termination, termination_or_hangup};
+use crate::export::node_report;
+use crate::measure::verdict::Verdict;
 use crate::tools::bench::client::{Client, ClientSetup};
 use crate::tools::bench::server;
 
@@ -25,6 +27,14 @@ use crate::tools::bench::server;
 pub(super) fn progress_bar(pings: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg:28} {wide_bar} {human_pos}/{human_len}, {eta} left");
     ProgressBar::new(pings).with_style(style.expect("a valid template")).with_finish(ProgressFinish::AndClear)
+}
+
+/// The exit status of a run. Why it broke off, if it did, goes to stderr as well as into its report.
+pub(super) fn exit_after_run(verdict: Verdict, error: Option<&str>) -> ExitCode {
+    if let Some(error) = error {
+        logging::fatal(&error);
+    }
+    verdict.exit_status().into()
 }
 
 fn is_loopback(server: &PeerAddress) -> bool {
@@ -50,7 +60,7 @@ impl EndOptions {
         Ok(hardware)
     }
 
-    /// Connects to `server`. From here on, Ctrl-C ends the run and not the process.
+    /// Connects to `server`. From here on, a signal ends the run and not the process.
     pub(super) async fn dial(&self, mut config: Config, server: PeerAddress) -> anyhow::Result<Client> {
         if config.control.key_file.is_none() && !self.no_key && !is_loopback(&server) {
             bail!(Invalid(format!(
@@ -59,7 +69,7 @@ impl EndOptions {
         }
         let key = Keyring::load(config.control.key_file.as_deref())?;
         let hardware = self.select_hardware(&mut config)?;
-        let (termination, stop) = (termination()?, CancellationToken::new());
+        let (termination, stop) = (termination_or_hangup()?, CancellationToken::new());
         let guard = stop.clone().drop_guard();
         tokio::spawn(async move {
             termination.await;
@@ -79,7 +89,7 @@ impl EndOptions {
         };
         config.control.listen = Some(self.listen_address(&config));
         let node = server::start(config, hardware).await?;
-        let ports: String = node.ports().iter().map(table::port).collect();
+        let ports: String = node.ports().iter().map(node_report::port).collect();
         // With stderr closed there is nobody to tell.
         let _ = writeln!(std::io::stderr(), "{ports}Waiting for a client on {}.{hint}", node.address());
         tokio::select! {

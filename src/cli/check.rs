@@ -6,11 +6,11 @@ use super::output::print;
 use crate::base::error::Invalid;
 use crate::config::cost::Cost;
 use crate::config::load::Source;
-use crate::daemon::baselines::BaselineStore;
+use crate::daemon::control::secrets::Secrets;
 use crate::daemon::members::member::Member;
 use crate::daemon::members::peers_file::Listing;
 use crate::daemon::members::sources::{NOT_LISTED, membership, read_file};
-use crate::daemon::secrets::Secrets;
+use crate::daemon::state::baselines::BaselineStore;
 
 /// Shows the zone beside the name, so that the user notices a host name that was mistaken for a zone.
 fn with_zone(Member { name, zone, .. }: &Member) -> String {

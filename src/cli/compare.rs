@@ -7,17 +7,18 @@ use serde::Serialize;
 
 use super::baseline::fetch_samples;
 use super::bench::parse_share;
-use super::fleet::FleetOptions;
+use super::fleet_flags::FleetOptions;
 use super::output::{print, refuse_to_overwrite, write};
 use crate::base::error::Invalid;
+use crate::export::report::Form;
+use crate::export::report::provenance::{Provenance, without_credentials};
 use crate::measure::regression::document::Document;
 use crate::measure::regression::settings::Thresholds;
 use crate::measure::regression::since::Since;
-use crate::tools::bench::provenance::{Provenance, without_credentials};
 use crate::tools::compare::comparison::{self, Rules};
+use crate::tools::compare::conclusion::Conclusion;
 use crate::tools::compare::ordering;
-use crate::tools::compare::report::{self, html, markdown, text};
-use crate::tools::compare::verdict::Verdict;
+use crate::tools::compare::report;
 
 /// Endings of a file's name that promise a format which `compare` does not write.
 const FOREIGN_ENDINGS: [&str; 11] = ["pdf", "csv", "tsv", "xls", "xlsx", "doc", "docx", "xml", "yaml", "yml", "png"];
@@ -117,30 +118,29 @@ impl Options {
         }
     }
 
-    /// Gives a comparison in the form that was asked for. `forms` are the table, the Markdown and the HTML.
-    fn show<T: Serialize>(&self, it: &T, forms: [fn(&T) -> String; 3]) -> anyhow::Result<()> {
-        let [table, markdown, html] = forms;
+    /// Gives a comparison in the form that was asked for.
+    fn show<T: Serialize>(&self, found: &T, draw: fn(&T, Form) -> String) -> anyhow::Result<()> {
         let report = match self.format()? {
-            Format::Table => table(it),
-            Format::Json => serde_json::to_string_pretty(it)? + "\n",
-            Format::Markdown => markdown(it),
-            Format::Html => html(it),
+            Format::Table => draw(found, Form::Text),
+            Format::Json => serde_json::to_string_pretty(found)? + "\n",
+            Format::Markdown => draw(found, Form::Markdown),
+            Format::Html => draw(found, Form::Html),
         };
         // `Invalid` exits with status 2. Status 1 would be taken for a regression.
-        let save = |path, text: &str| write(path, text).map_err(|error| Invalid(format!("{error:#}")));
+        let save = |flag, path, text: &str| write(flag, path, text).map_err(|error| Invalid(format!("{error:#}")));
         match self.output.as_deref().filter(|&path| path != Path::new("-")) {
             None => print(report)?,
             Some(path) => {
-                print(table(it))?;
-                save(path, &report)?;
+                print(draw(found, Form::Text))?;
+                save("--output", path, &report)?;
             }
         }
         // Two names of a new file can be told apart only now.
         refuse_to_overwrite(("--html", self.html.as_deref()), &[("--output", self.output.as_deref())])?;
-        Ok(self.html.iter().try_for_each(|path| save(path, &html(it)))?)
+        Ok(self.html.iter().try_for_each(|path| save("--html", path, &draw(found, Form::Html)))?)
     }
 
-    fn compare_latency(&self) -> anyhow::Result<Verdict> {
+    fn compare_latency(&self) -> anyhow::Result<Conclusion> {
         let Self { thresholds, confidence, allow_missing, .. } = *self;
         let mut before = self.load(&self.before, None, self.until)?;
         let mut after = self.load(&self.after, self.since, None)?;
@@ -152,21 +152,20 @@ impl Options {
         let mut found = comparison::compare(&before, &after, Rules { thresholds, confidence, allow_missing });
         [found.before.source, found.after.source] = [&self.before, &self.after].map(|it| without_credentials(it));
         (found.provenance, found.shows_healthy_pairs) = (Provenance::now(), self.all);
-        self.show(&found, [text::text, markdown::markdown, html::html]).map(|()| found.verdict)
+        self.show(&found, report::latency::draw).map(|()| found.verdict)
     }
 
-    fn compare(&self) -> anyhow::Result<Verdict> {
+    fn compare(&self) -> anyhow::Result<Conclusion> {
         // A pipe can be read only once, and is taken to hold samples.
-        let read = |source| Some(Path::new(source)).filter(|it| it.is_file()).and_then(ordering::Saved::read);
-        match [&self.before, &self.after].map(read) {
+        let read = |source| Some(Path::new(source)).filter(|it| it.is_file()).map_or(Ok(None), ordering::read);
+        match [read(&self.before)?, read(&self.after)?] {
             [None, None] => self.compare_latency(),
             [Some(before), Some(after)] => {
-                use report::ordering::{html, markdown, text};
                 let mut found = ordering::compare(&before, &after);
                 found.provenance = Provenance::now();
-                found.inputs = [(&self.before, before.date), (&self.after, after.date)]
-                    .map(|(file, date)| date.map_or(file.clone(), |date| format!("{file}, of {date}")));
-                self.show(&found, [text, markdown, html]).map(|()| found.verdict)
+                found.inputs = [(&self.before, before.provenance.date), (&self.after, after.provenance.date)]
+                    .map(|(file, date)| if date.is_empty() { file.clone() } else { format!("{file}, of {date}") });
+                self.show(&found, report::ordering::draw).map(|()| found.verdict)
             }
             [before, _] => {
                 let (is, is_not) =
@@ -184,5 +183,5 @@ pub(super) fn compare(options: Options) -> anyhow::Result<ExitCode> {
     refuse_to_overwrite(output, &inputs)?;
     refuse_to_overwrite(("--html", options.html.as_deref()), &[&inputs[..], &[output]].concat())?;
     options.format()?;
-    Ok(options.compare()?.status().into())
+    Ok(options.compare()?.verdict().exit_status().into())
 }

@@ -11,10 +11,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::demo_fleet;
-use super::fleet::FleetOptions;
-use super::fleet_page::FleetPage;
 use super::output::print;
-use super::signals::termination;
 use crate::base::address::parse_listen;
 use crate::base::error::Invalid;
 use crate::base::names::DeviceName;
@@ -22,22 +19,25 @@ use crate::base::units::parse_duration;
 use crate::config::Rdma;
 use crate::config::choice::Choice;
 use crate::config::load::Source;
-use crate::daemon::fleet_injection::FleetInjector;
-use crate::daemon::hardware::Hardware;
-use crate::daemon::injection::{InjectedFault, Injector};
-use crate::daemon::loops::example;
+use crate::daemon::demo::example_loop;
+use crate::daemon::demo::fleet_injection::FleetInjector;
+use crate::daemon::demo::injection::{InjectedFault, Injector};
 use crate::daemon::node::Node;
-use crate::daemon::pauses::Pauses;
+use crate::daemon::port::hardware::Hardware;
 use crate::daemon::port::snapshot::{PortSnapshot, Readiness};
+use crate::daemon::process::signals::termination;
+use crate::daemon::state::pauses::Pauses;
 use crate::engine::kinds::Engine;
 use crate::engine::port_engine::PortEngine;
 use crate::engine::self_test::self_test;
 use crate::export::http::server;
 use crate::export::http::service::Service;
-use crate::export::table;
+use crate::export::node_report;
 use crate::measure::method::Fabric;
 use crate::rdma::emulated;
 use crate::tools::doctor;
+use crate::tools::fleet::client::Access;
+use crate::tools::status::server::FleetPage;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -72,10 +72,11 @@ pub(super) struct Options {
 }
 
 /// The demo probes more often than the daemon, so that the 99th percentile and a verdict show within seconds.
-/// Its thresholds are wide, because the host may be busy with other work.
-const DEFAULTS: [(&str, &str); 11] = [
+/// Its objective and its thresholds are wide, because the host may be busy with other work.
+const DEFAULTS: [(&str, &str); 12] = [
     ("LOOPS__0", "{ name = 'demo', objective = 0.9, max_miss_run = 20 }"),
     ("PROBES__0__INTERVAL", "200ms"),
+    ("PROBES__0__OBJECTIVE", "0.99"),
     ("GPU__BUDGET", "2%"),
     ("RDMA__REFRESH", "1s"),
     ("BASELINE__LEARN", "10s"),
@@ -93,10 +94,16 @@ const INJECT_DEFAULTS: [(&str, &str); 7] = [
     ("METRICS__WINDOW", "1m"),
     ("EMULATED__DELAY", "5us"),
     ("GPU__BUDGET", "5%"),
-    ("PROBES__1", "{ name = 'write-pair', batch = 2, interval = '200ms', burst = 16 }"),
-    ("PROBES__2", "{ name = 'fetch-add', op = 'fetch-add', interval = '200ms', burst = 16 }"),
-    ("PROBES__3", "{ name = 'write-fetch-add', op = 'write-fetch-add', interval = '200ms', burst = 16 }"),
-    ("PROBES__4", "{ name = 'write-64k', size = '64KiB', interval = '200ms', burst = 8, deadline = '500us' }"),
+    ("PROBES__1", "{ name = 'write-pair', batch = 2, interval = '200ms', burst = 16, objective = 'none' }"),
+    ("PROBES__2", "{ name = 'fetch-add', op = 'fetch-add', interval = '200ms', burst = 16, objective = 'none' }"),
+    (
+        "PROBES__3",
+        "{ name = 'write-fetch-add', op = 'write-fetch-add', interval = '200ms', burst = 16, objective = 'none' }",
+    ),
+    (
+        "PROBES__4",
+        "{ name = 'write-64k', size = '64KiB', interval = '200ms', burst = 8, deadline = '500us', objective = 'none' }",
+    ),
 ];
 
 /// The demo must not change the daemon's stored state.
@@ -187,7 +194,7 @@ fn introduction(port: &PortSnapshot, why_emulated: Option<String>, http: SocketA
     };
     format!(
         "demo-a pings demo-b, in one process.\n{nic}\n{poster}\nThe loop named demo is a CPU thread that stands in for a control loop.\n{}The status page is at http://{http}/, and the metrics at http://{http}/metrics. Times are round trips.\n\n",
-        table::port(port)
+        node_report::port(port)
     )
 }
 
@@ -200,7 +207,7 @@ async fn keep_drawing(node: &Node, drawn_lines: &mut usize) -> std::io::Result<(
 }
 
 fn draw(node: &Node, drawn_lines: &mut usize) -> std::io::Result<()> {
-    let table = table::pairs(&node.snapshot());
+    let table = node_report::pairs(&node.snapshot());
     if !std::io::stdout().is_terminal() {
         return print(table);
     }
@@ -227,7 +234,7 @@ async fn demo_of_a_fleet(options: &Options, count: u8) -> anyhow::Result<ExitCod
         () = termination => {}
         () = sleep(options.duration.unwrap_or(Duration::MAX)) => {}
         () = options.inject_on_schedule(|fault| injector.inject(fault)) => {}
-        () = FleetPage::new(&FleetOptions::local(), &pages, Some(injector.clone()))?.serve(listener) => {}
+        () = FleetPage::new(Access::local().fleet(&pages)?, Some(injector.clone())).serve(listener) => {}
     }
     futures_util::future::join_all(nodes.iter().map(|node| node.shut_down())).await;
     Ok(ExitCode::SUCCESS)
@@ -242,7 +249,7 @@ pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
     let (device, why_emulated) = options.choose_device(&hardware);
     let (responder, _) = start_node(options.source("demo-b", &device, None), &hardware).await?;
     let (node, port) = start_node(options.source("demo-a", &device, Some(responder.address())), &hardware).await?;
-    node.watch_loops([("demo".into(), example::start()?)].into())?;
+    node.watch_loops([("demo".into(), example_loop::start()?)].into());
     print(introduction(&port, why_emulated, listener.local_addr()?))?;
     let injector = (port.name.device == emulated::DEVICE).then(|| Injector::new(&node));
     tokio::spawn(

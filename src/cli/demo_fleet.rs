@@ -7,9 +7,9 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::load::Source;
-use crate::daemon::hardware::Hardware;
 use crate::daemon::node::Node;
-use crate::daemon::pauses::Pauses;
+use crate::daemon::port::hardware::Hardware;
+use crate::daemon::state::pauses::Pauses;
 use crate::export::http::service::Service;
 use crate::tools::doctor;
 
@@ -23,7 +23,7 @@ const DEFAULTS: [(&str, &str); 9] = [
     ("EMULATED__DELAY", "10us"),
     ("EMULATED__FIRMWARE", "emulated"),
     ("PROBES__0__DEADLINE", "200us"),
-    ("PROBES__0__OBJECTIVE", "0.998"),
+    ("PROBES__0__OBJECTIVE", "0.99"),
     ("PEERS__FANOUT", "4"),
 ];
 

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::mps;
 use super::output::print;
 use crate::base::error::Invalid;
 use crate::config::load::Source;
-use crate::daemon::hardware::Hardware;
+use crate::daemon::port::hardware::Hardware;
+use crate::daemon::process::mps;
 use crate::host::Host;
+use crate::measure::verdict::Verdict;
 use crate::tools::doctor::facts::DriverFacts;
 use crate::tools::doctor::{examine, self_test};
 
@@ -42,12 +43,14 @@ fn root(flag: &str, given: Option<PathBuf>) -> Result<PathBuf, Invalid> {
     }
 }
 
+#[allow(unsafe_code)]
 pub(super) fn doctor(options: Options) -> anyhow::Result<ExitCode> {
     let mut report = if options.sysfs_root.is_some() || options.procfs_root.is_some() {
         examine(&Host::at(root("--sysfs-root", options.sysfs_root)?, root("--procfs-root", options.procfs_root)?), None)
     } else {
         let config = Source::new(options.config).load()?;
-        mps::join_as_allowed(&config)?;
+        // SAFETY: neither `main` nor this command has started a thread.
+        unsafe { mps::join_as_allowed(&config)? };
         let hardware = Hardware::live(&config);
         let mut report = examine(&hardware.host, Some(&DriverFacts::query(&hardware, &config)));
         if options.selftest {
@@ -59,5 +62,6 @@ pub(super) fn doctor(options: Options) -> anyhow::Result<ExitCode> {
         report.redact();
     }
     print(if options.json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })?;
-    Ok(if report.failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let verdict = if report.failed() { Verdict::Fail } else { Verdict::Pass };
+    Ok(verdict.exit_status().into())
 }

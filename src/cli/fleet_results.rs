@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use super::fleet::{Answer, excerpt};
 use super::output::print;
+use crate::tools::fleet::client::{Answer, excerpt};
 
 /// The hosts that failed, one to a line, for the end of an error.
 pub(super) fn failures<'a>(failed: impl IntoIterator<Item = (&'a str, &'a String)>) -> String {

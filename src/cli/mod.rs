@@ -9,25 +9,19 @@ mod compare;
 mod demo;
 mod demo_fleet;
 mod doctor;
-mod fleet;
-mod fleet_page;
+mod fleet_flags;
+mod fleet_report;
 mod fleet_results;
 mod keygen;
-mod log_queue;
 mod logging;
 mod manual;
-mod mps;
 mod ordering;
 mod output;
 mod pause;
 mod probe;
-mod restart;
 mod run;
-mod signals;
 mod status;
-mod survey;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -36,6 +30,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::base::error::Invalid;
 use crate::config::load::Source;
+use crate::daemon::process::mps;
 
 const EXIT_STATUS: &str = "Exit status: 0 fine; 1 a failure or a bad verdict; 2 bad usage, config or input file; \
                            3 too little data for a verdict.";
@@ -123,16 +118,19 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => manual::completions(Cli::command(), shell),
     };
     let status = result.unwrap_or_else(|error| {
-        logging::fatal(cli.log_format, &error);
+        logging::fatal(&error);
         ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
     });
-    let _ = log_queue::LogWriter.flush();
+    logging::flush();
     status
 }
 
 /// Runs a command that may use a GPU and has no config file. It reports a bad variable itself.
+#[allow(unsafe_code)]
 fn measure(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
-    mps::join_as_allowed(&Source::new(None).load().unwrap_or_default())?;
+    let config = Source::new(None).load().unwrap_or_default();
+    // SAFETY: `main` has started no thread, and `work` has not begun.
+    unsafe { mps::join_as_allowed(&config)? };
     on_runtime(work)
 }
 

@@ -2,14 +2,13 @@
 
 use std::process::ExitCode;
 
-use anyhow::bail;
-
-use super::bench_ends::progress_bar;
+use super::bench_ends::{exit_after_run, progress_bar};
 use super::bench_flags::{DEFAULT_TIMEOUT, EndOptions, parse_size};
 use super::output::print;
 use crate::config::choice::Choice;
 use crate::engine::kinds::Engine;
-use crate::tools::bench::provenance::Provenance;
+use crate::export::report::provenance::Provenance;
+use crate::tools::ordering::document;
 use crate::tools::ordering::measure::{self, Plan};
 use crate::tools::ordering::penalty::MIN_ROUNDS;
 
@@ -51,9 +50,6 @@ pub(super) async fn ordering(options: Options) -> anyhow::Result<ExitCode> {
     let Some(server) = end.server() else { return end.serve(config).await };
     let mut report = measure::run(&end.dial(config, server).await?, &plan, &progress_bar(plan.pings())).await;
     report.provenance = Provenance::now();
-    print(if json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })?;
-    match &report.error {
-        Some(error) => bail!("{error}"),
-        None => Ok(report.status().into()),
-    }
+    print(if json { serde_json::to_string_pretty(&report)? + "\n" } else { document::draw(&report) })?;
+    Ok(exit_after_run(report.verdict(), report.error.as_deref()))
 }

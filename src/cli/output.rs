@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Context;
+use atomic_write_file::AtomicWriteFile;
 
 use crate::base::error::Invalid;
 use crate::base::files::replace;
@@ -18,15 +19,33 @@ pub(super) fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
     }
 }
 
-/// Writes a result to a file atomically, or to stdout if the path is `-`.
-pub(super) fn write(path: &Path, text: &str) -> anyhow::Result<()> {
-    let written = match path.symlink_metadata() {
-        _ if path == Path::new("-") => print(text),
-        // A link, a pipe or a device is written through, since replacing it would turn it into a plain file.
-        Ok(found) if !found.is_file() => std::fs::write(path, text),
-        _ => replace(path, &path.with_file_name(format!(".rdmapulse-{:016x}", fastrand::u64(..))), text.as_bytes()),
+/// A link, a pipe or a device is written through, since replacing it would turn it into a plain file.
+fn is_written_through(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| !found.is_file())
+}
+
+/// Writes the result of `flag` to a file atomically, or to stdout if the path is `-`.
+pub(super) fn write(flag: &str, path: &Path, text: &str) -> anyhow::Result<()> {
+    let written = if path == Path::new("-") {
+        print(text)
+    } else if is_written_through(path) {
+        std::fs::write(path, text)
+    } else {
+        replace(path, text.as_bytes())
     };
-    written.with_context(|| format!("cannot write --output {}", path.display()))
+    written.with_context(|| format!("cannot write {flag} {}", path.display()))
+}
+
+/// Refuses a path that [`write`] could not replace, and leaves any file there as it is.
+pub(super) fn check_writable(flag: &str, path: &Path) -> Result<(), Invalid> {
+    let tried = if path.is_dir() {
+        Err(std::io::ErrorKind::IsADirectory.into())
+    } else if is_written_through(path) {
+        Ok(())
+    } else {
+        AtomicWriteFile::open(path).and_then(AtomicWriteFile::discard)
+    };
+    tried.map_err(|error| Invalid(format!("cannot write {flag} {}: {error}", path.display())))
 }
 
 /// Refuses an output that is one of the command's other files, under any name. Each comes with what the user calls it.

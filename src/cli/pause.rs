@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::fleet::{Answer, FleetOptions, THIS_HOST};
+use super::fleet_flags::FleetOptions;
 use super::fleet_results::report;
-use crate::daemon::pauses::parse_length;
+use crate::daemon::state::pauses::parse_length;
 use crate::host::gpus::Selector;
+use crate::tools::fleet::client::{Answer, THIS_HOST};
 
 #[derive(clap::Args)]
 pub(super) struct Scope {

@@ -10,39 +10,39 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use signal_hook::consts::SIGHUP;
 use tokio::net::TcpListener;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::log_queue;
-use super::mps;
-use super::restart;
-use super::signals::{catch, termination};
+use super::logging;
 use crate::base::error::Invalid;
 use crate::base::sync::lock;
 use crate::config::Config;
 use crate::config::load::Source;
-use crate::daemon::hardware::Hardware;
+use crate::daemon::control::secrets::Secrets;
 use crate::daemon::node::Node;
-use crate::daemon::pauses::Pauses;
-use crate::daemon::secrets::Secrets;
-use crate::engine::gpu::cuda::mps::membership;
-use crate::engine::kinds::Engine;
+use crate::daemon::port::hardware::Hardware;
+use crate::daemon::process::mps;
+use crate::daemon::process::restart;
+use crate::daemon::process::restart_policy::restart_is_due;
+use crate::daemon::process::signals::{catch, termination};
+use crate::daemon::state::pauses::Pauses;
 use crate::export::http::server;
 use crate::export::http::service::Service;
 use crate::tools::doctor;
 
-const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
+const WATCHDOG_INTERVAL: Duration = Duration::from_secs(10);
 /// How long HTTP requests under way may take to finish at shutdown.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(300);
 
+#[allow(unsafe_code)]
 pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
     let (termination, mut hangup) = (termination()?, catch(&[SIGHUP])?);
     tokio::pin!(termination);
     source.warnings().iter().for_each(|warning| warn!("{warning}"));
     let config = load_with_state_dir(&mut source)?;
-    mps::join_as_allowed(&config)?;
-    log_queue::start()?;
+    // SAFETY: the runtime has started no thread so far, and that of the log starts below.
+    unsafe { mps::join_as_allowed(&config)? };
+    logging::write_in_background();
     let (restart_state, inherited_listener) = restart::inherit();
     let pauses = restart_state.pauses.clone().map_or_else(|| Pauses::load(config.state_dir.as_deref()), Ok)?;
     let hardware = Hardware::live(&config);
@@ -60,20 +60,19 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
         None => server::bind(config.http.listen, "http.listen").await?,
     };
     let socket = listener.as_fd().try_clone_to_owned()?;
-    let mut health = tokio::time::interval_at(Instant::now() + restart_state.fault_backoff(), HEALTH_INTERVAL);
+
     let node = Node::start(source, config, hardware, pauses).await?;
-    node.watch_loops(Default::default())?;
+    node.watch_loops(Default::default());
     info!(node = node.config().node, http = %listener.local_addr()?, control = %node.address(), "listening");
     let (service, stop) = (Service::new(node.clone(), None, doctor::examine_node)?, CancellationToken::new());
     let server = tokio::spawn(service.clone().serve(listener, stop.clone()));
     notify_systemd(&[NotifyState::Ready]);
     // The main loop feeds the watchdog, so that systemd restarts a daemon whose only runtime thread hangs.
     let mut watchdog = tokio::time::interval(
-        sd_notify::watchdog_enabled().map_or(HEALTH_INTERVAL, |within| within / 4).max(Duration::from_millis(1)),
+        sd_notify::watchdog_enabled().map_or(WATCHDOG_INTERVAL, |within| within / 4).max(Duration::from_millis(1)),
     );
 
-    let driver = node.hardware().gpus.driver();
-    let mut mps_quits = Box::pin(mps::told_to_quit(&node));
+    let mut restart_is_due = Box::pin(restart_is_due(&node, &service.paused, restart_state.fault_backoff()));
     let restart = loop {
         tokio::select! {
             () = &mut termination => break false,
@@ -87,14 +86,11 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
                     notify_systemd(&[NotifyState::Ready]);
                 }
             })),
-            _ = watchdog.tick() => notify_systemd(&[NotifyState::Watchdog]),
-            // libcuda keeps the driver in use until the process image ends, with or without a context.
-            () = service.paused.notified() => if driver.holds_device_files() && can_restart(&node) { break true },
-            () = &mut mps_quits => match can_restart(&node) {
-                true => break true,
-                false => mps_quits.set(mps::told_to_quit(&node)),
-            },
-            _ = health.tick() => if (driver.is_poisoned() || mps_has_changed(&node)) && can_restart(&node) { break true },
+            _ = watchdog.tick() => {
+                notify_systemd(&[NotifyState::Watchdog]);
+                logging::report_lost_lines();
+            }
+            () = &mut restart_is_due => break true,
         }
     };
     info!("{}", if restart { "restarting in place, to let go of the NVIDIA driver" } else { "shutting down" });
@@ -102,6 +98,7 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
     stop.cancel();
     drop(tokio::join!(node.shut_down(), tokio::time::timeout(SHUTDOWN_GRACE, server)));
     if restart {
+        logging::flush();
         return Err(restart::in_place(&node, &restart_state, socket));
     }
     Ok(ExitCode::SUCCESS)
@@ -112,25 +109,6 @@ fn notify_systemd(states: &[NotifyState<'_>]) {
     if let Err(error) = sd_notify::notify(states) {
         warn!("cannot notify systemd: {error}; check NotifyAccess and RestrictAddressFamilies in the unit");
     }
-}
-
-/// Whether the MPS control daemon has come or gone.
-fn mps_has_changed(node: &Node) -> bool {
-    let config = node.config();
-    let is_relevant = config.gpu.engine.0 != Some(Engine::Cpu) && !node.is_paused()
-        || node.hardware().gpus.driver().holds_device_files();
-    let has_changed = is_relevant && membership().is_outdated(config.gpu.mps);
-    if has_changed {
-        info!("the MPS control daemon to use has changed");
-    }
-    has_changed
-}
-
-/// Whether the config still loads. A restart reads it again, and would exit on a bad one.
-fn can_restart(node: &Node) -> bool {
-    node.reread()
-        .inspect_err(|why| warn!("cannot let go of the NVIDIA driver until the config is mended: {why}"))
-        .is_ok()
 }
 
 /// Each path takes a socket and locked pages, and soft limits are often far below the hard ones.

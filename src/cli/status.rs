@@ -4,14 +4,16 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use super::fleet::{FleetOptions, THIS_HOST};
-use super::fleet_page::FleetPage;
+use super::fleet_flags::FleetOptions;
+use super::fleet_report::ReportOptions;
 use super::output::print;
-use super::signals::termination;
-use super::survey::{ReportOptions, survey};
 use crate::base::address::parse_listen;
+use crate::daemon::process::signals::termination;
 use crate::export::http::server;
+use crate::tools::fleet::client::THIS_HOST;
+use crate::tools::fleet::survey::Survey;
 use crate::tools::status::report::Report;
+use crate::tools::status::server::FleetPage;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -30,10 +32,10 @@ pub(super) struct Options {
 pub(super) async fn status(Options { hosts, listen, report, access }: Options) -> anyhow::Result<ExitCode> {
     report.check(&access)?;
     let Some(address) = listen else {
-        let survey = survey(&access.fleet(&hosts)?);
-        return report.show(&Report::new(&survey, SystemTime::now()), &survey.nodes);
+        let survey = Survey::of(&access.fleet(&hosts)?);
+        return report.show(&Report::new(&survey, SystemTime::now()), &survey);
     };
-    let (page, termination) = (FleetPage::new(&access, &hosts, None)?, termination()?);
+    let (page, termination) = (FleetPage::new(access.fleet(&hosts)?, None), termination()?);
     let listener = server::bind(address, "--listen").await?;
     print(format_args!("The fleet page is at http://{}/\n", listener.local_addr()?))?;
     tokio::select! {

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::base::error::{Fault, Refusal};
 use crate::base::units::Seconds;
 use crate::measure::ping::spec::Spec;
 use crate::measure::schedule::budget::{Policy, SWITCH_COST};
@@ -25,25 +26,27 @@ impl Bench {
     pub const UNCAPPED: Self = Self { max_pings: u64::MAX, max_load: f64::INFINITY };
 
     /// Refuses a run that is over a cap. `gpu` is the budget that would pay for it, if any.
-    pub fn admit(&self, pings: u64, load_gbps: f64, spec: &Spec, gpu: Option<Policy>) -> Result<(), String> {
+    pub fn admit(&self, pings: u64, load_gbps: f64, spec: &Spec, gpu: Option<Policy>) -> Result<(), Fault> {
         let Self { max_pings, max_load } = *self;
         if load_gbps > max_load {
-            return Err(format!("a load of {load_gbps} Gb/s is over bench.max_load, {max_load}; raise that there"));
+            return Err(Refusal::OverLimits
+                .because(format!("a load of {load_gbps} Gb/s is over bench.max_load, {max_load}; raise that there")));
         }
         if load_gbps == 0.0 && pings > max_pings {
-            return Err(format!("{pings} pings are over bench.max_pings, {max_pings}; lower -n, or raise that there"));
+            return Err(Refusal::TooManyPings
+                .because(format!("{pings} pings are over bench.max_pings, {max_pings}; raise that there")));
         }
         let Some(policy) = gpu.filter(|policy| policy.share < 1.0 && spec.op.is_ping_pong()) else { return Ok(()) };
         let pinging = spec.pace.unwrap_or_default().max(spec.assumed_rtt()).as_secs_f64() * pings as f64;
         let needed = pinging * (1.0 + SWITCH_COST.div_duration_f64(policy.limit));
         let saved = policy.savings();
         if needed > saved.as_secs_f64() {
-            return Err(format!(
+            return Err(Refusal::TooManyPings.because(format!(
                 "{pings} pings would take about {} of its GPU, and gpu.budget allows {} at a time; \
-                 use its cpu engine with --server-engine cpu, or lower -n",
+                 use its cpu engine with --server-engine cpu",
                 Seconds(needed),
                 Seconds(saved.as_secs_f64())
-            ));
+            )));
         }
         Ok(())
     }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use config::{ConfigError, File, FileFormat, Map};
 
 use super::variables::{self, Variable};
-use super::{Config, DEFAULT_OBJECTIVE, slurm_topology};
+use super::{Config, slurm_topology};
 use crate::base::error::Invalid;
 use crate::base::files;
+use crate::measure::verdict::DEFAULT_OBJECTIVE;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_TOPOLOGY_BYTES: u64 = 16 << 20;

@@ -36,9 +36,6 @@ use crate::measure::schedule::budget::Policy;
 use crate::rdma::emulated::conditions::Conditions;
 use crate::rdma::route::Path;
 
-/// The objective of the probe that runs when none is configured, and of a loop that is given none.
-pub const DEFAULT_OBJECTIVE: f64 = 0.999;
-
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -81,7 +78,7 @@ impl Default for Config {
             limits: Limits::default(),
             bench: Bench::default(),
             emulated: Conditions::default(),
-            probes: vec![Probe { objective: Some(DEFAULT_OBJECTIVE), ..Probe::default() }],
+            probes: vec![Probe::default()],
             loops: Vec::new(),
         }
     }

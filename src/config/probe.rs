@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::base::units;
 use crate::measure::ping::spec::{Op, Posting, REARM_GAP, Spec};
+use crate::measure::verdict::{DEFAULT_OBJECTIVE, Objective};
 use crate::rdma::route::Path;
 
 /// The most paths of one probe.
@@ -29,7 +30,7 @@ pub struct Probe {
     pub deadline: Duration,
     #[serde(deserialize_with = "units::duration")]
     pub timeout: Duration,
-    #[serde(deserialize_with = "units::some_share")]
+    #[serde(deserialize_with = "units::share_or_none")]
     pub objective: Option<f64>,
     pub max_miss_run: Option<u32>,
     #[serde(deserialize_with = "units::variant")]
@@ -39,6 +40,9 @@ pub struct Probe {
     pub traffic_class: Option<u8>,
     pub flow_labels: Option<FlowLabels>,
     pub out_of_order: bool,
+    /// Whether an operator has asked for it. It is then sent as often as the GPU budget allows, so its coverage is no fault.
+    #[serde(skip)]
+    pub is_on_demand: bool,
 }
 
 /// How many flow labels a probe spreads over, or which.
@@ -52,26 +56,25 @@ pub enum FlowLabels {
 impl Default for Probe {
     fn default() -> Self {
         let Spec { op, size, batch, interval, pace, deadline, timeout, posting, continuous, .. } = Spec::default();
-        let (burst, objective, service_level, traffic_class, flow_labels, out_of_order) = Default::default();
-        let name = "write".into();
         Self {
-            name,
+            name: "write".into(),
             op,
             size,
             batch,
-            flow_labels,
-            out_of_order,
             interval,
-            burst,
+            burst: None,
             pace,
             deadline,
             timeout,
-            objective,
+            objective: Some(DEFAULT_OBJECTIVE),
             max_miss_run: None,
             posting,
             continuous,
-            service_level,
-            traffic_class,
+            service_level: None,
+            traffic_class: None,
+            flow_labels: None,
+            out_of_order: false,
+            is_on_demand: false,
         }
     }
 }
@@ -80,6 +83,11 @@ impl Probe {
     /// The deadline in seconds, as the float nearest to what was written.
     pub fn deadline_seconds(&self) -> f64 {
         self.deadline.div_duration_f64(Duration::from_secs(1))
+    }
+
+    pub fn objective(&self) -> Objective {
+        let objective = Objective::new(self.objective, self.max_miss_run);
+        if self.is_on_demand { Objective { least_coverage: 0.0, ..objective } } else { objective }
     }
 
     /// The part of the probe that both ends must know.

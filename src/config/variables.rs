@@ -1,14 +1,16 @@
 //! The `RDMAPULSE_` variables: the key that each one sets, or the key that a misspelt one was meant to set.
 
-use std::collections::BTreeMap;
-
 use config::{Map, Value};
-use serde::Deserialize;
-use serde::de::IntoDeserializer;
+use serde_aux::serde_introspection::serde_introspect;
 
-use super::Config;
+use super::bench::Bench;
 use super::control_loop::ControlLoop;
+use super::limits::Limits;
+use super::peers::Peers;
 use super::probe::Probe;
+use super::{Config, Control, Cpu, Gpu, Http, Metrics, Rdma};
+use crate::measure::regression::settings::{Settings, Thresholds};
+use crate::rdma::emulated::conditions::Conditions;
 
 const PREFIX: &str = "RDMAPULSE_";
 /// Other variables with the prefix and no `__` are not ours: Kubernetes makes some from a Service's name.
@@ -93,40 +95,33 @@ impl Variable<'_> {
     }
 }
 
-/// A deserializer's error that captures a table's keys, which serde lists when it meets an unknown one.
-#[derive(Debug, Default, thiserror::Error)]
-#[error("expected one of {0:?}")]
-struct KnownKeys(&'static [&'static str]);
-
-impl serde::de::Error for KnownKeys {
-    fn custom<T>(_: T) -> Self {
-        Self::default()
-    }
-
-    fn unknown_field(_: &str, known: &'static [&'static str]) -> Self {
-        Self(known)
-    }
+/// The keys of each table. Those of a list are given for the table with this number.
+fn tables(number: usize) -> [(String, &'static [&'static str]); 14] {
+    [
+        ("http".into(), serde_introspect::<Http>()),
+        ("control".into(), serde_introspect::<Control>()),
+        ("rdma".into(), serde_introspect::<Rdma>()),
+        ("gpu".into(), serde_introspect::<Gpu>()),
+        ("cpu".into(), serde_introspect::<Cpu>()),
+        ("peers".into(), serde_introspect::<Peers>()),
+        ("metrics".into(), serde_introspect::<Metrics>()),
+        ("baseline".into(), serde_introspect::<Settings>()),
+        ("baseline__thresholds".into(), serde_introspect::<Thresholds>()),
+        ("limits".into(), serde_introspect::<Limits>()),
+        ("bench".into(), serde_introspect::<Bench>()),
+        ("emulated".into(), serde_introspect::<Conditions>()),
+        (format!("probes__{number}"), serde_introspect::<Probe>()),
+        (format!("loops__{number}"), serde_introspect::<ControlLoop>()),
+    ]
 }
 
-/// The keys of the table of `T` in which `sample` has an unknown one.
-fn keys_of<'de, T: Deserialize<'de>>(sample: impl IntoDeserializer<'de, KnownKeys>) -> &'static [&'static str] {
-    T::deserialize(sample.into_deserializer()).err().unwrap_or_default().0
-}
-
-/// Every key, with `__` between its parts. Those of a list are given for the table with this number.
+/// Every key, with `__` between its parts.
 fn all_keys(number: usize) -> Vec<String> {
-    let unknown = || BTreeMap::from([("", ())]);
-    let mut keys = Vec::from(TOP_LEVEL_KEYS.map(String::from));
-    keys.extend(keys_of::<Probe>(unknown()).iter().map(|key| format!("probes__{number}__{key}")));
-    keys.extend(keys_of::<ControlLoop>(unknown()).iter().map(|key| format!("loops__{number}__{key}")));
-    for &table in keys_of::<Config>(unknown()) {
-        for &key in keys_of::<Config>(BTreeMap::from([(table, unknown())])) {
-            let inner = keys_of::<Config>(BTreeMap::from([(table, BTreeMap::from([(key, unknown())]))]));
-            keys.push(format!("{table}__{key}"));
-            keys.extend(inner.iter().map(|inner| format!("{table}__{key}__{inner}")));
-        }
+    let mut all = Vec::from(TOP_LEVEL_KEYS.map(String::from));
+    for (table, keys) in tables(number) {
+        all.extend(keys.iter().map(|key| format!("{table}__{key}")));
     }
-    keys
+    all
 }
 
 /// The right name for a variable that sets no key, but nearly spells one.
@@ -146,4 +141,17 @@ pub(super) fn meant_by(name: &str) -> Option<String> {
     };
     let key = MAPS.into_iter().find_map(entry_of).or_else(nearest)?;
     Some(format!("{PREFIX}{}", key.to_ascii_uppercase()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_and_table_of_the_config_can_be_suggested() {
+        let all = all_keys(0);
+        for name in serde_introspect::<Config>() {
+            assert!(all.iter().any(|key| key.split("__").next() == Some(name)), "{name}");
+        }
+    }
 }

@@ -1,29 +1,16 @@
-//! A running node: its ports, its pairs, its peers and its stored state. `pair::burst` shows one burst from end to end.
+//! A running node. `pair::burst` shows one burst from end to end.
+//!
+//! From the bottom up, the folders are `control`, `members`, `routes`, `state`, `health`, `loops`, `port`, `pair`,
+//! `node`, `process` and `demo`. Each imports only from those before it.
 
-mod admin;
-pub mod baselines;
-mod connections;
 pub mod control;
-mod discovery;
-pub mod environment;
-pub mod fleet_injection;
-pub mod hardware;
-pub mod injection;
-mod lifecycle;
-mod listener;
+pub mod demo;
+pub mod health;
 pub mod loops;
 pub mod members;
-mod miss_run_log;
 pub mod node;
-pub mod on_demand;
 pub mod pair;
-pub mod pauses;
 pub mod port;
-mod reconcile;
+pub mod process;
 pub mod routes;
-mod running_probes;
-pub mod secrets;
-pub mod snapshot;
-mod start_pair;
-mod state_store;
-pub mod verdict;
+pub mod state;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
+use ts_rs::TS;
 
 use super::gpu::queue_pair::Attachment;
 use super::kinds::{Engine, QueueMemory, Registration};
@@ -18,7 +19,7 @@ use crate::rdma::route::Path;
 const GPU_QUEUES: &str = "gpu-queues";
 
 /// Something better that was tried, and why it is not used.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct Fallback {
     /// An engine, `gpu-queues`, or a kind of memory registration.
     #[serde(rename = "rung")]

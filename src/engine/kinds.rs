@@ -1,6 +1,7 @@
 //! The engines, and the kinds of memory that their buffers and queues can be in.
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 /// Who writes the requests and rings the doorbell, best first.
 #[derive(
@@ -20,7 +21,7 @@ pub enum Engine {
 }
 
 /// Where the payload and landing buffers are, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter, TS)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Registration {
@@ -36,7 +37,19 @@ pub enum Registration {
 
 /// Where a queue pair's rings and doorbell records are.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumIter,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumIter,
+    TS,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

@@ -40,9 +40,13 @@ pub struct Endpoint {
     pub address: Address,
     /// The address and key of the landing buffer.
     pub landing: Keys,
-    /// Whether the landing buffer has room for the message that verifies a path, and this end answers `Prove`.
-    #[serde(default)]
+    /// It is always true. Release 0.3.0 proves a path with full packets only to a peer that says so.
+    #[serde(skip_deserializing, default = "always")]
     pub takes_proof: bool,
+}
+
+fn always() -> bool {
+    true
 }
 
 /// What the two ends have agreed on, from one end's side.
@@ -89,8 +93,8 @@ pub struct Link {
     endpoint: Endpoint,
     settings: LinkSettings,
     plan: Plan,
-    /// Where the message that proves the path lands at the peer, if the peer has room for it.
-    proof: Option<Range<usize>>,
+    /// Where the message that proves the path lands at the peer.
+    proof: Range<usize>,
     port_engine: Arc<PortEngine>,
 }
 
@@ -108,7 +112,7 @@ impl Link {
                 .map(|(queue_pair, keys)| (Backend::Kernel(queue_pair.into()), keys))?,
         };
         let endpoint = Endpoint { address: backend.parts().0.address(), landing, takes_proof: true };
-        Ok(Self { backend, endpoint, settings, plan, proof: Some(layout.proof()), port_engine })
+        Ok(Self { backend, endpoint, settings, plan, proof: layout.proof(), port_engine })
     }
 
     pub fn endpoint(&self) -> Endpoint {
@@ -126,7 +130,7 @@ impl Link {
         (buffers.remote, buffers.rkey) = (peer.landing.iova, peer.landing.rkey);
         qp.connect(&peer.address, &self.settings.route, &self.settings.path)?;
         let ordering = qp.ordering();
-        self.proof.take_if(|_| !peer.takes_proof);
+
         self.backend.send_queue().offer(&self.plan);
         self.backend.send_queue().drained().map(|_| ordering)
     }
@@ -151,8 +155,7 @@ impl Link {
     /// ever waiting for a dead path, and a path that carries only small packets from passing for healthy.
     pub fn verify_path(&mut self) -> Result<()> {
         self.write(SMALL_WRITE)?;
-        let Some(proof) = self.proof.clone() else { return Ok(()) };
-        self.write(proof).map(drop).map_err(|fault| match fault.kind {
+        self.write(self.proof.clone()).map(drop).map_err(|fault| match fault.kind {
             ErrorKind::RetryExceeded | ErrorKind::Stalled => fault.kind.because(format!(
                 "the path carries small packets but loses full ones of {} B, so the MTU of a switch or a link on \
                  the way is too small; raise it there, or lower rdma.mtu",

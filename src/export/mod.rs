@@ -2,4 +2,5 @@
 
 pub mod http;
 pub mod metrics;
-pub mod table;
+pub mod node_report;
+pub mod report;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 /// The `kind` label of `rdmapulse_nic_events_total`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum CounterKind {
@@ -90,14 +91,14 @@ pub const COUNTERS: &[Counter] = &[
 pub type Readings = BTreeMap<&'static str, u64>;
 
 /// A port's counters as they are exported. What the NIC does not count is left out.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct Counters {
     /// Sums since the first reading, which never fall even if a counter is cleared or wraps.
     pub events: BTreeMap<CounterKind, u64>,
     /// Each counter as it was last read, by the name of its file.
-    pub values: BTreeMap<&'static str, u64>,
+    pub values: BTreeMap<String, u64>,
     /// The counters that are stuck at their maximum, and so count no more.
-    pub saturated: Vec<&'static str>,
+    pub saturated: Vec<String>,
     #[serde(skip)]
     last: Readings,
 }
@@ -108,8 +109,8 @@ impl Counters {
         for Counter { path, sign, saturates_at_bits } in COUNTERS {
             let Some(&value) = readings.get(path) else { continue };
             let name = path.rsplit('/').next().unwrap_or(path);
-            self.values.entry(name).or_insert(value);
-            self.saturated.extend(saturates_at_bits.filter(|bits| value == (1 << bits) - 1).map(|_| name));
+            self.values.entry(name.into()).or_insert(value);
+            self.saturated.extend(saturates_at_bits.filter(|bits| value == (1 << bits) - 1).map(|_| name.into()));
             // Sums start at the first reading, or a restart would read as a reset and then as a flood.
             let before = self.last.insert(path, value).map_or(value, |before| if before <= value { before } else { 0 });
             if let Some(sum) = sign.map(|sign| self.events.entry(sign).or_default()) {

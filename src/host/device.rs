@@ -3,6 +3,7 @@
 use super::Host;
 use super::entry::Entry;
 use super::port::{LinkLayer, Port, PortState, require_active};
+use crate::base::error::Problem;
 use crate::base::error::lack_of_descriptors;
 use crate::base::names::PortName;
 
@@ -26,23 +27,26 @@ pub struct RdmaDevice {
     /// Whether it manages an NVSwitch. It is unknown to all but root and the service, whose unit lets it read the mark.
     pub management: Option<bool>,
     /// Why the probe cannot use it in any state, with the fix.
-    pub objection: Option<String>,
+    pub objection: Option<Problem>,
     /// In the order of their numbers.
     pub ports: Vec<Port>,
 }
 
 impl RdmaDevice {
     /// Port `number` if it is active and can carry the probe's queue pairs, or the cause and the fix.
-    pub fn usable_port(&self, number: u8) -> Result<&Port, String> {
+    pub fn usable_port(&self, number: u8) -> Result<&Port, Problem> {
         if let Some(objection) = &self.objection {
             return Err(objection.clone());
         }
         let Some(port) = self.ports.iter().find(|port| port.number == number) else {
             let numbers: Vec<_> = self.ports.iter().map(|port| port.number).collect();
-            return Err(format!("the device has no port {number}, only {numbers:?}; check rdma.devices"));
+            return Err(Problem::new(
+                format!("the device has no port {number}, only {numbers:?}"),
+                "check rdma.devices",
+            ));
         };
         if port.link_layer == Some(LinkLayer::Other) {
-            return Err(format!("the port is neither InfiniBand nor Ethernet; {USE_ANOTHER}"));
+            return Err(Problem::new("the port is neither InfiniBand nor Ethernet", USE_ANOTHER));
         }
         port.down_because.clone().map_or(Ok(()), Err)?;
         require_active(port.state).map(|()| port)
@@ -93,10 +97,10 @@ impl Host {
     }
 
     /// Whether the port is active now, or the cause and the fix. Reads one file.
-    pub fn port_is_active(&self, name: &PortName) -> Result<(), String> {
+    pub fn port_is_active(&self, name: &PortName) -> Result<(), Problem> {
         match self.port_dir(name).map(|dir| dir.join("state").bytes()) {
             Some(Ok(text)) if PortState::parse(&String::from_utf8_lossy(&text)) == Some(PortState::Down) => {
-                let why = self.port_dir(name).and_then(|dir| super::port::why_down(&dir));
+                let why = self.port_dir(name).and_then(|dir| crate::host::port::why_down(&dir));
                 why.map_or(require_active(Some(PortState::Down)), Err)
             }
             Some(Ok(text)) => require_active(PortState::parse(&String::from_utf8_lossy(&text))),
@@ -151,11 +155,17 @@ impl Host {
                 || (place.address.is_none() && name.starts_with("rxe")));
         let management = self.manages_nvswitch(&dir, place.address.as_deref());
         let objection = match foreign {
-            Some(kind) => Some(format!("the device is {kind}, which lacks InfiniBand's RC queue pairs; {USE_ANOTHER}")),
-            None if management == Some(true) => {
-                Some("the device manages an NVSwitch and reaches no other host; leave it out of rdma.devices".into())
+            Some(kind) => Some(Problem::new(
+                format!("the device is {kind}, which lacks InfiniBand's RC queue pairs"),
+                USE_ANOTHER,
+            )),
+            None if management == Some(true) => Some(Problem::new(
+                "the device manages an NVSwitch and reaches no other host",
+                "leave it out of rdma.devices",
+            )),
+            None if lacks_verbs(&dir, name) => {
+                Some(Problem::new("the device offers no verbs to programs", USE_ANOTHER))
             }
-            None if lacks_verbs(&dir, name) => Some(format!("the device offers no verbs to programs; {USE_ANOTHER}")),
             None => None,
         };
         RdmaDevice {
@@ -173,12 +183,12 @@ impl Host {
     }
 }
 
-fn missing(name: &str, present: &[String]) -> String {
-    let fix = match present {
-        [] => "this host has none; load the NIC's driver, and in a container pass the device in".into(),
-        _ => format!("this host has {}; correct rdma.devices, or load the device's driver", present.join(", ")),
+fn missing(name: &str, present: &[String]) -> Problem {
+    let (present, fix) = match present {
+        [] => ("none".into(), "load the NIC's driver, and in a container pass the device in"),
+        _ => (present.join(", "), "correct rdma.devices, or load the device's driver"),
     };
-    format!("RDMA device {name} does not exist: {fix}")
+    Problem::new(format!("RDMA device {name} does not exist: this host has {present}"), fix)
 }
 
 /// What a device is if it is no InfiniBand or RoCE adapter. Names count only where the node type is missing.

@@ -1,11 +1,12 @@
 //! How far apart two PCI functions are.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 const FIRST_BUS: &str = "pci0000:00";
 
 /// A PCIe distance, nearest first, named as `nvidia-smi topo -m` names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display, Deserialize, TS)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum Distance {

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::base::error::Problem;
+
 /// The oldest CUDA driver that loads the kernels, as `cuDriverGetVersion` numbers it.
 pub const MIN_CUDA: u32 = 12_020;
 /// The oldest compute capability that runs the kernels.
@@ -67,28 +69,28 @@ pub struct GpuInfo {
 
 impl Inventory {
     /// Why the probe must stay off `gpu`, with the fix, if it must.
-    pub fn objection(&self, gpu: &GpuInfo) -> Option<String> {
-        let why = match (gpu.compute_mode, self.cuda) {
+    pub fn objection(&self, gpu: &GpuInfo) -> Option<Problem> {
+        let no_context = |mode| format!("is in {mode} mode, where the probe takes no context");
+        let (why, fix) = match (gpu.compute_mode, self.cuda) {
             // An MPS server is the one process that exclusive mode allows, and its clients share its context.
             (Some(mode @ ComputeMode::ExclusiveProcess), _) if gpu.mps.is_none() => {
-                format!(
-                    "is in {mode} mode, where the probe takes no context; join its MPS server, set gpu.spare, or use the default mode"
-                )
+                (no_context(mode), "join its MPS server, set gpu.spare, or use the default mode")
             }
-            (Some(mode @ ComputeMode::Prohibited), _) => {
-                format!("is in {mode} mode, where the probe takes no context; set gpu.spare, or use the default mode")
-            }
-            (None, _) => "does not tell its compute mode, so a context might lock its tenant out".into(),
-            _ if gpu.mig == Some(true) => "is split by MIG, and the probe takes no slice; set gpu.spare".into(),
+            (Some(mode @ ComputeMode::Prohibited), _) => (no_context(mode), "set gpu.spare, or use the default mode"),
+            (None, _) => (
+                "does not tell its compute mode, so a context might lock its tenant out".into(),
+                "check that nvidia-smi works here",
+            ),
+            _ if gpu.mig == Some(true) => ("is split by MIG, and the probe takes no slice".into(), "set gpu.spare"),
             _ if gpu.capability.is_some_and(|capability| capability < MIN_CAPABILITY) => {
-                "is older than compute capability 8.0, which the kernels need".into()
+                ("is older than compute capability 8.0, which the kernels need".into(), "use the cpu engine")
             }
             (_, Some(cuda)) if cuda < MIN_CUDA => {
-                format!("has a driver for CUDA {}; install driver 535 or later", cuda_release(cuda))
+                (format!("has a driver for CUDA {}", cuda_release(cuda)), "install driver 535 or later")
             }
             _ => return None,
         };
-        Some(format!("GPU {} {why}", gpu.index))
+        Some(Problem::new(format!("GPU {} {why}", gpu.index), fix))
     }
 }
 
@@ -160,7 +162,7 @@ mod tests {
 
     #[test]
     fn only_a_gpu_known_to_be_shared_and_new_enough_may_be_used() {
-        let objection = |gpu| Inventory::default().objection(&gpu).unwrap_or_default();
+        let objection = |gpu| Inventory::default().objection(&gpu).map(String::from).unwrap_or_default();
         assert_eq!(objection(gpu()), "");
         assert!(objection(GpuInfo { compute_mode: Some(ComputeMode::Prohibited), ..gpu() }).contains("prohibited"));
         let exclusive = GpuInfo { compute_mode: Some(ComputeMode::ExclusiveProcess), ..gpu() };
@@ -170,6 +172,6 @@ mod tests {
         assert!(objection(GpuInfo { mig: Some(true), ..gpu() }).contains("MIG"));
         assert!(objection(GpuInfo { capability: Some((7, 5)), ..gpu() }).contains("8.0"));
         let old = Inventory { cuda: Some(12_000), ..Inventory::default() };
-        assert!(old.objection(&gpu()).unwrap().contains("CUDA 12.0"));
+        assert!(old.objection(&gpu()).unwrap().cause.contains("CUDA 12.0"));
     }
 }

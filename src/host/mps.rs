@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::base::error::Problem;
+
 /// The variable that tells CUDA where to look for the control daemon.
 pub const PIPE_VARIABLE: &str = "CUDA_MPS_PIPE_DIRECTORY";
 const DEFAULT_PIPE_DIRECTORY: &str = "/tmp/nvidia-mps";
@@ -58,23 +60,24 @@ pub enum MpsPolicy {
 
 impl MpsPolicy {
     /// Why this process stays out of `control`, with the fix, if it does.
-    pub fn objection(self, control: &ControlSocket) -> Option<String> {
+    pub fn objection(self, control: &ControlSocket) -> Option<Problem> {
         self.objection_as(rustix::process::geteuid().as_raw(), control)
     }
 
-    fn objection_as(self, ours: u32, control: &ControlSocket) -> Option<String> {
+    fn objection_as(self, ours: u32, control: &ControlSocket) -> Option<Problem> {
         let theirs = control.user;
         match self {
-            Self::Never => Some("gpu.mps is \"never\"; leave it out to join".into()),
-            Self::Auto if theirs != ours => Some(format!(
-                "it runs as user {theirs} and rdmapulse as {ours}, and one would keep the other's jobs waiting; run both as \
-                 one user, or start it with -multiuser-server and set gpu.mps = \"always\""
+            Self::Never => Some(Problem::new("gpu.mps is \"never\"", "leave it out to join")),
+            Self::Auto if theirs != ours => Some(Problem::new(
+                format!(
+                    "it runs as user {theirs} and rdmapulse as {ours}, and one would keep the other's jobs waiting"
+                ),
+                "run both as one user, or start it with -multiuser-server and set gpu.mps = \"always\"",
             )),
-            Self::Auto if ours == 0 && control.is_host_wide => Some(
-                "it serves every user of this host in turn, so their jobs would wait for rdmapulse; if it has \
-                 -multiuser-server, or all its clients are root, set gpu.mps = \"always\""
-                    .into(),
-            ),
+            Self::Auto if ours == 0 && control.is_host_wide => Some(Problem::new(
+                "it serves every user of this host in turn, so their jobs would wait for rdmapulse",
+                "if it has -multiuser-server, or all its clients are root, set gpu.mps = \"always\"",
+            )),
             _ => None,
         }
     }
@@ -97,7 +100,7 @@ mod tests {
         let socket = std::os::unix::net::UnixListener::bind(directory.path().join("control")).unwrap();
         let own = MpsPolicy::Auto.choose(directory.path()).unwrap();
         let foreign = ControlSocket { user: own.user + 1, ..own };
-        assert!(MpsPolicy::Auto.objection(&foreign).unwrap().contains("-multiuser-server"));
+        assert!(MpsPolicy::Auto.objection(&foreign).unwrap().fix.contains("-multiuser-server"));
         assert_eq!((MpsPolicy::Always.objection(&foreign), MpsPolicy::Never.choose(directory.path())), (None, None));
         let joins = |user, is_host_wide| {
             MpsPolicy::Auto.objection_as(user, &ControlSocket { user, is_host_wide, ..own }).is_none()

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::entry::Entry;
 use super::gid::Gid;
+use crate::base::error::Problem;
 
 /// The PCI device ids of ConnectX virtual functions, which is all that marks one inside a virtual machine.
 const VIRTUAL_FUNCTION_IDS: [u32; 7] = [0x1004, 0x1014, 0x1016, 0x1018, 0x101a, 0x101c, 0x101e];
@@ -43,45 +44,51 @@ impl PortState {
 }
 
 /// Fails with the cause and the fix unless a port in this state carries data.
-pub(super) fn require_active(state: Option<PortState>) -> Result<(), String> {
-    let why = match state {
+pub(super) fn require_active(state: Option<PortState>) -> Result<(), Problem> {
+    let (why, fix) = match state {
         Some(PortState::Active) => return Ok(()),
-        Some(PortState::Down) => "is down; check the cable and the switch port, and on RoCE that the interface is up",
-        Some(PortState::Init) => "is in state init; check that a subnet manager is running",
-        Some(PortState::Armed) => "is in state armed; check that the subnet manager finishes its sweep",
-        Some(PortState::ActiveDefer) => "is recovering from a link error; if this recurs, check the cable",
-        None => "does not tell its state; check that the device is still there, and dmesg for driver errors",
+        Some(PortState::Down) => {
+            ("is down", "check the cable and the switch port, and on RoCE that the interface is up")
+        }
+        Some(PortState::Init) => ("is in state init", "check that a subnet manager is running"),
+        Some(PortState::Armed) => ("is in state armed", "check that the subnet manager finishes its sweep"),
+        Some(PortState::ActiveDefer) => ("is recovering from a link error", "if this recurs, check the cable"),
+        None => ("does not tell its state", "check that the device is still there, and dmesg for driver errors"),
     };
-    Err(format!("the port {why}"))
+    Err(Problem::new(format!("the port {why}"), fix))
 }
 
 /// The cause and the fix for the port at `dir`, if it is down and its physical state says more than that.
-pub(super) fn why_down(dir: &Entry) -> Option<String> {
+pub(super) fn why_down(dir: &Entry) -> Option<Problem> {
     let physical = dir.join("phys_state").text()?.to_ascii_lowercase();
     let is_virtual = dir.join("../../device/physfn").link().is_some()
         || dir.join("../../device/device").hex().is_some_and(|id| VIRTUAL_FUNCTION_IDS.contains(&id));
     let is_ethernet = dir.join("link_layer").text().is_some_and(|text| text.eq_ignore_ascii_case("ethernet"));
-    let why = match (physical.ends_with("linkup"), is_virtual, is_ethernet) {
-        (true, true, false) => {
-            "is a virtual function that is down though its link is up; on the host, give it a node and a port GUID \
+    let (why, fix) = match (physical.ends_with("linkup"), is_virtual, is_ethernet) {
+        (true, true, false) => (
+            "is a virtual function that is down though its link is up",
+            "on the host, give it a node and a port GUID \
              and let its state follow the link (ip link set INTERFACE vf N node_guid GUID port_guid GUID state auto), \
-             and check that the subnet manager has virtualization on"
-        }
-        (_, true, true) => {
-            "is a virtual function that is down; bring its network interface up, and on the host check its physical \
-             port and its state (ip link set INTERFACE vf N state auto)"
-        }
-        (false, true, false) => "is a virtual function with no link; on the host, check its physical port",
+             and check that the subnet manager has virtualization on",
+        ),
+        (_, true, true) => (
+            "is a virtual function that is down",
+            "bring its network interface up, and on the host check its physical \
+             port and its state (ip link set INTERFACE vf N state auto)",
+        ),
+        (false, true, false) => ("is a virtual function with no link", "on the host, check its physical port"),
         (true, false, true) => {
-            "is down though its link is up; bring its network interface up, and any bond that it is in"
+            ("is down though its link is up", "bring its network interface up, and any bond that it is in")
         }
-        (true, false, false) => "is down though its link is up; check that a subnet manager is running and accepts it",
+        (true, false, false) => {
+            ("is down though its link is up", "check that a subnet manager is running and accepts it")
+        }
         (false, false, false) if physical.ends_with("disabled") => {
-            "has been disabled; enable it with ibportstate, or reload its driver, and check that it has a cable"
+            ("has been disabled", "enable it with ibportstate, or reload its driver, and check that it has a cable")
         }
         (false, false, _) => return None,
     };
-    Some(format!("the port {why}"))
+    Some(Problem::new(format!("the port {why}"), fix))
 }
 
 /// What a port is plugged into.
@@ -104,7 +111,7 @@ pub struct Port {
     pub number: u8,
     pub state: Option<PortState>,
     /// The cause and the fix, if it is down for another reason than a link that does not come up.
-    pub down_because: Option<String>,
+    pub down_because: Option<Problem>,
     pub link_layer: Option<LinkLayer>,
     /// The link's rate. A port that is down has none.
     pub rate_gbps: Option<f64>,
@@ -118,21 +125,23 @@ pub struct Port {
 
 impl Port {
     /// The GIDs that the probe may use: all of them, or the one at `gid_index`.
-    pub fn allowed_gids(&self, gid_index: Option<u8>) -> Result<Vec<Gid>, String> {
+    pub fn allowed_gids(&self, gid_index: Option<u8>) -> Result<Vec<Gid>, Problem> {
         let gids = self.gids.as_deref().unwrap_or_default();
         match gid_index {
-            _ if self.gids.is_none() && self.needs_gid() => Err("the port has no usable GID, as its table cannot be \
-                read; check that sysfs is whole, and in a container use hostNetwork or a secondary network"
-                .into()),
-            _ if gids.is_empty() && self.needs_gid() => Err("the port has no usable GID; give its network interface \
-                an IP address, and in a container use hostNetwork or attach that interface as a secondary network"
-                .into()),
+            _ if self.gids.is_none() && self.needs_gid() => Err(Problem::new(
+                "the port has no usable GID, as its table cannot be read",
+                "check that sysfs is whole, and in a container use hostNetwork or a secondary network",
+            )),
+            _ if gids.is_empty() && self.needs_gid() => Err(Problem::new(
+                "the port has no usable GID",
+                "give its network interface an IP address, and in a container use hostNetwork or attach that interface \
+                 as a secondary network",
+            )),
             None => Ok(gids.to_vec()),
             Some(index) => gids.iter().find(|gid| gid.index == index).map(|gid| vec![*gid]).ok_or_else(|| {
                 let filled: Vec<_> = gids.iter().map(|gid| gid.index).collect();
-                format!(
-                    "the port has no GID at index {index}, only at {filled:?}; indices move, so unset rdma.gid_index"
-                )
+                let cause = format!("the port has no GID at index {index}, only at {filled:?}");
+                Problem::new(cause, "indices move, so unset rdma.gid_index")
             }),
         }
     }

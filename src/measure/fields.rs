@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use ts_rs::TS;
 
 /// The prefix of the fields that describe the far end.
 pub const PEER: &str = "peer_";
@@ -19,7 +20,7 @@ pub const ROUTES: [&str; 2] = ["route", "return_route"];
 pub type Fields = BTreeMap<String, String>;
 
 /// A field that differs. A value that is unknown reads `unknown`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
 pub struct Change {
     pub field: String,
     pub old: String,

@@ -1,9 +1,11 @@
 //! What has happened to a node lately: changes of its environment, and errors. Plain logic that is handed the time.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tracing::warn;
+use ts_rs::TS;
 
 use super::fields::{self, Change, Fields, changes};
 use crate::base::names::PortName;
@@ -32,30 +34,109 @@ pub enum Scope<'a> {
 }
 
 impl Scope<'_> {
-    fn subject(self, port: &PortName) -> String {
-        match self {
-            Self::Port => port.to_string(),
-            Self::Peer(peer) => format!("{port} > {peer}"),
-            Self::Path(peer, probe) => format!("{port} > {peer} {probe}"),
-            Self::Route(peer, probe, flow_label) => format!("{port} > {peer} {probe}, flow label {flow_label}"),
+    pub fn about(self, port: &PortName) -> About {
+        let (peer, probe, flow_label) = match self {
+            Self::Port => (None, None, None),
+            Self::Peer(peer) => (Some(peer), None, None),
+            Self::Path(peer, probe) => (Some(peer), Some(probe), None),
+            Self::Route(peer, probe, flow_label) => (Some(peer), Some(probe), Some(flow_label)),
+        };
+        About::Port { port: port.to_string(), peer: peer.map(Into::into), probe: probe.map(Into::into), flow_label }
+    }
+
+    /// The key under which its environment is stored.
+    fn key(self, port: &PortName) -> String {
+        self.about(port).to_string()
+    }
+}
+
+/// What an event concerns.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum About {
+    /// A local port, or those of its paths that have the peer, the probe and the flow label that are given.
+    Port {
+        port: String,
+        peer: Option<String>,
+        probe: Option<String>,
+        flow_label: Option<u32>,
+    },
+    Loop(String),
+    /// A fault that the demo has injected into everything.
+    Demo,
+}
+
+impl About {
+    /// Whether an event about this bears on `series`, which is one probe on one pair, or one loop.
+    pub fn bears_on(&self, series: &Self) -> bool {
+        match (self, series) {
+            (Self::Demo, _) => true,
+            (
+                Self::Port { port, peer, probe, .. },
+                Self::Port { port: its_port, peer: its_peer, probe: its_probe, .. },
+            ) => port == its_port && (peer.is_none() || peer == its_peer) && (probe.is_none() || probe == its_probe),
+            _ => self == series,
         }
     }
 }
 
+impl fmt::Display for About {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Demo => write!(f, "demo"),
+            Self::Loop(name) => write!(f, "loop {name}"),
+            Self::Port { port, peer, probe, flow_label } => {
+                write!(f, "{port}")?;
+                if let Some(peer) = peer {
+                    write!(f, " > {peer}")?;
+                }
+                if let Some(probe) = probe {
+                    write!(f, " {probe}")?;
+                }
+                if let Some(flow_label) = flow_label {
+                    write!(f, ", flow label {flow_label}")?;
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    Error,
+    Change,
+}
+
 /// An entry in the log of the status page.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Event {
     /// When, in seconds since the Unix epoch.
     pub time: f64,
-    /// `error` or `change`.
-    pub kind: &'static str,
-    /// The port or the pair.
+    pub kind: EventKind,
+    /// What it concerns, and what happened, in words.
     pub subject: String,
     pub message: String,
+    /// What it concerns, for a program.
+    pub about: Option<About>,
+    /// The field of an environment that has changed, if that is what happened.
+    pub change: Option<Change>,
+}
+
+impl Event {
+    pub fn new(kind: EventKind, about: About, message: String, time: f64) -> Self {
+        Self { time, kind, subject: about.to_string(), message, about: Some(about), change: None }
+    }
+
+    /// Whether it is a change that bears on `series`.
+    pub fn is_change_of(&self, series: &About) -> bool {
+        self.kind == EventKind::Change && self.about.as_ref().is_some_and(|about| about.bears_on(series))
+    }
 }
 
 /// The latest change at a port or on its paths.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
 pub struct LastChange {
     /// When, in seconds since the Unix epoch.
     pub time: f64,
@@ -100,7 +181,7 @@ impl Journal {
     /// Compares an environment with the last one. A field that is unknown now keeps its value, so that
     /// a driver that changes while its GPU is paused is still seen.
     pub fn observe(&mut self, port: &PortName, scope: Scope<'_>, fields: &Fields, time: f64) {
-        let subject = scope.subject(port);
+        let subject = scope.key(port);
         let known = self.environments.subjects.entry(subject.clone()).or_default();
         let before = known.fields.clone();
         known.fields.extend(fields.clone());
@@ -109,10 +190,12 @@ impl Journal {
         let was_known =
             |field: &str| before.contains_key(field) || !before.is_empty() && fields::implied(field).is_some();
         for change in changes(&before, &known.fields).into_iter().filter(|it| was_known(&it.field)) {
-            let (message, Change { field, old, new }) = (change.to_string(), change);
+            let event = Event::new(EventKind::Change, scope.about(port), change.to_string(), time);
+            self.note(Event { change: Some(change.clone()), ..event });
+            let Change { field, old, new } = change;
             warn!(subject, field, old, new, "the environment has changed");
             *self.changes.entry(port.clone()).or_default() += 1;
-            self.note(Event { time, kind: "change", subject: subject.clone(), message });
+
             if matches!(scope, Scope::Port | Scope::Path(..)) {
                 let last = self.environments.last_changes.entry(port.to_string()).or_default();
                 if !(0.0..MERGE_SECONDS).contains(&(time - last.time)) {
@@ -131,7 +214,7 @@ impl Journal {
 
     /// The last value of a field, which may be from before a restart.
     pub fn recall(&self, port: &PortName, scope: Scope<'_>, field: &str) -> Option<(String, String)> {
-        Some((field.into(), self.environments.subjects.get(&scope.subject(port))?.fields.get(field)?.clone()))
+        Some((field.into(), self.environments.subjects.get(&scope.key(port))?.fields.get(field)?.clone()))
     }
 
     /// Keeps the name of the node that answers at the address `listed`. No other address keeps that name.
@@ -151,21 +234,22 @@ impl Journal {
 
     /// Adds a change that every probe of a pair sees, unless another has just reported it.
     pub fn note_once(&mut self, port: &PortName, scope: Scope<'_>, message: String, time: f64) {
-        let subject = scope.subject(port);
+        let new = Event::new(EventKind::Change, scope.about(port), message, time);
         let mut recent = self.events.iter().take_while(|event| time - event.time < MERGE_SECONDS);
-        if !recent.any(|event| event.subject == subject && event.message == message) {
-            self.note(Event { time, kind: "change", subject, message });
+        if !recent.any(|event| event.about == new.about && event.message == new.message) {
+            self.note(new);
         }
     }
 
-    pub fn error(&mut self, subject: String, message: String, time: f64) {
-        self.note(Event { time, kind: "error", subject, message });
+    pub fn error(&mut self, about: About, message: String, time: f64) {
+        self.note(Event::new(EventKind::Error, about, message, time));
     }
 
     /// Adds an event. Errors make room first, so that a flapping pair does not push out what changed.
     pub fn note(&mut self, event: Event) {
         if self.events.len() == MAX_EVENTS {
-            let older_half = self.events.iter().rposition(|it| it.kind == "error").filter(|&at| at >= MAX_EVENTS / 2);
+            let older_half =
+                self.events.iter().rposition(|it| it.kind == EventKind::Error).filter(|&at| at >= MAX_EVENTS / 2);
             self.events.remove(older_half.unwrap_or(MAX_EVENTS - 1));
         }
         self.events.push_front(event);
@@ -199,7 +283,6 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::daemon::environment;
 
     fn port() -> PortName {
         PortName { device: "mlx5_0".into(), port: 1 }
@@ -244,7 +327,6 @@ mod tests {
         assert_eq!(messages(&[("engine", "gpu")], "gpu"), ["queues host to gpu"]);
         assert!(messages(&[("engine", "gpu")], "host").is_empty());
         assert!(messages(&[], "gpu").is_empty(), "a first sight is no change");
-        assert_eq!(environment::of_peer(&Fields::new())["peer_queues"], "host");
     }
 
     #[test]
@@ -253,11 +335,24 @@ mod tests {
         see(&mut journal, Scope::Port, &[("firmware", "1")], 0.0);
         see(&mut journal, Scope::Port, &[("firmware", "2")], 1.0);
         for n in 0..2 * MAX_SUBJECTS {
-            journal.error("pair".into(), "down".into(), n as f64);
+            journal.error(Scope::Port.about(&port()), "down".into(), n as f64);
             see(&mut journal, Scope::Peer(&n.to_string()), &[("peer_firmware", "1")], n as f64);
         }
         let events = journal.events();
         assert_eq!((events.len(), &*events[MAX_EVENTS - 1].message), (MAX_EVENTS, "firmware 1 to 2"));
         assert!(journal.environments.subjects.len() <= MAX_SUBJECTS);
+    }
+
+    #[test]
+    fn a_change_bears_only_on_its_own_port_peer_and_probe() {
+        let pair = Scope::Path("b", "write").about(&port());
+        let other_port = PortName { port: 11, ..port() };
+        for scope in [Scope::Port, Scope::Peer("b"), Scope::Path("b", "write"), Scope::Route("b", "write", 7)] {
+            assert!(scope.about(&port()).bears_on(&pair) && !scope.about(&other_port).bears_on(&pair), "{scope:?}");
+            assert!(!scope.about(&port()).bears_on(&About::Loop("b".into())));
+        }
+        for scope in [Scope::Peer("b write"), Scope::Peer("b2"), Scope::Path("b", "read")] {
+            assert!(!scope.about(&port()).bears_on(&pair), "{scope:?}");
+        }
     }
 }

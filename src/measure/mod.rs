@@ -1,12 +1,14 @@
-//! Plain logic that is handed the time: pings and their outcomes, statistics, schedules and regressions.
+//! Plain logic that is handed the time. Round trips go to a `recorder`, which gives their figures and their `verdict`.
 
+mod evidence;
 pub mod fields;
-pub mod fleet;
 pub mod journal;
 pub mod loops;
 pub mod method;
 pub mod ping;
+pub mod recorder;
 pub mod regression;
 pub mod route;
 pub mod schedule;
 pub mod stats;
+pub mod verdict;

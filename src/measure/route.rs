@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::fields::{Fields, ROUTES};
 use super::schedule::timetable::stable_hash;
@@ -12,7 +13,7 @@ use crate::base::text::printable;
 pub const MAX_HOPS: usize = 12;
 
 /// One direction of a path.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum Hops {
     /// The address with which each switch answered, in order.
@@ -58,7 +59,7 @@ impl Hops {
 }
 
 /// Both directions of one path. Each end traces its own.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct PathRoute {
     pub flow_label: u32,
     pub out: Hops,

@@ -6,13 +6,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, ftruncate, memfd_create};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, fstat, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 use crate::base::error::{ErrorKind, Fault, Result};
 
 /// The name of every shared file, by which an emulated peer recognises one.
 pub(crate) const SHARED_FILE_NAME: &str = "rdmapulse-emulated";
+const WORD: usize = size_of::<u64>();
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 /// Keeps something alive without saying what.
@@ -78,6 +79,10 @@ impl Span {
     }
 
     fn map_file(file: impl AsFd) -> Result<Mapping> {
+        // A file that shrinks under its mapping would end the process at the next access.
+        if !fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK)) {
+            return Err(ErrorKind::Device.because("cannot map a buffer whose file may shrink"));
+        }
         let len = fstat(&file).map_err(allocation_failed)?.st_size as usize;
         let flags = MapFlags::SHARED | MapFlags::POPULATE;
         // SAFETY: the kernel chooses the address, and the file is sealed against shrinking.
@@ -172,25 +177,53 @@ impl Span {
         unsafe { AtomicU64::from_ptr(self.aligned(offset)) }
     }
 
-    /// Copies bytes out. The caller's protocol must have stopped the writer.
+    /// How many of `len` bytes at `offset` come before the first aligned word.
     #[inline]
-    pub fn read_bytes(&self, offset: usize, into: &mut [u8]) {
-        // SAFETY: in range, and an exclusive slice cannot overlap shared memory.
-        unsafe { self.pointer(offset, into.len()).copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) }
+    fn unaligned_head(&self, offset: usize, len: usize) -> usize {
+        self.pointer(offset, len).align_offset(WORD).min(len)
     }
 
-    /// Copies bytes in as a NIC places a packet: the last eight become visible last.
+    /// The `count` aligned words at `offset`.
+    #[inline]
+    fn words(&self, offset: usize, count: usize) -> &[AtomicU64] {
+        if count == 0 {
+            return &[];
+        }
+        let start = self.pointer(offset, count * WORD).cast::<AtomicU64>();
+        assert!(start.is_aligned(), "misaligned");
+        // SAFETY: in range, aligned, and mapped while `self` is borrowed.
+        unsafe { std::slice::from_raw_parts(start, count) }
+    }
+
+    /// Copies bytes out. Those that are being written meanwhile come out either old or new.
+    #[inline]
+    pub fn read_bytes(&self, offset: usize, into: &mut [u8]) {
+        let (head, rest) = into.split_at_mut(self.unaligned_head(offset, into.len()));
+        let (words, tail) = rest.as_chunks_mut::<WORD>();
+        let words_at = offset + head.len();
+        let tail_at = words_at + words.len() * WORD;
+        for (from, word) in self.words(words_at, words.len()).iter().zip(words) {
+            *word = from.load(Ordering::Relaxed).to_ne_bytes();
+        }
+        for (at, byte) in (offset..).zip(head).chain((tail_at..).zip(tail)) {
+            *byte = self.u8(at).load(Ordering::Relaxed);
+        }
+    }
+
+    /// Copies bytes in as a NIC places a packet: in order, so that the last become visible last.
     #[inline]
     pub fn place(&self, offset: usize, bytes: &[u8]) {
-        let (body, tail) = bytes.split_at(bytes.len().saturating_sub(8));
-        // SAFETY: in range, and a borrowed slice is not part of shared memory.
-        unsafe { self.pointer(offset, body.len()).copy_from_nonoverlapping(body.as_ptr(), body.len()) }
-        let at = offset + body.len();
-        match <[u8; 8]>::try_from(tail) {
-            Ok(word) if (self.address + at).is_multiple_of(8) => {
-                self.u64(at).store(u64::from_ne_bytes(word), Ordering::Release);
-            }
-            _ => (at..).zip(tail).for_each(|(at, &byte)| self.u8(at).store(byte, Ordering::Release)),
+        let (head, rest) = bytes.split_at(self.unaligned_head(offset, bytes.len()));
+        let (words, tail) = rest.as_chunks::<WORD>();
+        let words_at = offset + head.len();
+        for (at, &byte) in (offset..).zip(head) {
+            self.u8(at).store(byte, Ordering::Release);
+        }
+        for (to, word) in self.words(words_at, words.len()).iter().zip(words) {
+            to.store(u64::from_ne_bytes(*word), Ordering::Release);
+        }
+        for (at, &byte) in (words_at + words.len() * WORD..).zip(tail) {
+            self.u8(at).store(byte, Ordering::Release);
         }
     }
 
@@ -220,4 +253,31 @@ pub(crate) fn device_fence() {
     }
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     std::sync::atomic::fence(Ordering::SeqCst);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_are_copied_whole_at_any_alignment_and_touch_no_others() {
+        for (offset, len) in (0..9).flat_map(|offset| (0..26).map(move |len| (offset, len))) {
+            let span = Span::private(64).unwrap();
+            let bytes = Vec::from_iter(1..=len as u8);
+            span.place(offset, &bytes);
+            let (mut part, mut whole) = (vec![0; len], [9; 64]);
+            span.read_bytes(offset, &mut part);
+            span.read_bytes(0, &mut whole);
+            assert_eq!(part, bytes);
+            assert_eq!(whole[..], [vec![0; offset], bytes, vec![0; 64 - offset - len]].concat());
+        }
+    }
+
+    #[test]
+    fn only_a_file_that_cannot_shrink_is_mapped() {
+        let unsealed = memfd_create(SHARED_FILE_NAME, MemfdFlags::ALLOW_SEALING).unwrap();
+        ftruncate(&unsealed, 4096).unwrap();
+        assert!(Span::of_file(&unsealed).is_err());
+        assert_eq!(Span::of_file(Span::shared(4096).unwrap().file().unwrap()).unwrap().size(), 4096);
+    }
 }

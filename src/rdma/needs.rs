@@ -9,9 +9,9 @@ pub const MAX_INLINE: u32 = 220;
 /// Who will write a queue pair's send queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Poster {
-    /// The driver, through [`super::nic::QueuePair::ring`].
+    /// The driver, through [`crate::rdma::nic::QueuePair::ring`].
     Driver,
-    /// The kernel, through [`super::nic::QueuePair::queues`].
+    /// The kernel, through [`crate::rdma::nic::QueuePair::queues`].
     Kernel,
 }
 

@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::completion::{Completion, Failure};
 use super::emulated::shared_buffer::Locator;
@@ -20,7 +21,7 @@ use crate::host::gid::Gid;
 use crate::measure::ping::trace::Stall;
 
 /// What a port says of itself. What is unknown is `None`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
 pub struct NicFacts {
     pub nic_model: Option<String>,
     pub firmware: Option<String>,

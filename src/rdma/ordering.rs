@@ -1,9 +1,10 @@
 //! What a NIC says of its own ordering. It is the NIC's view, never the switches'.
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 /// An answer that may not be known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, TS)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Switch {
@@ -16,7 +17,7 @@ pub enum Switch {
 }
 
 /// One thing that a NIC says.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct Claim {
     pub state: Switch,
     /// How it was asked: the name of a call or a command.
@@ -26,7 +27,7 @@ pub struct Claim {
 }
 
 /// All that a NIC says about the ordering of one connected queue pair.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct NicOrdering {
     /// Whether the port's mask allows out-of-order delivery on this service level.
     pub service_level_out_of_order: Claim,

@@ -1,8 +1,8 @@
-//! The one-shot tools and their reports: `bench`, `compare`, `doctor` and `ordering`.
+//! The one-shot tools: `bench`, `ordering`, `compare`, `doctor`, `status` and `probe`.
 
 pub mod bench;
 pub mod compare;
 pub mod doctor;
-mod html;
+pub mod fleet;
 pub mod ordering;
 pub mod status;

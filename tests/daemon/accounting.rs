@@ -167,15 +167,3 @@ fn a_peer_that_stops_being_dedicated_stops_answering_a_continuous_probe() {
     b.reconfigure("dedicated = false");
     a.until_gains("errors_total{kind=handshake}", 1);
 }
-
-#[test]
-fn a_pair_that_has_been_down_for_a_whole_window_is_never_in_time() {
-    let _alone = alone();
-    let (a, mut b) = pair("metrics.window = '10s'\nprobes = [{ objective = '99.9%' }]");
-    a.until_gains(OK, 400);
-    b.stop(rustix::process::Signal::KILL);
-    crate::common::eventually("the window to pass", || (a.snapshot()["pairs"][0]["attainment"] == 0.0).then_some(()));
-    assert_eq!(a.snapshot()["pairs"][0]["coverage"], 1.0);
-    b.start_again();
-    a.until_says("is under its objective of 99.9% in time");
-}

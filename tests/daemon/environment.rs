@@ -63,14 +63,15 @@ fn environments_of_format_1_open_for_good() {
 
 #[test]
 fn a_state_directory_that_cannot_be_written_shows_and_recovers() {
-    let setup = NodeSetup::new("a").with("state_dir = 'state'");
-    let obstacle = setup.path("state/environment.json.draft");
-    fs::create_dir_all(&obstacle).unwrap();
-    let a = setup.start();
+    let mut a = NodeSetup::new("a").with("state_dir = 'state'\nrdma.refresh = '100ms'").start();
+    let obstacle = a.setup.path("state/environment.json");
+    eventually("the first write", || fs::remove_file(&obstacle).ok());
+    fs::create_dir(&obstacle).unwrap();
+    a.reconfigure("emulated.firmware = '2'");
     a.until_is("state_last_write_successful", 0);
     fs::remove_dir(obstacle).unwrap();
     a.until_is("state_last_write_successful", 1);
-    assert!(a.setup.path("state/environment.json").exists());
+    assert!(a.setup.path("state/environment.json").is_file());
 }
 
 #[test]

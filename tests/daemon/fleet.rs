@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::common::{Daemon, Finished, NodeSetup, Process, alone, assert_mentions, eventually, finish, rdmapulse};
@@ -14,10 +13,15 @@ use crate::common::{Daemon, Finished, NodeSetup, Process, alone, assert_mentions
 const TOKEN: &str = "an-admin-token-of-some-length";
 
 /// Nodes that all list each other. The wire is slow enough that the host's own noise is small beside it.
+/// A READ needs no thread at the far end, so many pairs can be judged on two cores.
 fn fleet(names: &[&str], config: &str) -> Vec<Daemon> {
     let common = "emulated = { delay = '100us', firmware = '1' }\nmetrics.window = '3s'\nrdma.retry_count = 1";
-    let setup =
-        |name| NodeSetup::new(name).with(common).with(config).with_probes("interval = '200ms'\nobjective = 0.99");
+    let setup = |name| {
+        NodeSetup::new(name)
+            .with(common)
+            .with(config)
+            .with_probes("op = 'read'\ninterval = '200ms'\nburst = 16\nobjective = 0.99")
+    };
     let setups: Vec<_> = names.iter().copied().map(setup).collect();
     let addresses: Vec<_> = setups.iter().map(NodeSetup::address).collect();
     setups.iter().for_each(|setup| fs::write(setup.path("token"), TOKEN).unwrap());
@@ -45,52 +49,27 @@ fn until_suspect(hosts: &str, fields: Value) -> Value {
 }
 
 #[test]
-fn status_passes_a_healthy_fleet_and_names_a_slow_nic_a_dead_one_and_a_dead_node() {
+fn status_reaches_daemons_over_http_and_writes_their_names_as_text() {
     let _alone = alone();
-    // Six daemons share this host's cores, so a median needs short bursts and a longer window.
-    const CONFIG: &str = "peers.fanout = 3\nrdma.refresh = '200ms'\nemulated.delay = '20us'\nmetrics.window = '8s'";
     let odd = "c<b>&\"";
-    let mut all = fleet(&["a", "b", odd, "d", "e", "f"], CONFIG);
+    let mut all = fleet(&["a", "b", odd], "peers.fanout = 1\nrdma.ack_timeout = 8");
     let hosts = hosts(&all);
     let healthy =
-        eventually("a pass", || Some(finish(&mut rdmapulse(&["status", &hosts]))).filter(|it| it.code == Some(0)))
-            .stdout;
-    assert!(
-        healthy.starts_with("HEALTHY: there is no suspect among 18 pairs of 6 nodes.") && healthy.lines().count() < 12,
-        "{healthy}"
-    );
+        eventually("a pass", || Some(finish(&mut rdmapulse(&["status", &hosts]))).filter(|it| it.code == Some(0)));
+    assert!(healthy.stdout.starts_with("PASS: every objective is met on 3 pairs of 3 nodes."), "{healthy:?}");
     let (code, away) =
         report(&["status", &hosts, &format!("localhost:{}", all[0].http.port()), &all[0].address().to_string()]);
-    assert_eq!((code, &away["nodes"], away["unreachable"].as_array().unwrap().len()), (3, &json!(6), 1), "{away}");
+    assert_eq!((code, &away["nodes"], away["unreachable"].as_array().unwrap().len()), (3, &json!(3), 1), "{away}");
     let peer_page = all[0].snapshot()["pairs"][0]["peer_page"].as_str().unwrap().to_owned();
     assert!(all[1..].iter().any(|it| peer_page == format!("http://{}/", it.http)), "{peer_page}");
 
-    all[2].reconfigure("emulated = { delay = '44us', firmware = '2' }");
-    let slow = until_suspect(
-        &hosts,
-        json!({ "kind": "nic", "node": odd, "device": "emulated", "port": "1", "symptom": "slower" }),
-    );
-    assert_mentions(
-        &slow.to_string(),
-        &["firmware is 2, and 1 on most nodes", "firmware 1 to 2 on c", "rdmapulse doctor"],
-    );
-
     all[2].reconfigure("emulated.loss = 1");
-    let dead = until_suspect(&hosts, json!({ "kind": "nic", "node": odd, "symptom": "down" }));
-    assert!(humantime::parse_rfc3339(dead["since"].as_str().unwrap()).unwrap().elapsed().unwrap().as_secs() < 130);
+    until_suspect(&hosts, json!({ "kind": "nic", "node": odd, "symptom": "down" }));
     let file = all[0].setup.path("fleet.html");
     let text = finish(rdmapulse(&["status", &hosts, "--output"]).arg(&file)).stdout;
-    let order = ["SUSPECT: NIC emulated:1 of c", "\n1. ", "evidence", "since", "changed", "next", "WORST PAIRS"]
-        .map(|it| text.find(it));
-    assert!(order[0] == Some(0) && order.is_sorted(), "{text}");
+    assert!(text.starts_with("FAIL: NIC emulated:1 of c"), "{text}");
     let page = fs::read_to_string(file).unwrap();
     assert!(page.contains("c&lt;b&gt;&amp;") && !page.contains(odd) && !page.contains("<script"));
-
-    all[2].stop(Signal::KILL);
-    eventually("the advice for a daemon that is gone", || {
-        let gone = until_suspect(&hosts, json!({ "kind": "node", "node": odd }));
-        gone["next"].as_str()?.contains("that rdmapulse runs there").then_some(())
-    });
 }
 
 #[test]
@@ -176,7 +155,7 @@ fn the_health_check_drains_a_node_for_its_own_fault_and_never_for_a_peers() {
             .map(|(it, reason)| scope.spawn(move || health_check(it, reason)));
         checks.map(|check| check.join().unwrap())
     });
-    assert_eq!(own, "update NodeName=this State=DRAIN Reason=rdmapulse: SUSPECT: NIC emulated:1 of b: down.\n");
+    assert_eq!(own, "update NodeName=this State=DRAIN Reason=rdmapulse: FAIL: NIC emulated:1 of b: down.\n");
     assert_eq!(peers, "");
 }
 

@@ -103,15 +103,15 @@ fn a_pipe_is_read_however_slow_its_writer() {
 
 #[test]
 fn what_a_baseline_holds_beside_its_own_keys_is_passed_over_and_not_kept() {
-    let (setup, saved) = (NodeSetup::new("a"), include_str!("../measure/regression/format-1/before.json"));
+    let (setup, saved) = (NodeSetup::new("a"), include_str!("../measure/regression/format-1/after.json"));
     let padded = saved.replacen("\"probe\":", &format!("\"notes\":[{}0],\"probe\":", "0,".repeat(10 << 20)), 1);
     assert!(padded.len() > saved.len());
     let [plain, padded] = [saved, &padded].map(|text| {
         fs::write(setup.path("baseline"), text).unwrap();
         let Finished { code, stdout, .. } = capped(&setup, "compare baseline baseline");
-        (code, String::from_iter(stdout.split_inclusive('\n').filter(|line| !line.starts_with("Date:"))))
+        (code, String::from_iter(stdout.split_inclusive('\n').filter(|line| !line.starts_with("Date "))))
     });
-    assert!(plain.1.contains("Pairs: 1 "), "{plain:?}");
+    assert!(plain.1.contains("Pairs: 1 ok"), "{plain:?}");
     assert_eq!(plain, padded);
 }
 

@@ -92,15 +92,14 @@ fn every_cycle_is_accounted_for_and_each_run_over_the_limit_is_logged_with_its_t
 
 #[test]
 fn either_side_may_start_first_or_be_killed_and_no_cycle_is_counted_twice() {
-    let setup = NodeSetup::new("a").with("loops = [{ name = 'mirror', stopped_after = '1s' }]");
+    let setup = NodeSetup::new("a").with("state_dir = 'state'\nloops = [{ name = 'mirror', stopped_after = '1s' }]");
     let binary = scripted(&setup);
     let mut program = ScriptedLoop::start(&setup, &binary);
     program.run("o mirror; r 500 4000");
     let mut a = setup.start();
-    let is_read = |a: &Daemon| a.until("the ring to be read", |it| it.sum("loop_period_seconds") > 0.0);
-    assert_eq!(is_read(&a).sum("loop_up"), 0.0, "cycles from before the start do not show that it runs");
+    a.until_is(MET, 500);
     program.run("r 7 4000");
-    a.until_is(MET, 7);
+    a.until_is(MET, 507);
 
     let mut second = ScriptedLoop::start(&a.setup, &binary);
     assert_eq!(second.ask("o mirror"), Errno::BUSY.raw_os_error());
@@ -109,16 +108,19 @@ fn either_side_may_start_first_or_be_killed_and_no_cycle_is_counted_twice() {
     drop(program);
     assert!(a.until_is("loop_up", 0).select("loop_baseline_info").is_empty());
     a.until_says("it has recorded nothing since 20");
-    second.run("o mirror; r 3 4000");
-    a.until_is(MET, 10);
+    second.run("o mirror; r 3 4000; r 1 50000");
+    a.until_is(MET, 510);
 
+    // A miss has the position stored at once.
+    let stored = || serde_json::from_slice::<serde_json::Value>(&fs::read(a.setup.path("state/loops.json")).ok()?).ok();
+    eventually("the position", || stored().filter(|it| it["format"] == 1 && it["rings"]["mirror"]["next"] == 4));
     a.stop(Signal::KILL);
     second.run("r 100 4000");
     a.start_again();
-    is_read(&a);
+    a.until_is(MET, 100);
     fs::remove_file(a.setup.path("loops/mirror.ring")).unwrap();
     second.run("r 2 4000");
-    a.until_is(MET, 2);
+    assert_eq!(a.until_is(MET, 102).sum("loop_cycles_total{result=missed}"), 0.0);
 }
 
 #[test]

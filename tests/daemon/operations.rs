@@ -110,7 +110,7 @@ fn a_damaged_payload_is_an_error_that_keeps_the_connection() {
 
         a.reconfigure("emulated.corrupt = '100%'");
         a.until_gains("pings_total{outcome=error}", 16);
-        a.until_says("a payload was not what had been sent");
+        a.until_says("FAIL: Corrupt payloads");
         a.reconfigure("emulated.corrupt = 0");
         let metrics = a.until_gains(OK, 16);
         let counts = ["errors_total{kind=corruption}", "errors_total"].map(|it| metrics.sum(it));

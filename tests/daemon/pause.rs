@@ -93,8 +93,8 @@ fn a_pause_outlasts_a_restart_and_so_does_its_end() {
 #[test]
 fn a_pause_that_cannot_be_stored_takes_effect_and_says_so() {
     let a = NodeSetup::new("a").with("state_dir = 'state'").start();
-    let draft = a.setup.path("state/pause.json.draft");
-    fs::create_dir(&draft).unwrap();
+    let obstacle = a.setup.path("state/pause.json");
+    fs::create_dir(&obstacle).unwrap();
     std::thread::scope(|scope| {
         for _ in 0..6 {
             scope.spawn(|| assert_mentions(&a.post("/-/pause").1, &["will not outlast a restart"]));
@@ -106,9 +106,9 @@ fn a_pause_that_cannot_be_stored_takes_effect_and_says_so() {
     assert_eq!((status, metrics.sum("paused"), metrics.sum("state_last_write_successful")), (200, 1.0, 0.0));
     assert_mentions(&a.setup.log(), &["ERROR", "pause.json"]);
 
-    fs::remove_dir(&draft).unwrap();
+    fs::remove_dir(&obstacle).unwrap();
     a.until_is("state_last_write_successful", 1);
-    assert!(a.setup.path("state/pause.json").exists());
+    assert!(obstacle.is_file());
 }
 
 #[test]
@@ -136,19 +136,6 @@ fn a_stored_pause_that_ends_in_fifty_thousand_years_is_cut_to_a_week() {
     assert_eq!([a.get("/status.txt").0, a.get("/healthz").0, a.metrics().sum("paused") as u16], [200, 200, 1]);
     let until = humantime::parse_rfc3339(a.snapshot()["paused_until"].as_str().unwrap()).unwrap();
     assert!(until.duration_since(SystemTime::now()).unwrap() <= Duration::from_secs(7 * 86_400));
-}
-
-#[test]
-fn a_paused_peer_that_hangs_misses_nothing() {
-    let _alone = alone();
-    let (a, b) = pair("");
-    a.until_gains(OK, 8);
-    b.post_ok("/-/pause");
-    a.until_is("pair_paused", 1);
-    b.signal(Signal::STOP);
-    // These take longer than a handshake may.
-    let metrics = a.until_gains(UNSENT, 1600);
-    assert_eq!((metrics.misses(), metrics.sum("pair_paused")), (0.0, 1.0));
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn contains(new: &Value, old: &Value) -> bool {
 }
 
 #[test]
-fn each_message_of_the_first_release_is_read_and_written_as_it_was() {
+fn each_message_of_the_last_release_is_read_and_written_as_it_was() {
     for old in messages() {
         let message: Message = serde_json::from_value(old.clone()).unwrap_or_else(|error| panic!("{old}: {error}"));
         assert!(contains(&serde_json::to_value(message).unwrap(), &old), "{old}");

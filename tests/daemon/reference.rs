@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rdmapulse::config::Detail;
 use rdmapulse::config::load::Source;
-use rdmapulse::daemon::hardware::Hardware;
-use rdmapulse::daemon::loops::example;
+use rdmapulse::daemon::demo::example_loop;
 use rdmapulse::daemon::loops::snapshot::RefusedLoop;
 use rdmapulse::daemon::node::Node;
-use rdmapulse::daemon::snapshot::{GpuSnapshot, Snapshot};
+use rdmapulse::daemon::node::snapshot::{GpuSnapshot, Snapshot};
+use rdmapulse::daemon::port::hardware::Hardware;
 use rdmapulse::export::metrics::render;
 use rdmapulse::host::counters::COUNTERS;
 use rdmapulse::host::distance::Distance;
@@ -70,7 +70,7 @@ fn snapshot_of(setup: &NodeSetup, holds: impl Fn(&Snapshot) -> bool) -> Snapshot
     let hardware = Hardware::live(&config);
     let node = runtime.block_on(Node::start(Source::default(), config, hardware, Default::default())).unwrap();
     if !node.config().loops.is_empty() {
-        node.watch_loops([("demo".into(), example::start().unwrap())].into()).unwrap();
+        node.watch_loops([("demo".into(), example_loop::start().unwrap())].into());
     }
     let mut snapshot = eventually("every series", || {
         runtime.block_on(async { tokio::time::sleep(std::time::Duration::from_secs(1)).await });
@@ -93,15 +93,15 @@ fn snapshot_of(setup: &NodeSetup, holds: impl Fn(&Snapshot) -> bool) -> Snapshot
         control_loop.baseline.as_mut().unwrap().state = status::BaselineState::Healthy;
         snapshot.refused_loops.push(RefusedLoop { name: "other".into(), cause: String::new() });
     }
-    let of_pairs = snapshot.pairs.iter_mut().flat_map(|pair| &mut pair.miss_runs);
+    let of_pairs = snapshot.pairs.iter_mut().flat_map(|pair| &mut pair.figures.miss_runs);
     of_pairs
-        .chain(snapshot.loops.iter_mut().map(|it| &mut it.miss_runs))
+        .chain(snapshot.loops.iter_mut().flat_map(|it| &mut it.figures.miss_runs))
         .for_each(|it| it.longest = Some(Default::default()));
     snapshot
 }
 
 fn text_at(snapshot: &Snapshot, detail: Detail) -> String {
-    render(&Snapshot { detail, ..snapshot.clone() }).concat()
+    render(&Snapshot { detail, ..snapshot.clone() })
 }
 
 #[test]

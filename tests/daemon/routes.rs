@@ -58,7 +58,9 @@ fn every_outcome_is_there_before_the_first_ping() {
     assert!(
         metrics.values("errors_total", "kind").is_superset(&["connect", "handshake", "cuda", "retry_exceeded"].into())
     );
-    assert!(metrics.select("objective_ratio").is_empty(), "only a probe with an objective pages");
+    assert_eq!(metrics.sum("objective_ratio"), 0.999);
+    let without = NodeSetup::new("a").with_probes("objective = 'none'").probing(&[absent.address()]).start().metrics();
+    assert!(without.select("objective_ratio").is_empty(), "only a probe with an objective pages");
 }
 
 #[test]

@@ -33,9 +33,13 @@ fn a_busy_host_makes_neither_a_slow_path_look_fast_nor_a_sound_one_late() {
             a.until_gains("rtt_seconds_count", 600)
         })
     });
-    for tail in ["0.9", "0.99"].map(|it| quantile(&slow, it)) {
-        assert!(tail.is_nan() || (3.6e-3..4.4e-3).contains(&tail), "{tail}");
+    for tail in ["0.9", "0.99"] {
+        // A quantile is NaN where pings that were interrupted could raise it. It must be exported all the same.
+        let [exported] = slow.select(&format!("rtt_window_seconds{{quantile={tail}}}"))[..] else { panic!("{tail}") };
+        assert!(exported.value.is_nan() || (3.6e-3..4.4e-3).contains(&exported.value), "{exported:?}");
     }
+    let late = slow.sum("pings_total{outcome=late}") / slow.sum("pings_total");
+    assert!(late > 0.05 && quantile(&slow, "1") >= 3.6e-3, "{late}");
     assert!(slow.sum(OK) < 0.8 * slow.sum("pings_total"));
     assert!(sound.misses() == 0.0 && quantile(&sound, "0.9") < 1e-3);
 }

@@ -20,11 +20,11 @@ fn start_released(setup: NodeSetup) -> Daemon {
 #[test]
 #[ignore = "needs the last release"]
 fn it_probes_and_answers_the_last_release_and_opens_the_state_that_it_stored() {
-    let thresholds = "{ median = '10000%', p99 = '100000%', jitter = '1000000%', miss_rate = '50%' }";
-    let stateful = format!("state_dir = '.'\nbaseline = {{ learn = '1s', window = '1s', thresholds = {thresholds} }}");
-    let [old, new] = ["old", "new"].map(|name| NodeSetup::new(name).with(EVERY_OPERATION).with(&stateful));
+    // The delay outweighs what differs between the two builds, so that the usual thresholds can apply.
+    let stateful = "state_dir = '.'\nemulated.delay = '1ms'\nbaseline = { learn = '1s', window = '1s' }";
+    let [old, new] = ["old", "new"].map(|name| NodeSetup::new(name).with(EVERY_OPERATION).with(stateful));
     let (old_address, new_address) = (old.address(), new.address());
-    let (mut old, new) = (start_released(old.probing(&[new_address])), new.probing(&[old_address]).start());
+    let (mut old, mut new) = (start_released(old.probing(&[new_address])), new.probing(&[old_address]).start());
     for node in [&old, &new] {
         node.until_is("baseline_info{state=healthy}", 6);
         let before = node.metrics();
@@ -32,6 +32,9 @@ fn it_probes_and_answers_the_last_release_and_opens_the_state_that_it_stored() {
         let metrics = node.until_gains(OK, 6 * 8 * 40);
         assert_eq!([metrics.sum("pair_up"), metrics.since(&before, "errors_total")], [6.0, 0.0]);
     }
+    let both = [old.http, new.http].map(|it| it.to_string());
+    let status = finish(&mut rdmapulse(&["status", &both[0], &both[1]]));
+    assert_mentions(&status.stdout, &["12 pairs of 2 nodes", "old emulated:1 > new"]);
     let saved = old.setup.path("saved.json").display().to_string();
     std::fs::write(&saved, old.get("/api/v1/baseline").1).unwrap();
     old.post_ok("/-/pause?for=1h");
@@ -49,4 +52,8 @@ fn it_probes_and_answers_the_last_release_and_opens_the_state_that_it_stored() {
     let compared = finish(&mut rdmapulse(&["compare", &saved, &old.http.to_string(), "--json"])).stdout;
     assert_mentions(&compared, &[r#""missing": []"#, r#""changes": []"#]);
     assert!(!compared.contains("not_comparable"), "{compared}");
+
+    // The baselines that the last release learnt are the ones in use, since this one learns for an hour.
+    new.reconfigure("emulated.delay = '2ms'");
+    old.until_is("baseline_info{state=regressed}", 6);
 }

@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use rdmapulse::base::error::ErrorKind;
 use rdmapulse::config::load::Source;
-use rdmapulse::daemon::hardware::Hardware;
 use rdmapulse::daemon::node::Node;
 use rdmapulse::daemon::pair::labels::PairState;
 use rdmapulse::daemon::pair::snapshot::PairSnapshot;
-use rdmapulse::daemon::pauses::Pauses;
+use rdmapulse::daemon::port::hardware::Hardware;
 use rdmapulse::daemon::port::snapshot::Readiness;
+use rdmapulse::daemon::state::pauses::Pauses;
 use rdmapulse::engine::gpu::device::Driver;
 use rdmapulse::host::gpus::{ComputeMode, Inventory};
+use rdmapulse::measure::ping::outcome::{Outcome, Unsent};
 use tokio::runtime::Runtime;
 
 use crate::fakes::{FakeDriver, Flaws};
@@ -68,7 +70,7 @@ impl TwoNodes {
         let is_on = |pair: &PairSnapshot| {
             pair.state == PairState::Up && pair.method.as_ref().is_some_and(|it| it.engine == engine)
         };
-        let sent = |pair: &PairSnapshot| pair.totals.pings()["ok"] + pair.totals.pings()["late"];
+        let sent = |pair: &PairSnapshot| pair.totals.counts.sent(Outcome::Ok) + pair.totals.counts.sent(Outcome::Late);
         let before = sent(&self.until(is_on));
         self.until(|pair| is_on(pair) && sent(pair) > before)
     }
@@ -97,7 +99,7 @@ fn the_context_goes_when_the_gpu_changes_and_comes_back_with_it() {
             driver.held().is_none() && nodes.guest.ports()[0].fallbacks[0].cause.message.contains(cause),
             "{cause}"
         );
-        assert_eq!(pair.totals.errors().values().sum::<u64>(), 0);
+        assert_eq!(pair.totals.errors.values().sum::<u64>(), 0);
         *driver.inventory.lock().unwrap() = healthy.clone();
     }
     nodes.until_on("gpu-on-cpu");
@@ -111,9 +113,11 @@ fn no_context_is_ever_taken_on_an_exclusive_or_excluded_gpu() {
     TwoNodes::start(driver.clone(), true, &[]).until_on("cpu");
 
     let named = TwoNodes::start(driver.clone(), true, &[("GPU__ENGINE", "gpu")]);
-    let pair = named.until(|pair| pair.totals.unsent()["down"] > 0);
+    let pair = named.until(|pair| pair.totals.counts.unsent(Unsent::Down) > 0);
     assert!(
-        pair.totals.errors()["cuda"] > 0 && pair.method.is_none() && named.guest.ports()[0].state == Readiness::Failed
+        pair.totals.errors[&ErrorKind::Cuda] > 0
+            && pair.method.is_none()
+            && named.guest.ports()[0].state == Readiness::Failed
     );
     assert!(driver.contexts.lock().unwrap().is_empty());
 }
@@ -168,13 +172,13 @@ fn a_pause_returns_with_the_context_gone_and_one_of_a_gpu_leaves_the_cpu_probing
         nodes.until_on("gpu-on-cpu");
         nodes.runtime.block_on(nodes.guest.pause(None, gpu.clone(), hour)).unwrap();
         assert!(driver.held().is_none());
-        let paused = nodes.pair().totals.unsent()["paused"];
+        let paused = nodes.pair().totals.counts.unsent(Unsent::Paused);
         let pair = if gpu.is_some() {
             nodes.until_on("cpu")
         } else {
-            nodes.until(|pair| pair.totals.unsent()["paused"] > paused)
+            nodes.until(|pair| pair.totals.counts.unsent(Unsent::Paused) > paused)
         };
-        assert_eq!((pair.totals.errors().values().sum::<u64>(), pair.totals.unsent()["down"]), (0, 0));
+        assert_eq!((pair.totals.errors.values().sum::<u64>(), pair.totals.counts.unsent(Unsent::Down)), (0, 0));
         nodes.runtime.block_on(nodes.guest.resume(None, gpu)).unwrap();
     }
     nodes.until_on("gpu-on-cpu");
@@ -186,13 +190,10 @@ fn the_budget_covers_both_roles_and_what_it_refuses_is_counted() {
     let _alone = alone();
     for guest_initiates in [true, false] {
         let nodes = TwoNodes::start(fake(), guest_initiates, &[("GPU__BUDGET", "1e-6")]);
-        let pair = nodes.until(|pair| pair.totals.unsent()["budget"] >= 10 * 32);
-        assert_eq!(pair.totals.pings().values().chain(pair.totals.unsent().values()).sum::<u64>() % 32, 0);
-        assert!(
-            pair.totals.pings().values().sum::<u64>() <= 32 && pair.state == PairState::Up,
-            "one launch on credit: {pair:?}"
-        );
-        assert!(rdmapulse::export::table::pairs(&nodes.initiator.snapshot()).contains("raise gpu.budget"));
+        let pair = nodes.until(|pair| pair.totals.counts.unsent(Unsent::Budget) >= 10 * 32);
+        assert_eq!(pair.totals.counts.scheduled() % 32, 0);
+        assert!(pair.totals.counts.all_sent() <= 32 && pair.state == PairState::Up, "one launch on credit: {pair:?}");
+        assert!(rdmapulse::export::node_report::pairs(&nodes.initiator.snapshot()).contains("raise gpu.budget"));
     }
 }
 
@@ -207,7 +208,7 @@ fn no_kernel_waits_for_a_dead_path() {
         .emulated
         .set(&rdmapulse::rdma::emulated::conditions::Conditions { loss: 1.0, ..Default::default() });
     let launches = |errors| {
-        nodes.until(|pair| pair.totals.errors()["retry_exceeded"] >= errors);
+        nodes.until(|pair| pair.totals.errors[&ErrorKind::RetryExceeded] >= errors);
         nodes.guest.snapshot().gpus[0].launches
     };
     assert_eq!(launches(1), launches(4));

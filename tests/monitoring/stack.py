@@ -39,10 +39,10 @@ baseline = {{ learn = "6s", window = "6s" }}
 emulated = {{ {emulated} }}
 probes = [
   {{ name = "read", op = "read", interval = "250ms", burst = 8, objective = 0.99, {limits} }},
-  {{ name = "write-fetch-add", op = "write-fetch-add", {limits} }},
-  {{ name = "two-writes", batch = 2, {limits} }},
-  {{ name = "fetch-add", op = "fetch-add", {limits} }},
-  {{ name = "write-16k", size = "16KiB", flow_labels = 2, {limits} }},
+  {{ name = "write-fetch-add", op = "write-fetch-add", objective = "none", {limits} }},
+  {{ name = "two-writes", batch = 2, objective = "none", {limits} }},
+  {{ name = "fetch-add", op = "fetch-add", objective = "none", {limits} }},
+  {{ name = "write-16k", size = "16KiB", flow_labels = 2, objective = "none", {limits} }},
 ]
 """
 LIMITS = 'deadline = "20ms", timeout = "20ms"'

@@ -12,6 +12,7 @@ from stack import BINARY, ROOT
 from viewer import BOARDS, queried
 
 from dashboards.generator.grafana import COLUMNS
+from dashboards.generator.rules import conditions, slower
 
 PANELS = [panel for board in BOARDS.values() for panel in queried(board)]
 RUNBOOK = (ROOT / "docs/runbook.md").read_text()
@@ -25,6 +26,19 @@ def generate(*arguments):
 def test_the_generated_files_are_current():
     checked = generate("--check")
     assert (checked.returncode, checked.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("module", "source", "least_shared"),
+    [(conditions, "measure/verdict.rs", 2), (slower, "tools/fleet/slower.rs", 5)],
+)
+def test_the_rules_and_the_daemon_agree_on_the_constants_that_they_share(
+    module, source, least_shared
+):
+    found = re.findall(r"const (\w+): \w+ = ([\d.e-]+);", (ROOT / "src" / source).read_text())
+    shared = {name: float(value) for name, value in found if hasattr(module, name)}
+    assert len(shared) >= least_shared
+    assert shared == {name: getattr(module, name) for name in shared}
 
 
 def test_a_stale_file_is_named_and_left_alone(tmp_path):

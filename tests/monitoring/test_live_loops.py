@@ -35,7 +35,15 @@ peers.static = {peers}
 baseline = {{ learn = "6s", window = "6s" }}
 emulated = {{ {emulated} }}
 loops = {loops}
-probes = [{{ name = "paced", op = "read", pace = "1ms", burst = 8, max_miss_run = 0, {limits} }}]
+[[probes]]
+name = "paced"
+op = "read"
+pace = "1ms"
+burst = 8
+max_miss_run = 0
+objective = "none"
+deadline = "20ms"
+timeout = "20ms"
 """
 SERVO = '[{ name = "servo", deadline = "1s", max_miss_run = 1500, stopped_after = "10s" }]'
 """The example's period is 1 ms, so no stall of a busy machine makes a run over this limit."""

@@ -1,46 +1,84 @@
 """`rdmapulse status` names the culprits that the rules name, on the rules' own scenarios."""
 
+import copy
 import json
 import subprocess
 import threading
 from collections import defaultdict
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from fleet import DEADLINE, METHOD, Pair
 from scenarios import SCENARIOS, SLOWER_THAN_PEERS, alert
-from stack import BINARY
+from servers import eventually
+from stack import BINARY, Daemon, reserve
 
 WINDOW = 300
 CASES = SCENARIOS | {f"slower: {name}": it for name, it in SLOWER_THAN_PEERS.items()}
 PLACE = ("alertname", "node", "device", "port", "zone", "peer")
+ALONE = """
+http.listen = "127.0.0.1:0"
+control.listen = "127.0.0.1:0"
+state_dir = "state"
+loop_dir = "loops"
+rdma.devices = ["emulated"]
+gpu.engine = "cpu"
+peers.static = ["{peer}"]
+"""
 
 
-def snapshots(fleet, time):
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    """A real snapshot, with one pair that has never connected."""
+    with ExitStack() as stack:
+        directory = tmp_path_factory.mktemp("status") / "node"
+        daemon = stack.enter_context(Daemon(directory, ALONE, peer=reserve(stack)))
+        eventually("a pair", lambda: json.loads(daemon.request("/api/v1/snapshot"))["pairs"])
+        return json.loads(daemon.request("/api/v1/snapshot"))
+
+
+def health(pair):
+    """The scenarios are far enough from their objectives for a plain ratio to stand for the judge."""
+    met, missed = pair["window"]["met"], pair["window"]["missed"]
+    if pair["state"] == "down":
+        return "down"
+    if missed > 14.4 * (1 - (pair["objective"] or 0)) * (met + missed):
+        return "missing"
+    return "doubtful" if missed > (1 - (pair["objective"] or 0)) * (met + missed) else "ok"
+
+
+def snapshots(real, fleet, time):
     """What each host's /api/v1/snapshot holds at that time, from the series that it exports."""
-    hosts = defaultdict(lambda: {"time": time, "ports": [], "pairs": {}})
+    hosts = defaultdict(lambda: real | {"time": time, "ports": [], "events": [], "pairs": {}})
     for name, labels, course in fleet.series():
         if (value := course.at(time)) is None or name == "up":
             continue
         host = hosts[labels["instance"]]
-        host["node"] = labels["node"]
+        host["node"] = host["member"] = host["instance"] = labels["node"]
         if "peer" not in labels:
             continue
         names = {it: labels[it] for it in Pair._fields}
-        usual = {"objective": fleet.objectives[labels["probe"]], "deadline_seconds": DEADLINE}
-        empty = {"window": {}, "rtt_seconds": {"samples": WINDOW}}
-        pair = host["pairs"].setdefault(tuple(names.values()), names | METHOD | usual | empty)
+        if (key := tuple(names.values())) not in host["pairs"]:
+            usual = {"objective": fleet.objectives[labels["probe"]], "deadline_seconds": DEADLINE}
+            quiet = {"last_error": None, "concerns": [], "missing_since": None}
+            host["pairs"][key] = copy.deepcopy(real["pairs"][0]) | names | METHOD | usual | quiet
+            host["pairs"][key]["window"] = {"met": 0, "missed": 0, "unjudged": 0}
+            host["pairs"][key]["rtt_seconds"]["samples"] = WINDOW
+        pair = host["pairs"][key]
         if name == "rdmapulse_pair_up":
             pair["state"] = "up" if value else "down"
         elif name == "rdmapulse_slo_pings_total":
             pair["window"][labels["result"]] = round(value * WINDOW)
         elif name == "rdmapulse_rtt_window_seconds":
             pair["rtt_seconds"]["median" if labels["quantile"] == "0.5" else "p99"] = value
-    return {name: it | {"pairs": list(it["pairs"].values())} for name, it in hosts.items()}
+    for host in hosts.values():
+        host["pairs"] = [pair | {"health": health(pair)} for pair in host["pairs"].values()]
+    return hosts
 
 
-def status(fleet, minutes):
-    served = snapshots(fleet, minutes * 60)
+def status(real, fleet, minutes):
+    served = snapshots(real, fleet, minutes * 60)
 
     class Hosts(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -84,9 +122,9 @@ def places(alerts):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_it_names_what_the_rules_name(case):
+def test_it_names_what_the_rules_name(real, case):
     scenario = CASES[case]
-    code, suspects = status(scenario.fleet(), scenario.minutes)
+    code, suspects = status(real, scenario.fleet(), scenario.minutes)
     found = [as_alert(it) for it in suspects]
     if case == "scattered pairs":
         # The rules send one alert for more than four pairs, and the command lists them.

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdmapulse::config::load::Source;
-use rdmapulse::daemon::hardware::Hardware;
 use rdmapulse::daemon::node::Node;
 use rdmapulse::daemon::pair::labels::PairState;
 use rdmapulse::daemon::pair::snapshot::PairSnapshot;
-use rdmapulse::daemon::pauses::Pauses;
-use rdmapulse::measure::stats::latency::Quantiles;
+use rdmapulse::daemon::port::hardware::Hardware;
+use rdmapulse::daemon::state::pauses::Pauses;
+use rdmapulse::measure::ping::outcome::Outcome;
+use rdmapulse::measure::stats::figures::Quantiles;
 use rdmapulse::rdma::emulated::conditions::Conditions;
 
 use crate::common::{free_addresses, star};
@@ -64,17 +65,17 @@ pub struct Results(pub Vec<PairSnapshot>);
 
 impl Results {
     pub fn sent(&self) -> u64 {
-        self.0.iter().flat_map(|pair| pair.totals.pings().into_values()).sum()
+        self.0.iter().map(|pair| pair.totals.counts.all_sent()).sum()
     }
 
     /// The percentage of pings sent that had this outcome.
-    pub fn percent(&self, outcome: &str) -> f64 {
-        100.0 * self.0.iter().map(|pair| pair.totals.pings()[outcome]).sum::<u64>() as f64 / self.sent() as f64
+    pub fn percent(&self, outcome: Outcome) -> f64 {
+        100.0 * self.0.iter().map(|pair| pair.totals.counts.sent(outcome)).sum::<u64>() as f64 / self.sent() as f64
     }
 
     /// The mean over the pairs of one figure, in microseconds.
     pub fn microseconds(&self, figure: fn(&Quantiles) -> f64) -> f64 {
-        let figures = self.0.iter().map(|pair| pair.latency.as_ref().map_or(f64::NAN, |it| figure(&it.rtt_seconds)));
+        let figures = self.0.iter().map(|pair| figure(&pair.figures.rtt_seconds));
         1e6 * figures.sum::<f64>() / self.0.len() as f64
     }
 }

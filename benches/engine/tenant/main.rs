@@ -14,12 +14,13 @@ use cluster::Cluster;
 use common::{Interval, verdict};
 use job::Tenant;
 use rdmapulse::config::{Config, Rdma};
-use rdmapulse::daemon::hardware::Hardware;
+use rdmapulse::daemon::port::hardware::Hardware;
 use rdmapulse::engine::gpu::cuda::driver::Cuda;
 use rdmapulse::engine::gpu::queue_pair::Attachment;
 use rdmapulse::engine::kinds::{Engine, QueueMemory, Registration};
 use rdmapulse::engine::loopback::Loopback;
 use rdmapulse::engine::port_engine::{KernelSetup, PortEngine};
+use rdmapulse::measure::ping::outcome::Outcome;
 use rdmapulse::measure::ping::spec::Spec;
 use rdmapulse::rdma::emulated::conditions::Conditions;
 use tokio::time::sleep;
@@ -94,7 +95,7 @@ async fn continuous(hardware: &Hardware) -> Result<()> {
         tenant.period()?;
         sleep(3 * SECOND).await;
         lost.push(100.0 * (1.0 - off.mean_gap / tenant.period()?.mean_gap));
-        coverage.push(100.0 * cluster.run(Duration::ZERO).await.0[0].coverage);
+        coverage.push(100.0 * cluster.run(Duration::ZERO).await.0[0].figures.coverage);
         sleep(SECOND).await;
     }
     let sharing = if hardware.gpus.inventory()?.gpus[0].mps.is_some() { "under MPS" } else { "without MPS" };
@@ -115,8 +116,8 @@ async fn tail(hardware: &Hardware) -> Result<()> {
         let busy = Cluster::start(hardware, PEERS, &FREQUENT_BURSTS).await?.run(3 * SECOND).await;
         idle_p99.push(idle.microseconds(|it| it.p99));
         ratios.push(busy.microseconds(|it| it.p99) / idle.microseconds(|it| it.p99));
-        preempted.push(busy.percent("preempted"));
-        idle_preempted.push(idle.percent("preempted"));
+        preempted.push(busy.percent(Outcome::Preempted));
+        idle_preempted.push(idle.percent(Outcome::Preempted));
     }
     let (ratio, preempted) = (Interval::of(&ratios), Interval::of(&preempted));
     let met = verdict(ratio.mean <= 1.2 && preempted.mean <= 1.0);
@@ -135,7 +136,9 @@ async fn faults(hardware: &Hardware) -> Result<()> {
     let _tenant = Tenant::start()?;
     let loss = Conditions { loss: 0.01, ..Conditions::default() };
     let tail = Conditions { tail_share: 0.01, tail: Duration::from_micros(200), ..Conditions::default() };
-    for (name, conditions, outcome) in [("1% loss", loss, "timeout"), ("a 1% tail of 200 us", tail, "late")] {
+    for (name, conditions, outcome) in
+        [("1% loss", loss, Outcome::Timeout), ("a 1% tail of 200 us", tail, Outcome::Late)]
+    {
         let mut shares = Vec::new();
         for _ in 0..ROUNDS {
             let cluster = Cluster::start(hardware, PEERS, &FREQUENT_BURSTS).await?;
@@ -144,7 +147,7 @@ async fn faults(hardware: &Hardware) -> Result<()> {
         }
         let share = Interval::of(&shares);
         println!(
-            "{name}: {share} % of pings are {outcome}; target 0.8% to 1.2% {}",
+            "{name}: {share} % of pings are {outcome:?}; target 0.8% to 1.2% {}",
             verdict((0.8..=1.2).contains(&share.mean))
         );
     }

@@ -62,7 +62,7 @@ pub fn judge(path: &str) -> anyhow::Result<()> {
             let before = pair.save();
             pair.connect(setup(), "new");
             alarms += usize::from(replay(&mut pair, &trial[LEARN..][..length], fault, &mut random));
-            exits[usize::from(compare(&before, &pair.save(), Rules::default()).verdict.status())] += 1;
+            exits[usize::from(compare(&before, &pair.save(), Rules::default()).verdict.verdict().exit_status())] += 1;
         }
         let [fine, regressed, _, undecided] = exits;
         let judged = |is_met| format!(" (target {})", verdict(is_met));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use rdmapulse::measure::regression::document::Document;
 use rdmapulse::measure::regression::status::BaselineState;
 use rdmapulse::tools::compare::comparison::{Rules, compare};
-use rdmapulse::tools::compare::verdict::Verdict;
+use rdmapulse::tools::compare::conclusion::Conclusion;
 
 use crate::common::verdict;
 use crate::model::{DAY, Fault};
@@ -85,7 +85,7 @@ pub fn compare_finds() {
             [Rules::default(), among_fleet].map(|rules| compare(&before, &after, rules).verdict)
         });
         let [alone, in_fleet] = [0, 1].map(|index| {
-            let count = |status| verdicts.iter().filter(|it| it[index].status() == status).count();
+            let count = |status| verdicts.iter().filter(|it| it[index].verdict().exit_status() == status).count();
             format!("exits 1 in {} and 3 in {}", share(count(1), TRIALS), count(3))
         });
         println!("compare, {name}, {after} s of it, up to {hours} h later: {alone}; among {FLEET} pairs, {in_fleet}");
@@ -104,7 +104,7 @@ pub fn compare_is_quiet(runs: u64) {
     };
     let verdicts = in_parallel(runs, run);
     let count = |verdict| verdicts.iter().filter(|&&it| it == verdict).count();
-    let (alarms, passes) = (count(Verdict::Regressed), count(Verdict::Ok));
+    let (alarms, passes) = (count(Conclusion::Regressed), count(Conclusion::Ok));
     let judged = |is_met| if runs >= 100 { verdict(is_met) } else { "too few runs for the target" };
     println!(
         "compare, no change, {FLEET} pairs: exits 0 in {}, {}; exits 1 in {}, {}",

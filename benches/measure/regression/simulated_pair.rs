@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rdmapulse::daemon::baselines::{BaselineStore, BaselineTracker};
+use rdmapulse::daemon::state::baselines::{BaselineStore, BaselineTracker};
 use rdmapulse::measure::fields::Fields;
 use rdmapulse::measure::method::{Fabric, Method};
 use rdmapulse::measure::ping::outcome::Burst;
@@ -62,7 +62,7 @@ impl SimulatedPair {
 
     pub fn feed(&mut self, burst: &Burst) {
         self.second += 1;
-        self.tracker.record(burst, self.now());
+        self.tracker.record(burst, 0, self.now());
     }
 
     pub fn run(&mut self, seconds: u64, fault: Fault) {

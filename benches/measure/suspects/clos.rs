@@ -2,14 +2,23 @@
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use fastrand::Rng;
+use rdmapulse::daemon::health::status::{Judgement, Status};
 use rdmapulse::daemon::members::assignment::assign;
 use rdmapulse::daemon::members::member::Member;
-use rdmapulse::measure::fleet::view::{NodeView, PairView, RttView, StateView};
+use rdmapulse::daemon::node::snapshot::Snapshot;
+use rdmapulse::daemon::pair::labels::{Labels, PairState};
+use rdmapulse::daemon::pair::snapshot::PairSnapshot;
+use rdmapulse::measure::method::{Fabric, Method};
 use rdmapulse::measure::route::{Hops, PathRoute};
 use rdmapulse::measure::stats::counts::Slo;
-use rdmapulse::tools::status::suspect::{Suspect, suspects};
+use rdmapulse::measure::stats::tally::Tally;
+use rdmapulse::measure::verdict::{DEFAULT_OBJECTIVE, Objective, Verdict, judge};
+use rdmapulse::tools::fleet::survey::Survey;
+use rdmapulse::tools::status::report::Report;
+use rdmapulse::tools::status::suspect::Suspect;
 
 use super::model::{Fault, Model, normal};
 
@@ -17,12 +26,13 @@ const NODES: usize = 512;
 const RACK: usize = 32;
 const RACKS_IN_A_POD: usize = 4;
 const SPINES: usize = 8;
-const WINDOW_BURSTS: u64 = 300;
+/// A window holds between nine tenths of its length and all of it. This is the least.
+const WINDOW_BURSTS: u64 = 270;
 const WINDOW_PINGS: u64 = 32 * WINDOW_BURSTS;
 /// How much NICs of one model differ for good.
 const NIC_SIGMA: f64 = 0.015;
-/// The share of pairs that miss a few dozen pings in a window for reasons of their own.
-const NOISY_SHARE: f64 = 0.005;
+/// The most pings over 50 us that were seen on healthy InfiniBand, in the hour-long runs of arXiv 2210.15315.
+const SOUND_MISS_RATE: f64 = 0.00004;
 
 /// The medians of five minutes of the model's pings, each at another time of day.
 static WINDOW_MEDIANS: LazyLock<Vec<f64>> = LazyLock::new(|| {
@@ -42,7 +52,29 @@ fn hops(rail: usize, from: usize, to: usize, spine: usize) -> Hops {
     Hops::Hops(all[..if from / RACK == to / RACK { 1 } else { 3 }].into())
 }
 
-fn healthy_fleet(rails: usize, random: &mut Rng) -> Vec<NodeView> {
+/// Draws the misses of a window, each ping missing with chance `rate`, and gives the pair the daemon's verdict on them.
+fn draw_window(pair: &mut PairSnapshot, rate: f64, random: &mut Rng) {
+    let mut tally = Tally::default();
+    let mut last_burst = None;
+    let mut ping = -1.0;
+    loop {
+        ping += 1.0 + ((1.0 - random.f64()).ln() / (1.0 - rate).ln()).floor();
+        if ping >= WINDOW_PINGS as f64 {
+            break;
+        }
+        let burst = Some(ping as u64 / 32);
+        tally.missed += 1;
+        tally.separate_misses += u64::from(burst != last_burst);
+        last_burst = burst;
+    }
+    tally.met = WINDOW_PINGS - tally.missed;
+    pair.figures.window = Slo { met: tally.met, missed: tally.missed, unjudged: 0 };
+    let objective = Objective::new(Some(DEFAULT_OBJECTIVE), None);
+    let judgement = Judgement { reason: judge(&tally, &objective), objective, has_recovered: false };
+    pair.status = Status::of_measured(judgement, &pair.figures, None, pair);
+}
+
+fn healthy_fleet(rails: usize, random: &mut Rng) -> Vec<Snapshot> {
     let (name, zone) = (|node: usize| format!("gpu-{node:03}"), |node: usize| format!("rack{}", node / RACK));
     let members: Vec<_> = (0..NODES).map(|node| Member::listed(name(node).parse().unwrap(), zone(node))).collect();
     let offsets: Vec<_> = (0..NODES * rails).map(|_| NIC_SIGMA * normal(random)).collect();
@@ -51,55 +83,81 @@ fn healthy_fleet(rails: usize, random: &mut Rng) -> Vec<NodeView> {
         let tiers = [RACK, RACK * RACKS_IN_A_POD].iter().filter(|&&size| from / size != to / size).count();
         let distance = 1.0 + 0.25 * tiers as f64 + 0.01 * (from / RACK).abs_diff(to / RACK) as f64;
         let own = 1.0 + offsets[from * rails + rail] + offsets[to * rails + rail];
-        let median = Some(WINDOW_MEDIANS[random.usize(..WINDOW_MEDIANS.len())] * distance * own);
-        let most_missed = if random.f64() < NOISY_SHARE { 100 } else { 5 };
-        let missed = random.u64(..most_missed);
+        let median = WINDOW_MEDIANS[random.usize(..WINDOW_MEDIANS.len())] * distance * own;
         let (out, back) = (hops(rail, from, to, random.usize(..SPINES)), hops(rail, to, from, random.usize(..SPINES)));
-        PairView {
-            device: format!("mlx5_{rail}"),
-            peer: name(to),
-            zone: zone(from),
-            peer_zone: zone(to),
-            state: StateView::Up,
-            rtt_seconds: RttView { median, p99: median, samples: WINDOW_PINGS },
-            window: Slo { met: WINDOW_PINGS - missed, missed, unjudged: 0 },
-            objective: Some(0.999),
+        let mut pair = PairSnapshot {
+            labels: Labels {
+                device: format!("mlx5_{rail}"),
+                peer: name(to),
+                zone: zone(from),
+                peer_zone: zone(to),
+                ..Labels::default()
+            },
+            state: PairState::Up,
+            method: Some(Method {
+                engine: "gpu".into(),
+                peer_engine: "gpu".into(),
+                fabric: Fabric::Roce,
+                gpu_queues: [true; 2],
+            }),
             routes: vec![PathRoute { flow_label: 1, out, back }],
-            ..PairView::default()
-        }
+            ..PairSnapshot::default()
+        };
+        pair.figures.rtt_seconds.median = median;
+        pair.figures.rtt_seconds.samples = WINDOW_PINGS;
+        draw_window(&mut pair, SOUND_MISS_RATE, random);
+        pair
     };
     let node = |(from, peers): (usize, Vec<usize>)| {
         let pairs =
             peers.iter().flat_map(|&to| (0..rails).map(move |rail| (to, rail))).map(|(to, rail)| pair(from, to, rail));
-        NodeView { node: name(from), zone: zone(from), pairs: pairs.collect(), ..NodeView::default() }
+        Snapshot { node: name(from), zone: zone(from), pairs: pairs.collect(), ..Snapshot::default() }
     };
     assign(&members, 4).into_iter().enumerate().map(node).collect()
 }
 
-/// Whether a trial named its culprit, and whether it named anything else.
+/// What `status` said of one simulated fleet.
 pub struct Trial {
+    pub verdict: Verdict,
+    /// Whether it named the culprit, and whether it named anything else.
     pub is_found: bool,
     pub names_innocent: bool,
 }
 
 impl Trial {
-    fn of(fleet: &[NodeView], is_guilty: impl Fn(&Suspect) -> bool) -> Self {
-        let named = suspects(fleet);
-        Self { is_found: named.iter().any(&is_guilty), names_innocent: !named.iter().all(is_guilty) }
+    fn of(nodes: Vec<Snapshot>, is_guilty: impl Fn(&Suspect) -> bool) -> Self {
+        let Report { verdict, suspects, .. } =
+            Report::new(&Survey { nodes, ..Survey::default() }, SystemTime::UNIX_EPOCH);
+        Self { verdict, is_found: suspects.iter().any(&is_guilty), names_innocent: !suspects.iter().all(is_guilty) }
     }
+}
+
+pub fn sound(seed: u64, rails: usize) -> Trial {
+    Trial::of(healthy_fleet(rails, &mut Rng::with_seed(seed)), |_| false)
+}
+
+/// One NIC has `fault` on each of its pairs.
+fn with_bad_nic(seed: u64, rails: usize, fault: impl Fn(&mut PairSnapshot, &mut Rng)) -> Trial {
+    let mut random = Rng::with_seed(seed);
+    let mut fleet = healthy_fleet(rails, &mut random);
+    let (node, device) = (fleet[random.usize(..NODES)].node.clone(), format!("mlx5_{}", random.usize(..rails)));
+    for Snapshot { node: own, pairs, .. } in &mut fleet {
+        for pair in pairs.iter_mut().filter(|it| it.labels.device == device && (*own == node || it.labels.peer == node))
+        {
+            fault(pair, &mut random);
+        }
+    }
+    Trial::of(fleet, |it| (it.kind, it.node.as_ref(), it.device.as_ref()) == ("nic", Some(&node), Some(&device)))
 }
 
 /// One NIC adds a fifth of a round trip within a rack to each of its pairs, which is less than a fifth of the others.
 pub fn slow_nic(seed: u64, rails: usize) -> Trial {
-    let mut random = Rng::with_seed(seed);
-    let mut fleet = healthy_fleet(rails, &mut random);
-    let (node, device) = (fleet[random.usize(..NODES)].node.clone(), format!("mlx5_{}", random.usize(..rails)));
-    for NodeView { node: own, pairs, .. } in &mut fleet {
-        for pair in pairs.iter_mut().filter(|it| it.device == device && (*own == node || it.peer == node)) {
-            pair.rtt_seconds.median = pair.rtt_seconds.median.map(|median| median + 0.2 * 6e-6);
-        }
-    }
-    Trial::of(&fleet, |it| (it.kind, it.node.as_ref(), it.device.as_ref()) == ("nic", Some(&node), Some(&device)))
+    with_bad_nic(seed, rails, |pair, _| pair.figures.rtt_seconds.median += 0.2 * 6e-6)
+}
+
+/// One NIC misses three times as many pings as its objective allows.
+pub fn missing_nic(seed: u64, rails: usize) -> Trial {
+    with_bad_nic(seed, rails, |pair, random| draw_window(pair, 3.0 * (1.0 - DEFAULT_OBJECTIVE), random))
 }
 
 /// One direction of one link between a leaf and a spine makes 2 to 20% of the pings that cross it late.
@@ -109,11 +167,11 @@ pub fn bad_link(seed: u64, rails: usize) -> Trial {
     let from = random.usize(..NODES);
     let to = (from + NODES / 2) % NODES;
     let bad = hops(random.usize(..rails), from, to, random.usize(..SPINES)).known().unwrap()[random.usize(1..=2)];
-    let missed = random.u64(WINDOW_PINGS / 50..WINDOW_PINGS / 5);
+    let rate = 0.02 + 0.18 * random.f64();
     for pair in fleet.iter_mut().flat_map(|node| &mut node.pairs) {
         if pair.routes[0].known().unwrap().concat().contains(&bad) {
-            pair.window = Slo { met: WINDOW_PINGS - missed, missed, unjudged: 0 };
+            draw_window(pair, rate, &mut random);
         }
     }
-    Trial::of(&fleet, |it| it.link.is_some_and(|link| link.to == bad))
+    Trial::of(fleet, |it| it.link.is_some_and(|link| link.to == bad))
 }

@@ -11,14 +11,34 @@ mod scale;
 
 use clos::Trial;
 use common::verdict;
+use rdmapulse::measure::verdict::Verdict;
 
 const TRIALS: u64 = 500;
 /// The tests use the seeds below this, so these figures are not of the trials that the thresholds were tried on.
 const FIRST_SEED: u64 = 1000;
 
-fn trials(name: &str, trial: fn(u64, usize) -> Trial) {
+fn run(trial: fn(u64, usize) -> Trial) -> impl Fn(fn(&Trial) -> bool) -> f64 {
     let all: Vec<_> = (FIRST_SEED..FIRST_SEED + TRIALS).map(|seed| trial(seed, 8)).collect();
-    let percent = |has: fn(&Trial) -> bool| 100.0 * all.iter().filter(|it| has(it)).count() as f64 / TRIALS as f64;
+    move |has| 100.0 * all.iter().filter(|it| has(it)).count() as f64 / TRIALS as f64
+}
+
+fn verdicts() {
+    let sound = run(clos::sound);
+    let (passes, fails) = (sound(|it| it.verdict == Verdict::Pass), sound(|it| it.verdict == Verdict::Fail));
+    println!(
+        "a sound fleet of 512 nodes with 8 rails, simulated: passes {passes:.1}% of {TRIALS} looks, and fails {fails:.1}%; target 95% and 1% {}",
+        verdict(passes >= 95.0 && fails < 1.0)
+    );
+    let missing = run(clos::missing_nic);
+    let (fails, found) = (missing(|it| it.verdict == Verdict::Fail), missing(|it| it.is_found));
+    println!(
+        "one NIC in it at three times its allowed misses: fails within a window in {fails:.1}%, and is named in {found:.1}%; target 95% {}",
+        verdict(fails >= 95.0)
+    );
+}
+
+fn trials(name: &str, trial: fn(u64, usize) -> Trial) {
+    let percent = run(trial);
     let (found, innocent) = (percent(|it| it.is_found), percent(|it| it.names_innocent));
     println!(
         "{name}, simulated among 512 nodes with 8 rails: named in {found:.1}% of {TRIALS} trials, and something else in {innocent:.1}%; \
@@ -28,9 +48,10 @@ fn trials(name: &str, trial: fn(u64, usize) -> Trial) {
 }
 
 fn main() -> anyhow::Result<()> {
-    let (parts, all) = (common::arguments(), ["nic", "link", "status", "probe"].map(String::from));
+    let (parts, all) = (common::arguments(), ["verdicts", "nic", "link", "status", "probe"].map(String::from));
     for part in if parts.is_empty() { &all[..] } else { &parts } {
         match part.as_str() {
+            "verdicts" => verdicts(),
             "nic" => trials("a NIC that is 20% slower", clos::slow_nic),
             "link" => trials("a bad link", clos::bad_link),
             "status" => scale::status()?,

@@ -19,7 +19,7 @@ const RAILS: usize = 8;
 fn template(peers: usize) -> String {
     let b = NodeSetup::new("b").start();
     let a = NodeSetup::new("a").probing(&[b.address()]).start();
-    a.until_gains("pings_total{outcome=ok}", 600);
+    a.until_gains("pings_total{outcome=ok}", 1600);
     let mut snapshot = a.snapshot();
     let with = |value: &Value, changes: Value| {
         Value::from_iter([value, &changes].into_iter().flat_map(|it| it.as_object().unwrap().clone()))
@@ -44,7 +44,9 @@ fn serve(template: String) -> Result<String> {
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
             let host: usize = head[0].split('/').nth(1).unwrap().parse().unwrap();
             let fill = |(index, part): (usize, &str)| match index % 2 {
-                0 if host == 0 => part.replace(r#""state":"up""#, r#""state":"down""#),
+                0 if host == 0 => part
+                    .replace(r#""state":"up""#, r#""state":"down""#)
+                    .replace(r#""health":"ok""#, r#""health":"down""#),
                 0 => part.to_owned(),
                 _ => format!("{:03}", (host + part.parse::<usize>().unwrap()) % HOSTS),
             };
@@ -66,7 +68,7 @@ fn status_of(peers: usize) -> Result<[f64; 2]> {
         std::thread::sleep(Duration::from_millis(5));
     }
     let (seconds, said) = (began.elapsed().as_secs_f64(), String::from_utf8(child.wait_with_output()?.stdout)?);
-    ensure!(said.starts_with("SUSPECT: node gpu-000: down.") && !said.contains("Not reached"), "{said}");
+    ensure!(said.starts_with("FAIL: node gpu-000: down.") && !said.contains("Not reached"), "{said}");
     Ok([seconds, peak])
 }
 

@@ -46,10 +46,7 @@ impl Channel {
     /// Connects to `peer` with the first key, and tries the second if the peer lacks the first.
     pub async fn dial(peer: &PeerAddress, Keyring(first, second): Keyring) -> Result<Self> {
         match (Self::open(connect(peer).await?, first).await, second) {
-            // Release 0.1.0 refuses a key by closing the connection.
-            (Err(Refusal { reason: Reason::Key | Reason::Silent, .. }), Some(second)) => {
-                Self::open(connect(peer).await?, second).await
-            }
+            (Err(Refusal { reason: Reason::Key, .. }), Some(second)) => Self::open(connect(peer).await?, second).await,
             (result, _) => result,
         }
         .map_err(|refusal| refusal.fault)

@@ -95,8 +95,7 @@ pub struct Offer {
     pub engine: String,
     /// Whether its bursts share kernel launches, and so should keep to the fleet's ticks.
     pub launches: bool,
-    /// Where its status page is. Releases before 0.3.0 do not say.
-    #[serde(default)]
+    /// Where its status page is, if it serves one.
     pub page: Option<PageAddress>,
     /// The responder's queue pair and memory.
     pub endpoint: Endpoint,

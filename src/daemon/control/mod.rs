@@ -4,3 +4,4 @@ pub mod channel;
 pub mod handshake;
 pub mod key;
 pub mod message;
+pub mod secrets;

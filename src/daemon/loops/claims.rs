@@ -1,6 +1,7 @@
 //! The GPUs on which loops run. Processes take turns on a GPU, so a kernel of the probe would stall them.
 
 use super::ring_files::{self, RingFile};
+use crate::base::error::Problem;
 use crate::config::Config;
 use crate::config::control_loop::ControlLoop;
 use crate::host::gpus::{GpuInfo, uuid_text};
@@ -16,7 +17,7 @@ pub struct GpuClaim {
 }
 
 impl GpuClaim {
-    pub(super) fn of(name: &str, header: &Header) -> Option<Self> {
+    pub(crate) fn of(name: &str, header: &Header) -> Option<Self> {
         Some(Self { name: name.into(), uuid: uuid_text(header.gpu_uuid?), mps: header.mps_control })
     }
 
@@ -29,16 +30,14 @@ impl GpuClaim {
 }
 
 /// Why a kernel on `gpu` would stall a loop, with the fix, if it would.
-pub fn objection(config: &Config, claims: &[GpuClaim], gpu: &GpuInfo) -> Option<String> {
+pub fn objection(config: &Config, claims: &[GpuClaim], gpu: &GpuInfo) -> Option<Problem> {
     let is_apart = |claim: &&GpuClaim| claim.uuid == gpu.uuid && (gpu.mps.is_none() || claim.mps != gpu.mps);
     let reported = claims.iter().find(is_apart).map(|claim| &claim.name);
     // Whether a loop that has not reported yet will be an MPS client too is known only once it has.
     let is_expected_there = |it: &&ControlLoop| gpu.mps.is_none() && it.gpu.as_ref().is_some_and(|it| it.matches(gpu));
     let name = reported.or(config.loops.iter().find(is_expected_there).map(|it| &it.name))?;
     (!config.gpu.stall_loops).then(|| {
-        format!(
-            "GPU {} runs the loop {name}, which a kernel would stall; make both clients of one MPS server, or set gpu.spare",
-            gpu.index
-        )
+        let cause = format!("GPU {} runs the loop {name}, which a kernel would stall", gpu.index);
+        Problem::new(cause, "make both clients of one MPS server, or set gpu.spare")
     })
 }

@@ -16,11 +16,11 @@ const ENDING: &str = ".ring";
 const MAX_ENTRIES: usize = 1024;
 
 /// An open file with a valid header.
-pub(super) struct RingFile {
+pub(crate) struct RingFile {
     file: File,
     /// The file's device and inode.
     id: (u64, u64),
-    pub(super) header: Header,
+    pub(crate) header: Header,
 }
 
 impl RingBytes for File {
@@ -30,13 +30,13 @@ impl RingBytes for File {
 }
 
 impl RingFile {
-    pub(super) fn new(file: File) -> Result<Self, String> {
+    pub(crate) fn new(file: File) -> Result<Self, String> {
         let found = file.metadata().ok().filter(|it| it.is_file()).ok_or("it is not a plain file; remove it")?;
         Ok(Self { header: read_header(&file)?, id: (found.dev(), found.ino()), file })
     }
 
     /// Opens the ring of the loop `name`, if there is one. It follows no link, and waits for no pipe or lease.
-    pub(super) fn open(directory: &Path, name: &str) -> Option<Result<Self, String>> {
+    pub(crate) fn open(directory: &Path, name: &str) -> Option<Result<Self, String>> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         match rustix::fs::open(directory.join(format!("{name}{ENDING}")), flags, Mode::empty()) {
             Ok(file) => Some(Self::new(file.into())),
@@ -45,17 +45,17 @@ impl RingFile {
         }
     }
 
-    pub(super) fn bytes(&self) -> &File {
+    pub(crate) fn bytes(&self) -> &File {
         &self.file
     }
 
-    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         (self.id, self.header) == (other.id, other.header)
     }
 }
 
 /// The names of the loops in `directory`, and why that may not be all of them. A missing folder has none.
-pub(super) fn list(directory: &Path) -> (BTreeSet<String>, Option<String>) {
+pub(crate) fn list(directory: &Path) -> (BTreeSet<String>, Option<String>) {
     let mut entries = match directory.read_dir() {
         Ok(entries) => entries,
         Err(error) if error.kind() == ErrorKind::NotFound => return Default::default(),

@@ -1,44 +1,55 @@
 //! All that is known of one loop. Its cycles go through the statistics that a pair's pings go through.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
+use super::concerns::status_of;
 use super::settings::LoopSettings;
 use super::snapshot::{LoopSnapshot, LoopState};
 use crate::base::clock::Moment;
 use crate::base::sync::lock;
-use crate::daemon::baselines::BaselineTracker;
-use crate::daemon::miss_run_log::log_ended;
-use crate::daemon::pair::snapshot::Curves;
-use crate::daemon::state_store::NodeRecords;
-use crate::daemon::verdict::health::has_recovered;
+use crate::daemon::health::status::{Judgement, Status};
+use crate::daemon::state::baselines::BaselineTracker;
+use crate::daemon::state::miss_run_log::log_ended;
+use crate::daemon::state::store::NodeRecords;
 use crate::measure::fields::Fields;
+use crate::measure::journal::About;
 use crate::measure::loops::judge::Judged;
 use crate::measure::ping::outcome::Unsent;
+use crate::measure::recorder::{self, BurstDetails, Curves, Recorder, Source};
 use crate::measure::regression::block::Block;
 use crate::measure::regression::identity::PairId;
-use crate::measure::stats::counts::Counts;
-use crate::measure::stats::latency::Latency;
-use crate::measure::stats::miss_runs::MissRuns;
-use crate::measure::stats::slowest::Slowest;
-use crate::measure::stats::timeline::Timeline;
-use crate::measure::stats::window::SlidingWindow;
+use crate::measure::verdict::Objective;
+
+/// By how much the wall clock may overstate the time between two programs. More would be a step of that clock.
+const CLOCK_SLACK_SECONDS: f64 = 1.0;
+
+/// A cycle that was read within this time of when it may have run shows that its program runs now.
+const USUAL_WAIT_IN_RING: Duration = Duration::from_millis(500);
+
+/// The last cycle that was recorded.
+#[derive(Clone, Copy)]
+struct LastCycle {
+    read: Moment,
+    /// When its program is known to have run. That is long before it was read, if it had waited in the ring.
+    seen_running: Instant,
+    /// In seconds since the Unix epoch.
+    began: f64,
+    /// Whether its program has been replaced by another since.
+    is_of_earlier_program: bool,
+}
 
 /// The live record of a loop. The watcher writes it, and scrapes read it.
 pub struct LoopSeries {
     name: String,
-    pub(super) settings: LoopSettings,
+    pub(crate) settings: LoopSettings,
     records: NodeRecords,
     environment: Fields,
     /// What is wrong with its ring, if anything is.
     damage: Option<String>,
-    last_cycle: Option<Moment>,
-    totals: Counts,
-    recent: SlidingWindow<(Counts, Slowest)>,
-    latency: Latency,
-    timeline: Timeline,
-    runs: MissRuns,
+    last_cycle: Option<LastCycle>,
+    recorder: Recorder,
     /// The cycles that the baseline has yet to be given.
     block: Option<Block>,
     next_block_at: Option<Instant>,
@@ -47,19 +58,21 @@ pub struct LoopSeries {
 }
 
 impl LoopSeries {
-    pub(super) fn new(name: &str, settings: LoopSettings, records: NodeRecords) -> Self {
-        let window = settings.metrics.window;
+    pub(crate) fn new(name: &str, settings: LoopSettings, records: NodeRecords) -> Self {
+        let recorder = Recorder::new(recorder::Settings {
+            source: Source::Loop,
+            window: settings.metrics.window,
+            buckets: settings.metrics.buckets.clone(),
+            pace: settings.period,
+            objective: Objective::new(Some(settings.objective), settings.max_miss_run),
+        });
         Self {
             name: name.into(),
             records,
             environment: Fields::new(),
             damage: None,
             last_cycle: None,
-            totals: Counts::default(),
-            recent: SlidingWindow::new(window),
-            latency: Latency::new(&settings.metrics.buckets, window),
-            timeline: Timeline::new(window),
-            runs: MissRuns::new(window, settings.period, settings.max_miss_run),
+            recorder,
             block: None,
             next_block_at: None,
             tracker: None,
@@ -72,8 +85,9 @@ impl LoopSeries {
         format!("loop-{}", self.name)
     }
 
-    fn subject(name: &str) -> String {
-        format!("loop {name}")
+    /// What the journal calls it.
+    pub fn about(&self) -> About {
+        About::Loop(self.name.clone())
     }
 
     fn track_baseline(&mut self) {
@@ -82,7 +96,7 @@ impl LoopSeries {
     }
 
     /// Takes what the loop runs on. A field that is unknown now keeps its value.
-    pub(super) fn set_environment(&mut self, fields: Fields) {
+    pub(crate) fn set_environment(&mut self, fields: Fields) {
         let before = self.environment.clone();
         self.environment.extend(fields);
         if self.environment != before && self.tracker.is_some() {
@@ -90,34 +104,71 @@ impl LoopSeries {
         }
     }
 
-    pub(super) fn set_damage(&mut self, damage: Option<String>) {
+    pub(crate) fn set_damage(&mut self, damage: Option<String>) {
         self.damage = damage;
     }
 
-    /// Records that the program has opened a new ring. Its misses are not in a row with the last program's.
-    pub(super) fn restarted(&mut self) {
-        self.runs.end_run();
+    /// Records that the program has opened a new ring.
+    pub(crate) fn restarted(&mut self) {
+        if let Some(last) = &mut self.last_cycle {
+            last.is_of_earlier_program = true;
+        }
+        if !self.is_expected_to_run() {
+            self.recorder.runs.end_run();
+        }
+    }
+
+    /// Whether its cycles are due even while it has no program, as those of a listed loop with a period are.
+    fn is_expected_to_run(&self) -> bool {
+        self.settings.is_configured && self.settings.period.is_some()
+    }
+
+    /// The cycles that were due between two programs, and when the first was due. The new program began at `began`.
+    fn gap_before(&self, began: f64, now: Moment) -> Option<(u64, f64)> {
+        let last = self.last_cycle.filter(|last| last.is_of_earlier_program && self.is_expected_to_run())?;
+        let period = self.settings.period?.as_secs_f64();
+        let longest = now.instant.saturating_duration_since(last.read.instant).as_secs_f64() + CLOCK_SLACK_SECONDS;
+        let periods = ((began - last.began).min(longest) / period).round() as u64;
+        Some((periods.saturating_sub(1), last.began + period))
+    }
+
+    /// The cycles since the start that missed.
+    pub(crate) fn misses(&self) -> u64 {
+        self.recorder.totals().misses()
     }
 
     /// Adds cycles that have just been read, and `lost` that could not be. `time_of` gives a cycle's time by its index.
-    pub(super) fn record(&mut self, judged: &Judged, lost: u64, time_of: impl Fn(usize) -> f64, now: Moment) {
-        let (Judged { burst, skipped_time, .. }, skipped) = (judged, u64::from(judged.skipped_before));
-        let counts = Counts::of(burst)
-            .plus(Counts::of_unsent(Unsent::Overrun, skipped))
-            .plus(Counts::of_unsent(Unsent::Preempted, lost));
-        let (recent, slowest) = self.recent.current(now.instant);
-        (self.totals, *recent) = (self.totals.plus(counts), recent.plus(counts));
-        self.timeline.record(&burst.pings, counts.slo(), now);
-        if !burst.pings.is_empty() {
-            slowest.record(&burst.pings, &time_of);
-            self.latency.record(&burst.pings, now.instant);
-            self.runs.unsent(Unsent::Overrun, skipped, *skipped_time, now.instant);
-            self.runs.burst(burst, &time_of, now.instant);
-            (self.last_cycle, self.damage) = (Some(now), None);
+    /// They all ran after `ran_after`.
+    pub(crate) fn record(
+        &mut self,
+        judged: &Judged,
+        lost: u64,
+        time_of: impl Fn(usize) -> f64,
+        ran_after: Instant,
+        now: Moment,
+    ) {
+        let burst = &judged.burst;
+        let earlier_long_runs = self.recorder.runs.over_limit();
+        let mut skipped = 0;
+        self.recorder.add_unseen(lost, now);
+        if let Some(last) = burst.pings.len().checked_sub(1) {
+            let (count, time) = match self.gap_before(time_of(0), now) {
+                Some((count, time)) => (count.saturating_sub(lost), time),
+                None => (judged.skipped_before.into(), judged.skipped_time),
+            };
+            skipped = count;
+            self.recorder.add_unsent(Unsent::Overrun, skipped, time, now);
+            self.recorder.add_burst(burst, BurstDetails::default(), &time_of, now);
+            let seen_running = now.instant.min(ran_after + USUAL_WAIT_IN_RING);
+            self.last_cycle =
+                Some(LastCycle { read: now, seen_running, began: time_of(last), is_of_earlier_program: false });
+            self.damage = None;
         }
-
         let mut block = Block::of_pings(&burst.pings, false, now.system_time());
-        (block.judged, block.missed, block.unjudged) = (block.judged + skipped, block.missed + skipped, Some(lost));
+        block.judged += skipped;
+        block.missed += skipped;
+        block.unjudged = Some(lost);
+        block.long_runs = self.recorder.runs.over_limit() - earlier_long_runs;
         match &mut self.block {
             Some(earlier) => earlier.absorb(&block),
             None => self.block = Some(block),
@@ -127,7 +178,7 @@ impl LoopSeries {
     fn state(&self, now: Instant) -> LoopState {
         match self.last_cycle {
             _ if self.damage.is_some() => LoopState::Damaged,
-            Some(last) if now.saturating_duration_since(last.instant) < self.settings.stopped_after => {
+            Some(last) if now.saturating_duration_since(last.seen_running) < self.settings.stopped_after => {
                 LoopState::Running
             }
             _ => LoopState::Stopped,
@@ -144,14 +195,14 @@ impl LoopSeries {
             (_, Some(damage), _) => Some(format!("its ring cannot be read: {damage}")),
             (_, _, Some(last)) => Some(format!(
                 "it has recorded nothing since {}; check that its program runs",
-                humantime::format_rfc3339_seconds(last.system_time())
+                humantime::format_rfc3339_seconds(last.read.system_time())
             )),
             _ => Some("it has recorded nothing since the daemon started; check that its program runs, with this name and the daemon's loop_dir".into()),
         }
     }
 
     /// Once in each block's length: feeds the baseline, and logs runs of misses and a change of state.
-    pub(super) fn tick(&mut self, now: Moment) {
+    pub(crate) fn tick(&mut self, now: Moment) {
         let (state, length) = (self.state(now.instant), self.settings.block_length());
         match self.next_block_at {
             Some(due) if now.instant < due => return,
@@ -166,9 +217,8 @@ impl LoopSeries {
             }
             (Some(problem), true) => {
                 warn!(name = self.name, "loop is {state}: {problem}");
-                let (subject, message) = (Self::subject(&self.name), format!("is {state}: {problem}"));
-                lock(&self.records.journal).error(subject, message, now.unix_seconds());
-                self.runs.end_run();
+                lock(&self.records.journal).error(self.about(), format!("is {state}: {problem}"), now.unix_seconds());
+                self.recorder.runs.end_run();
                 self.tracker = None;
             }
             _ => {}
@@ -176,47 +226,38 @@ impl LoopSeries {
         if let Some((block, tracker)) = self.block.take().zip(self.tracker.as_ref()) {
             tracker.record_block(Block { bursts: block.bursts.min(1), ..block });
         }
-        log_ended(&mut self.runs, || Self::subject(&self.name), &self.records.journal);
+        log_ended(self.recorder.runs.take_ended(), || self.about(), &self.records.journal);
     }
 
     /// Its latency over time, and by percentile.
     pub fn curves(&self, now: Instant) -> Curves {
-        Curves { timeline: self.timeline.points(now), percentiles: self.latency.percentiles(now) }
+        self.recorder.curves(now)
     }
 
     pub fn snapshot(&self, now: Instant) -> LoopSnapshot {
-        let (settings, state, latency) = (&self.settings, self.state(now), self.latency.read(now));
-        let (mut recent, mut slowest) = (Counts::default(), Slowest::default());
-        for slice in self.recent.live(now) {
-            recent = recent.plus(slice.0);
-            slowest.merge(&slice.1);
-        }
+        let (settings, state, totals) = (&self.settings, self.state(now), self.recorder.totals());
+        let mut figures = self.recorder.figures(now);
         let seconds = |it: std::time::Duration| it.as_nanos() as f64 / 1e9;
-        LoopSnapshot {
+        let mut snapshot = LoopSnapshot {
             id: self.id(),
             name: self.name.clone(),
             state,
-            status: Default::default(),
-            has_recovered: has_recovered(self.timeline.newest_first(), Some(settings.objective)),
+            status: Status::default(),
             problem: self.problem(state),
             configured: settings.is_configured,
-            last_cycle_time: self.last_cycle.map(Moment::unix_seconds),
+            last_cycle_time: self.last_cycle.map(|last| last.read.unix_seconds()),
             period_seconds: settings.period.map(seconds),
             deadline_seconds: seconds(settings.deadline),
             objective: settings.objective,
-            rtt_seconds: latency.rtt_seconds,
-            jitter_seconds: latency.jitter_seconds,
-            buckets: latency.buckets,
-            cycles: self.totals.slo(),
-            skipped: self.totals.unsent(Unsent::Overrun),
-            window: recent.slo(),
-            attainment: recent.attainment(),
-            coverage: recent.coverage(),
-            miss_runs: self.runs.read(now),
-            slowest,
+            cycles: totals.slo(),
+            skipped: totals.unsent(Unsent::Overrun),
+            slowest: std::mem::take(&mut figures.slowest),
+            figures,
             environment: self.environment.clone(),
             baseline: self.tracker.as_ref().filter(|_| state == LoopState::Running).map(BaselineTracker::status),
-        }
+        };
+        snapshot.status = status_of(&snapshot, Judgement::of(&self.recorder, now));
+        snapshot
     }
 }
 
@@ -227,12 +268,12 @@ mod tests {
 
     use super::*;
     use crate::config::Config;
-    use crate::daemon::baselines::BaselineStore;
+    use crate::daemon::state::baselines::BaselineStore;
     use crate::measure::loops::judge::CycleJudge;
     use crate::measure::loops::layout::Cycle;
     use crate::measure::regression::status::BaselineState;
     use crate::tools::compare::comparison::{Rules, compare};
-    use crate::tools::compare::verdict::Verdict;
+    use crate::tools::compare::conclusion::Conclusion;
 
     /// Runs the loop for `seconds`, with 100 cycles in each.
     fn run(series: &mut LoopSeries, now: &mut Moment, seconds: u32, median_ns: u32) {
@@ -240,7 +281,7 @@ mod tests {
         for _ in 0..seconds {
             let cycle = |number| Cycle { number, start_ns: 0, round_trip_ns: median_ns + random.u32(..200) };
             *now = now.shifted(1_000_000_000);
-            series.record(&judge.judge(&Vec::from_iter((0..100).map(cycle))), 0, |_| 0.0, *now);
+            series.record(&judge.judge(&Vec::from_iter((0..100).map(cycle))), 0, |_| 0.0, now.instant, *now);
             series.tick(*now);
         }
     }
@@ -260,12 +301,15 @@ mod tests {
 
         series.set_environment([("firmware".into(), "2".into())].into());
         run(&mut series, &mut now, 300, 4500);
-        assert_eq!((state(&series, now), compared(now).verdict), (Some(BaselineState::Regressed), Verdict::Regressed));
+        assert_eq!(
+            (state(&series, now), compared(now).verdict),
+            (Some(BaselineState::Regressed), Conclusion::Regressed)
+        );
         assert_eq!(compared(now).changes[0].change.to_string(), "firmware 1 to 2");
 
         now = now.shifted(11_000_000_000);
         series.tick(now);
-        assert_eq!((state(&series, now), compared(now).verdict), (None, Verdict::TooLittleData));
+        assert_eq!((state(&series, now), compared(now).verdict), (None, Conclusion::TooLittleData));
         assert_eq!(compared(now).missing[0].to_string(), "a loop mirror");
     }
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use crate::config::{Config, DEFAULT_OBJECTIVE, Detail, Metrics};
+use crate::config::{Config, Detail, Metrics};
 use crate::measure::fields::Fields;
 use crate::measure::loops::layout::{Header, MAX_DEADLINE};
 use crate::measure::ping::spec::Spec;
 use crate::measure::regression::identity::{Cadence, DEADLINE, Description};
+use crate::measure::verdict::DEFAULT_OBJECTIVE;
 
 /// The cycles of this much time count as one burst in a baseline.
 const BLOCK_LENGTH: Duration = Duration::from_secs(1);
@@ -18,7 +19,7 @@ pub struct LoopSettings {
     pub period: Option<Duration>,
     pub deadline: Duration,
     pub objective: f64,
-    pub max_miss_run: Option<u64>,
+    pub max_miss_run: Option<u32>,
     pub stopped_after: Duration,
     pub metrics: Metrics,
 }
@@ -34,18 +35,18 @@ impl LoopSettings {
             period,
             deadline: deadline.unwrap_or(Spec::default().deadline).min(MAX_DEADLINE),
             objective: given.objective.unwrap_or(DEFAULT_OBJECTIVE),
-            max_miss_run: given.max_miss_run.map(u64::from),
+            max_miss_run: given.max_miss_run,
             stopped_after: given.stopped_after.unwrap_or(usual_silence),
             metrics: Metrics { detail: Detail::Full, ..config.metrics.clone() },
         }
     }
 
     /// From one block of its baseline to the next.
-    pub(super) fn block_length(&self) -> Duration {
+    pub(crate) fn block_length(&self) -> Duration {
         BLOCK_LENGTH.max(self.period.unwrap_or_default())
     }
 
-    pub(super) fn describe(&self, mut environment: Fields) -> Description {
+    pub(crate) fn describe(&self, mut environment: Fields) -> Description {
         let (text, interval) = (|it| humantime::format_duration(it).to_string(), self.block_length());
         let mut method = Fields::from([("source".into(), "loop".into()), ("interval".into(), text(interval))]);
         method.extend(self.period.map(|period| ("period".into(), text(period))));

@@ -8,12 +8,16 @@ use super::series::LoopSeries;
 use super::settings::LoopSettings;
 use crate::base::clock::Moment;
 use crate::base::sync::lock;
+use crate::daemon::state::loop_positions::RingPosition;
 use crate::measure::loops::judge::CycleJudge;
-use crate::measure::loops::reader::{Batch, RingReader};
+use crate::measure::loops::reader::{Batch, RingReader, Start};
+
+/// A ring's header may claim any age, and its age bounds how many cycles it can have lost.
+const LONGEST_UNREAD: Duration = Duration::from_secs(7 * 86_400);
 
 /// A ring that is being read.
-pub(super) struct RingTail {
-    pub(super) file: RingFile,
+pub(crate) struct RingTail {
+    pub(crate) file: RingFile,
     reader: RingReader,
     judge: CycleJudge,
     /// The last two looks, older first.
@@ -24,23 +28,20 @@ pub(super) struct RingTail {
 }
 
 impl RingTail {
-    /// Cycles from before `watched_since` are left out: an earlier daemon has counted them, or their program is gone.
-    pub(super) fn new(
-        file: RingFile,
-        settings: &LoopSettings,
-        watched_since: Moment,
-        now: Moment,
-    ) -> Result<Self, String> {
-        let is_older = file.header.opened_ns < watched_since.wall_ns as u64;
-        let reader = RingReader::new(file.bytes(), file.header, is_older)?;
+    pub(crate) fn new(file: RingFile, settings: &LoopSettings, start: Start, now: Moment) -> Result<Self, String> {
+        let reader = RingReader::new(file.bytes(), file.header, start)?;
         let age = Duration::from_nanos((now.wall_ns as u64).saturating_sub(file.header.opened_ns));
-        let since = if is_older { now.instant } else { now.instant.checked_sub(age).unwrap_or(now.instant) };
+        let since = now.instant.checked_sub(age.min(LONGEST_UNREAD)).unwrap_or(now.instant);
         let judge = CycleJudge::new(settings.period, settings.deadline);
         Ok(Self { file, reader, judge, looks: [since; 2], last_cycle_after: since, has_clock: false })
     }
 
+    pub(crate) fn position(&self) -> RingPosition {
+        RingPosition { opened_ns: self.file.header.opened_ns, next: self.reader.position() }
+    }
+
     /// Sees how far the writer has come.
-    pub(super) fn look(&mut self, series: &Mutex<LoopSeries>, now: Moment) {
+    pub(crate) fn look(&mut self, series: &Mutex<LoopSeries>, now: Moment) {
         self.looks = [self.looks[1], now.instant];
         self.judge.begin(now.instant - self.last_cycle_after);
         let newest = self.reader.look(self.file.bytes(), now.instant - self.looks[0]);
@@ -52,7 +53,7 @@ impl RingTail {
     }
 
     /// Records one batch of what the last look found. Returns whether there was one.
-    pub(super) fn advance(&mut self, series: &Mutex<LoopSeries>, now: Moment) -> bool {
+    pub(crate) fn advance(&mut self, series: &Mutex<LoopSeries>, now: Moment) -> bool {
         let Batch { cycles, lost } = match self.reader.take(self.file.bytes()) {
             Ok(Some(batch)) => batch,
             Ok(None) => return false,
@@ -68,7 +69,7 @@ impl RingTail {
             }
         }
         let judged = self.judge.judge(&cycles);
-        lock(series).record(&judged, lost, |index| self.judge.time_of(&cycles[index]), now);
+        lock(series).record(&judged, lost, |index| self.judge.time_of(&cycles[index]), self.last_cycle_after, now);
         true
     }
 }

@@ -1,7 +1,6 @@
 //! Tells hosts from zones in a peers file. `node01 node02` and `node01 rack1` differ only in what their words look like,
-//! so each line is read in the light of the whole file.
+//! so those decide. Each line is read by itself.
 
-use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 /// What the names of zones usually start with.
@@ -69,68 +68,58 @@ pub(super) enum LastField {
     Zone { note: Option<String> },
 }
 
-/// What the lines of a file have in common.
-#[derive(Default)]
-pub(super) struct Columns {
-    lines: usize,
-    lines_of_two: usize,
-    first_shapes: HashSet<String>,
-    /// How many lines end in each field, other than lines of one field.
-    endings: HashMap<String, usize>,
+/// Whether `field` is a host like `first`, from which it differs only in its numbers.
+fn is_like(field: &str, first: &str) -> bool {
+    let own = shape(field);
+    (own.contains('#') || own == ADDRESS_SHAPE) && own == shape(first)
 }
 
-impl Columns {
-    pub(super) fn add(&mut self, fields: &[&str]) {
-        let [first, rest @ ..] = fields else { return };
-        self.lines += 1;
-        self.lines_of_two += usize::from(rest.len() == 1);
-        self.first_shapes.insert(shape(first));
-        rest.last().into_iter().for_each(|&last| *self.endings.entry(last.into()).or_default() += 1);
-    }
-
-    fn looks_like_a_host(&self, field: &str) -> bool {
-        let shape = shape(field);
-        (shape.contains('#') || shape == ADDRESS_SHAPE) && self.first_shapes.contains(&shape)
-    }
-
+impl Fields<'_> {
     /// Reads the last of two or more fields, or says why the line could mean two things.
-    pub(super) fn last_field(&self, Fields { all, first_spaced }: &Fields) -> Result<LastField, String> {
-        let (first, last) = (all[0], all[all.len() - 1]);
-        let is_shared = self.endings.get(last).is_some_and(|&lines| lines > 1);
-        let is_address = shape(last) == ADDRESS_SHAPE;
+    pub(super) fn last_field(&self) -> Result<LastField, String> {
+        let all = &self.all;
+        let (first, between, last) = (all[0], &all[1..all.len() - 1], all[all.len() - 1]);
+        let as_host = || Ok(LastField::Host { note: Some(format!("{last} is read as a host, and not as a zone")) });
         let ambiguous = || {
-            format!(
+            Err(format!(
                 "{last:?} could be a host, a zone or another name of {first:?}; give each host a line of its own, \
                  and write a zone like \"zone=rack1\""
-            )
+            ))
         };
-        let Some(spaced) = *first_spaced else {
-            let is_a_table = self.lines > 1 && self.lines_of_two == self.lines;
-            return match () {
-                () if all[1..all.len() - 1].iter().any(|it| is_zone_word(it) && !self.looks_like_a_host(it)) => {
-                    Err(ambiguous())
-                }
-                () if self.looks_like_a_host(last) => Ok(LastField::Host { note: None }),
-                () if all.len() == 2 && !is_address && (is_zone_word(last) || is_a_table && is_shared) => {
-                    Ok(LastField::Zone { note: Some(format!("{last} is read as a zone, and not as a host")) })
-                }
-                () if is_a_table || is_zone_word(last) => Err(ambiguous()),
-                () => Ok(LastField::Host { note: Some(format!("{last} is read as a host, and not as a zone")) }),
+        let is_a_host = all[..all.len() - 1].iter().any(|earlier| is_like(last, earlier));
+        let is_address = shape(last) == ADDRESS_SHAPE;
+        let is_range = last.contains('[');
+        // Slurm writes its lists of hosts like this: `gpu-[1-4],login1`.
+        let is_hostlist = first.contains('[') && !is_address;
+
+        let Some(spaced) = self.first_spaced else {
+            return if between.iter().any(|field| is_zone_word(field) && !is_like(field, first)) {
+                ambiguous()
+            } else if is_a_host || is_range && !is_address {
+                Ok(LastField::Host { note: None })
+            } else if between.is_empty() && is_zone_word(last) {
+                Ok(LastField::Zone { note: Some(format!("{last} is read as a zone, and not as a host")) })
+            } else if between.is_empty() && !is_hostlist || is_zone_word(last) {
+                ambiguous()
+            } else {
+                as_host()
             };
         };
-        if !all[spaced..all.len() - 1].iter().all(|field| self.looks_like_a_host(field)) {
+        if !all[spaced..all.len() - 1].iter().all(|field| is_like(field, first)) {
             return Err("write hosts and then at most a zone, like \"gpu-[001-032] rack1\"".into());
         }
-        if self.looks_like_a_host(last) && !is_shared {
-            return Ok(LastField::Host { note: Some(format!("{last} is read as a host, and not as a zone")) });
+        if is_a_host {
+            return as_host();
         }
-        if is_address || last.contains('[') {
-            return Err(ambiguous());
+        if is_address || is_range {
+            return ambiguous();
         }
-        let note = match () {
-            () if last.parse::<u64>().is_ok() => Some(format!("{last} is read as a zone, and not as a count")),
-            () if is_zone_word(last) || is_shared || all.len() > 2 || first.contains('[') => None,
-            () => Some(format!("{last} is read as a zone, though {first} is alone in it")),
+        let note = if last.parse::<u64>().is_ok() {
+            Some(format!("{last} is read as a zone, and not as a count"))
+        } else if is_zone_word(last) || !between.is_empty() || first.contains('[') {
+            None
+        } else {
+            Some(format!("{last} is read as a zone, and not as a host"))
         };
         Ok(LastField::Zone { note })
     }

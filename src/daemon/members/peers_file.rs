@@ -1,6 +1,6 @@
 //! Peers as people list them in a file: one to a line, in Slurm's ranges, in a table, or for an MPI launcher.
 
-use super::columns::{Columns, Fields, LastField};
+use super::columns::{Fields, LastField};
 use super::member::Member;
 use crate::base::address::{CONTROL_PORT, addresses};
 use crate::base::files;
@@ -96,9 +96,9 @@ impl<'a> Line<'a> {
         Ok(Self { fields, zone, notes: note.into_iter().collect() })
     }
 
-    fn members(&mut self, columns: &Columns) -> Result<Vec<Member>, String> {
+    fn members(&mut self) -> Result<Vec<Member>, String> {
         if self.zone.is_none() && self.fields.all.len() > 1 {
-            match columns.last_field(&self.fields)? {
+            match self.fields.last_field()? {
                 LastField::Host { note } => self.notes.extend(note),
                 LastField::Zone { note } => {
                     self.zone = self.fields.all.pop();
@@ -126,14 +126,9 @@ fn heading(text: &str) -> Option<usize> {
 pub fn parse(text: &str) -> Listing {
     let (mut listing, mut bad_lines, heading) = (Listing::default(), 0, heading(text));
     listing.notes.extend(heading.map(|number| format!("line {number}: it is read as a heading, and not as a host")));
-    let entries = || files::entries(text).filter(|&(number, _)| Some(number) != heading);
-    let mut columns = Columns::default();
-    let lines = entries().take(MAX_HOSTS).filter_map(|(_, entry)| Line::of(entry).ok());
-    lines.for_each(|line| columns.add(&line.fields.all));
-
-    for (number, entry) in entries() {
+    for (number, entry) in files::entries(text).filter(|&(number, _)| Some(number) != heading) {
         let mut note_problem = |why| _ = listing.problem.get_or_insert(format!("line {number}: {why}"));
-        match Line::of(entry).and_then(|mut line| Ok((line.members(&columns)?, line.notes))) {
+        match Line::of(entry).and_then(|mut line| Ok((line.members()?, line.notes))) {
             Ok((members, _)) if listing.members.len() + members.len() > MAX_HOSTS => {
                 note_problem(format!("the file lists more than {MAX_HOSTS} hosts"));
                 break;
@@ -201,18 +196,27 @@ mod tests {
     #[test]
     fn a_doubtful_reading_is_noted_and_an_ambiguous_table_is_refused() {
         for (text, zone, note) in [
-            ("alpha beta", "beta", "alpha is alone in it"),
+            ("alpha beta", "beta", "beta is read as a zone"),
             ("node01 8\nnode02 8", "8", "not as a count"),
-            ("node01,east\nnode02,east", "east", "east is read as a zone"),
-            ("gpu-[1-2],login1", "", "login1 is read as a host"),
+            ("gpu-1,gpu-2,login1", "", "login1 is read as a host"),
         ] {
             let Listing { members, notes, .. } = parse(text);
             assert!(members[0].zone == zone && notes[0].contains(note), "{text}: {members:?} {notes:?}");
         }
-        for text in ["node01,east\nnode02,west", "node01,192.0.2.1\nnode02,192.0.2.2"] {
+        for text in [
+            "node01,east",
+            "node01,east\nnode02,east",
+            "node01,east\nnode02,west",
+            "node01,192.0.2.1\nnode02,192.0.2.2",
+        ] {
             let problem = parse(text).problem.unwrap();
             assert!(problem.starts_with("line 1") && problem.contains("could be a host, a zone"), "{problem}");
         }
+    }
+
+    #[test]
+    fn a_list_as_slurm_writes_it_is_all_hosts_unless_it_ends_in_the_word_for_a_zone() {
+        assert_eq!(["gpu-[1-2],login1", "gpu-[1-2],rack1"].map(|text| parse(text).members.len()), [3, 2]);
     }
 
     #[test]
@@ -236,5 +240,21 @@ mod tests {
         }
         assert_eq!(parse(&format!("a\n{}c", "b:x\n".repeat(MAX_BAD_LINES))).members.len(), 1);
         assert!(parse(&"n[1-60000]\n".repeat(100_000)).problem.unwrap().contains("line 2: the file lists more"));
+    }
+
+    #[test]
+    fn a_line_means_the_same_whatever_the_other_lines_are() {
+        let lines =
+            ["gpu1 gpu9", "gpu2 gpu9", "gpu3,east", "gpu4,east", "gpu5 leaf1", "leaf2", "n1 gpu7", "a[1-2],b[1-2]"];
+        let alone = lines.map(|line| parse(line).members);
+        assert_eq!(alone.each_ref().map(Vec::len), [2, 2, 0, 0, 1, 1, 1, 4]);
+        assert_eq!(
+            parse(&lines.join(
+                "
+"
+            ))
+            .members,
+            alone.concat()
+        );
     }
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 use std::time::Instant;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
+use ts_rs::TS;
 
 use super::assignment;
 use super::dns::DnsMembers;
@@ -45,10 +46,10 @@ pub struct Membership {
 }
 
 /// A source of peers that is in use.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct PeerSource {
     /// `file` or `dns`.
-    pub source: &'static str,
+    pub source: String,
     /// What is wrong with the source. Its last good answer is used meanwhile.
     pub problem: Option<String>,
 }
@@ -182,9 +183,13 @@ impl Sources {
     }
 
     pub(crate) fn status(&self, config: &Config) -> Vec<PeerSource> {
-        let file =
-            config.peers.file.as_ref().map(|_| PeerSource { source: "file", problem: self.file_problem.clone() });
-        let dns = config.peers.dns.as_ref().map(|_| PeerSource { source: "dns", problem: self.dns_problem.clone() });
+        let file = config
+            .peers
+            .file
+            .as_ref()
+            .map(|_| PeerSource { source: "file".into(), problem: self.file_problem.clone() });
+        let dns =
+            config.peers.dns.as_ref().map(|_| PeerSource { source: "dns".into(), problem: self.dns_problem.clone() });
         file.into_iter().chain(dns).collect()
     }
 }

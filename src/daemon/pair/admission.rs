@@ -15,8 +15,16 @@ const MAX_EARLY_BURSTS: u32 = 4;
 /// The memory of a path's queues and records, apart from its buffers.
 const PATH_OVERHEAD_BYTES: u64 = 64 << 10;
 
-/// What connections take of each limit: paths, bytes, thousandths of a ping a second, and millionths of a core.
-type Demand = [u64; 4];
+/// What connections take of each limit.
+#[derive(Clone, Copy, Default)]
+struct Demand {
+    paths: u64,
+    bytes: u64,
+    /// In thousandths of a ping a second.
+    ping_rate: u64,
+    /// In millionths of a core.
+    polling: u64,
+}
 
 /// What the peers that are being answered have been granted.
 #[derive(Clone, Default)]
@@ -41,12 +49,12 @@ fn demand(hello: &Hello) -> Demand {
     // A benchmark is held to its count. A continuous probe is admitted only by a dedicated node.
     let seconds = if hello.bench.is_some() { f64::INFINITY } else { hello.period().as_secs_f64() };
     let polls = spec.op.is_ping_pong() && !spec.continuous;
-    [
-        1,
-        PATH_OVERHEAD_BYTES + 4 * u64::from(spec.size) * u64::from(spec.batch),
-        (1e3 * f64::from(spec.burst) / seconds) as u64,
-        if polls { (1e6 * spec.assumed_length().as_secs_f64() / seconds) as u64 } else { 0 },
-    ]
+    Demand {
+        paths: 1,
+        bytes: PATH_OVERHEAD_BYTES + 4 * u64::from(spec.size) * u64::from(spec.batch),
+        ping_rate: (1e3 * f64::from(spec.burst) / seconds) as u64,
+        polling: if polls { (1e6 * spec.assumed_length().as_secs_f64() / seconds) as u64 } else { 0 },
+    }
 }
 
 impl Admission {
@@ -59,15 +67,21 @@ impl Admission {
                 hello.spec.size
             ));
         }
-        let maximums = [
-            (paths.into(), format!("paths, {paths}")),
-            (memory, format!("memory, {}", ByteSize(memory))),
-            (u64::from(ping_rate) * 1000, format!("ping_rate, {ping_rate} a second")),
-            ((polling * 1e6) as u64, format!("polling, {polling} cores")),
+        let demand = demand(hello);
+        let mut granted = lock(&self.0);
+        let after = Demand {
+            paths: granted.paths + demand.paths,
+            bytes: granted.bytes + demand.bytes,
+            ping_rate: granted.ping_rate + demand.ping_rate,
+            polling: granted.polling + demand.polling,
+        };
+        let checks = [
+            (after.paths > paths.into(), format!("paths, {paths}")),
+            (after.bytes > memory, format!("memory, {}", ByteSize(memory))),
+            (after.ping_rate > u64::from(ping_rate) * 1000, format!("ping_rate, {ping_rate} a second")),
+            (after.polling > (polling * 1e6) as u64, format!("polling, {polling} cores")),
         ];
-        let (mut granted, demand) = (lock(&self.0), demand(hello));
-        let after: Demand = std::array::from_fn(|index| granted[index] + demand[index]);
-        if let Some((_, (_, limit))) = after.iter().zip(maximums).find(|(after, (max, _))| *after > max) {
+        if let Some((_, limit)) = checks.iter().find(|(is_over, _)| *is_over) {
             return Err(format!("its peers would pass limits.{limit}; probe it less, or raise that there"));
         }
         *granted = after;
@@ -102,7 +116,11 @@ impl Grant {
 
 impl Drop for Grant {
     fn drop(&mut self) {
-        lock(&self.admission.0).iter_mut().zip(self.demand).for_each(|(granted, demand)| *granted -= demand);
+        let mut granted = lock(&self.admission.0);
+        granted.paths -= self.demand.paths;
+        granted.bytes -= self.demand.bytes;
+        granted.ping_rate -= self.demand.ping_rate;
+        granted.polling -= self.demand.polling;
     }
 }
 

@@ -21,7 +21,7 @@ pub fn fill_in(pairs: &mut [PairSnapshot]) {
 }
 
 fn penalty_of(probe: &PairSnapshot, beside: &[PairSnapshot]) -> Option<f64> {
-    let median = |pair: &PairSnapshot| Some(pair.latency.as_ref()?.rtt_seconds.median);
+    let median = |pair: &PairSnapshot| pair.method.is_some().then_some(pair.figures.rtt_seconds.median);
     let find = |op, size, batch| {
         let conditions = |it: &PairSnapshot| (it.service_level, it.traffic_class, it.method.clone());
         beside

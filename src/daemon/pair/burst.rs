@@ -125,7 +125,10 @@ async fn receive_report(session: &mut Session) -> Result<Report, SessionEnd> {
 }
 
 fn judge_both_ends(plan: &Plan, mut trace: Trace, report: Result<Report, SessionEnd>) -> BurstResult {
-    trace.turnarounds = report.as_ref().map(|report| report.turnarounds.clone()).unwrap_or_default();
+    if let Ok(report) = &report {
+        trace.turnarounds.clone_from(&report.turnarounds);
+        trace.reply_completion = report.completion;
+    }
     let burst = match &report {
         // The peer left in good order and took its queue pair with it, so the fabric lost nothing.
         Err(ended) if ended.is_excused() => {

@@ -1,9 +1,10 @@
 //! What names a pair, and the states that it can be in.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 /// What tells one series from another on a node.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
 pub struct Labels {
     pub device: String,
     pub port: String,
@@ -17,12 +18,13 @@ pub struct Labels {
 }
 
 /// Whether a path is being probed. If the paths of a pair differ, the pair has the state that is declared last here.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, Default, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum PairState {
     Up,
     /// No attempt to connect has ended yet.
+    #[default]
     Connecting,
     /// A NIC at either end lacks what the probe needs.
     Unsupported,

@@ -2,19 +2,21 @@
 
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::labels::PairState;
 use crate::measure::ping::outcome::{Burst, Unsent};
 use crate::measure::route::PathRoute;
 use crate::measure::stats::counts::{Counts, Slo};
-use crate::measure::stats::distribution::{CompactSamples, Distribution};
+use crate::measure::stats::distribution::Distribution;
+use crate::measure::stats::figures::null_as_nan;
 use crate::measure::stats::window::SlidingWindow;
 use crate::rdma::route::Path;
 
 #[derive(Default)]
 struct Slice {
-    times: CompactSamples,
+    times: Distribution,
     in_time: u64,
     missed: u64,
 }
@@ -30,13 +32,17 @@ pub(super) struct PathRecord {
 }
 
 /// One path at one moment.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct PathSnapshot {
     pub flow_label: u32,
     pub state: PairState,
     /// Its median round trip, or NaN.
+    #[serde(deserialize_with = "null_as_nan")]
+    #[ts(as = "Option<f64>")]
     pub median_seconds: f64,
     /// The share of its judged pings that missed, or NaN.
+    #[serde(deserialize_with = "null_as_nan")]
+    #[ts(as = "Option<f64>")]
     pub miss_ratio: f64,
 }
 

@@ -14,6 +14,7 @@ use super::rail::{self, Candidate};
 use super::session::SETUP_TIMEOUT;
 use crate::base::blocking::blocking;
 use crate::base::clock::Moment;
+use crate::base::error::Refusal;
 use crate::base::error::{ErrorKind, Fault};
 use crate::base::sync::lock;
 use crate::base::text::printable;
@@ -142,7 +143,7 @@ impl Responder {
         Ok(self
             .admission
             .grant(&self.config.limits, hello, Instant::now())
-            .map_err(|why| ErrorKind::Handshake.because(why))?)
+            .map_err(|why| Refusal::OverLimits.because(why))?)
     }
 
     /// The local port on the initiator's rail.
@@ -165,7 +166,7 @@ impl Responder {
                 && candidates.iter().all(|it| it.name != name)
                 && host.rdma_device_without_ports(&name.device).objection.is_none()
             {
-                let why = host.port_is_active(&name).err().unwrap_or("it is not in use yet".into());
+                let why = host.port_is_active(&name).err().map_or("it is not in use yet".into(), String::from);
                 let fault =
                     ErrorKind::Device.because(format!("{name}: {why}; if that is another rail there, set rdma.rails"));
                 candidates.push(Candidate { rail: config.rdma.rail(&name), name, seen: None, fault: Some(fault) });
@@ -199,10 +200,7 @@ impl Responder {
         if let Some(bench) = &hello.bench {
             port_engine = Arc::new(engine_for_bench(&own, bench)?);
             let policy = port_engine.kernel.as_ref().map(|kernel| kernel.policy);
-            self.config
-                .bench
-                .admit(bench.pings, bench.load_gbps, &spec, policy)
-                .map_err(|why| ErrorKind::Handshake.because(why))?;
+            self.config.bench.admit(bench.pings, bench.load_gbps, &spec, policy)?;
         }
 
         let settings = LinkSettings { spec, role: Role::Responder, fabric: info.fabric, route, path: hello.path };

@@ -3,35 +3,16 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::error::ErrorKind;
+use super::totals::Totals;
 use crate::base::names::PortName;
 use crate::config::Metrics;
 use crate::config::probe::Probe;
 use crate::measure::method::Method;
 use crate::measure::ping::outcome::Ping;
 use crate::measure::ping::stages::Stages;
-use crate::measure::stats::counts::Counts;
-use crate::measure::stats::latency::BucketCounts;
+
+use crate::measure::stats::buckets::BucketCounts;
 use crate::measure::stats::stage_stats::StageTotals;
-
-/// Counters that pairs and their sums both have.
-#[derive(Clone, Debug, Default)]
-pub struct Totals {
-    /// Every scheduled ping.
-    pub counts: Counts,
-    /// The count of each kind of error that has occurred.
-    pub errors: BTreeMap<ErrorKind, u64>,
-    /// Times that a path came up again.
-    pub reconnects: u64,
-}
-
-impl Totals {
-    pub fn add(&mut self, more: &Self) {
-        self.counts = self.counts.plus(more.counts);
-        more.errors.iter().for_each(|(&kind, count)| *self.errors.entry(kind).or_default() += count);
-        self.reconnects += more.reconnects;
-    }
-}
 
 /// The round trips of all peers, since the way of timing them last changed.
 #[derive(Clone, Debug)]

@@ -5,35 +5,32 @@ use std::time::Instant;
 
 use tracing::warn;
 
+use super::concerns::status_of;
 use super::labels::{Absence, Labels, PairState};
 use super::paths::{PathRecord, worst_first};
-use super::rollup::{Rollup, Totals};
-use super::snapshot::{Curves, PairSnapshot};
+use super::rollup::Rollup;
+use super::snapshot::PairSnapshot;
+use super::totals::Totals;
 use crate::base::clock::{Moment, nanos};
 use crate::base::error::{ErrorKind, Fault};
 use crate::base::names::PortName;
 use crate::base::sync::lock;
 use crate::config::probe::Probe;
-use crate::config::{DEFAULT_OBJECTIVE, Metrics};
-use crate::daemon::baselines::BaselineTracker;
-use crate::daemon::miss_run_log::log_ended;
-use crate::daemon::state_store::NodeRecords;
-use crate::daemon::verdict::health::has_recovered;
+use crate::daemon::health::status::{Judgement, Status};
+use crate::daemon::state::baselines::BaselineTracker;
+use crate::daemon::state::miss_run_log::log_ended;
+use crate::daemon::state::store::NodeRecords;
 use crate::measure::fields::{self, Fields, PLACEMENT};
-use crate::measure::journal::Scope;
+use crate::measure::journal::{About, Scope};
 use crate::measure::method::Method;
-use crate::measure::ping::outcome::{Burst, Ping, Unsent};
+use crate::measure::ping::outcome::{Burst, Unsent};
 use crate::measure::ping::stages::Stages;
 use crate::measure::ping::trace::{Findings, Trace};
+use crate::measure::recorder::{self, BurstDetails, Curves, Recorder, Source};
 use crate::measure::regression::identity::{PairId, Setup};
 use crate::measure::route::{self, Hops};
 use crate::measure::stats::counts::Counts;
-use crate::measure::stats::latency::{Latency, Total};
-use crate::measure::stats::miss_runs::MissRuns;
-use crate::measure::stats::onset::Onset;
-use crate::measure::stats::stage_stats::StageStats;
-use crate::measure::stats::timeline::Timeline;
-use crate::measure::stats::window::SlidingWindow;
+use crate::measure::stats::figures::Total;
 use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::Path;
 
@@ -45,27 +42,16 @@ pub struct Connection {
     pub peer_page: Option<String>,
 }
 
-/// What starts afresh when the pair is measured differently.
-struct Measured {
-    method: Method,
-    latency: Latency,
-    stage_stats: StageStats,
-}
-
 /// The live record of a pair. The pair's tasks write it, and scrapes read it.
 pub struct Series {
     id: u64,
     pub(super) labels: Labels,
     port: PortName,
     probe: Probe,
-    metrics: Metrics,
     records: NodeRecords,
     rollup: Arc<Mutex<Rollup>>,
     paths: Vec<PathRecord>,
-    runs: MissRuns,
-    /// The counts, and how many ticks had misses.
-    recent: SlidingWindow<(Counts, u64)>,
-    timeline: Timeline,
+    recorder: Recorder,
     observed: Observations,
 }
 
@@ -77,22 +63,13 @@ struct Observations {
     peer_absence: Option<Absence>,
     mtu: Option<u32>,
     peer_page: Option<String>,
-    onset: Onset,
+
     ordering: Option<NicOrdering>,
     environment: Fields,
-    measured: Option<Measured>,
+    method: Option<Method>,
     tracker: Option<BaselineTracker>,
     launch_wait: Total,
     meeting_wait: Total,
-}
-
-/// What the journal calls a pair.
-fn subject(port: &PortName, labels: &Labels) -> String {
-    format!("{port} > {} {}", labels.peer, labels.probe)
-}
-
-fn miss_runs(probe: &Probe, metrics: &Metrics) -> MissRuns {
-    MissRuns::new(metrics.window, probe.pace, probe.max_miss_run.map(u64::from))
 }
 
 impl Series {
@@ -101,21 +78,19 @@ impl Series {
         let Rollup { port, probe, metrics, .. } = lock(&rollup).clone();
         let window = metrics.window;
         let paths = paths.iter().map(|&path| PathRecord::new(path, window)).collect();
-        let (runs, recent, timeline) = (miss_runs(&probe, &metrics), SlidingWindow::new(window), Timeline::new(window));
-        Self {
-            id,
-            labels,
-            port,
-            probe,
-            metrics,
-            records,
-            rollup,
-            paths,
-            runs,
-            recent,
-            timeline,
-            observed: Observations::default(),
-        }
+        let recorder = Recorder::new(recorder::Settings {
+            source: Source::Probe,
+            window,
+            buckets: metrics.buckets,
+            pace: probe.pace,
+            objective: probe.objective(),
+        });
+        Self { id, labels, port, probe, records, rollup, paths, recorder, observed: Observations::default() }
+    }
+
+    /// What the journal calls it.
+    pub fn about(&self) -> About {
+        Scope::Path(&self.labels.peer, &self.labels.probe).about(&self.port)
     }
 
     pub(super) fn state_of(&self, path: usize) -> PairState {
@@ -143,35 +118,36 @@ impl Series {
 
     /// Forgets all that was counted, since another node now answers at the peer's address.
     fn start_afresh(&mut self) {
-        let window = self.metrics.window;
-        (self.runs, self.recent, self.timeline) =
-            (miss_runs(&self.probe, &self.metrics), SlidingWindow::new(window), Timeline::new(window));
+        self.recorder.reset();
         self.observed = Observations::default();
         self.paths.iter_mut().for_each(|path| path.has_been_up = false);
     }
 
-    fn add_totals(&mut self, more: &Totals) {
-        self.observed.totals.add(more);
-        lock(&self.rollup).totals.add(more);
+    /// Changes its own totals and those of its rollup alike.
+    fn update_totals(&mut self, change: impl Fn(&mut Totals)) {
+        change(&mut self.observed.totals);
+        change(&mut lock(&self.rollup).totals);
     }
 
     /// Records that a path is up. The distributions go on, unless the pair is now measured differently.
     pub fn connected(&mut self, path: usize, Connection { labels, method, mtu, peer_page }: Connection) {
-        if self.observed.measured.is_some() && labels.peer != self.labels.peer {
+        if self.observed.method.is_some() && labels.peer != self.labels.peer {
             self.start_afresh();
         }
-        if labels != self.labels || self.observed.measured.as_ref().is_none_or(|old| old.method != method) {
-            let Metrics { buckets, window, .. } = &self.metrics;
-            let (latency, stage_stats) = (Latency::new(buckets, *window), StageStats::new(*window));
+        if labels != self.labels || self.observed.method.as_ref() != Some(&method) {
             lock(&self.rollup).set_method(self.id, Some(method.clone()));
-            self.observed.measured = Some(Measured { method, latency, stage_stats });
+            self.observed.method = Some(method);
+            self.recorder.forget_times();
             self.paths.iter_mut().for_each(PathRecord::forget);
         }
-        (self.labels, self.observed.mtu, self.observed.peer_page) = (labels, Some(mtu), peer_page);
+        self.labels = labels;
+        self.observed.mtu = Some(mtu);
+        self.observed.peer_page = peer_page;
         self.observed.peer_absence = None;
         self.enter(path, PairState::Up);
-        let reconnects = std::mem::replace(&mut self.paths[path].has_been_up, true).into();
-        self.add_totals(&Totals { reconnects, ..Totals::default() });
+        if std::mem::replace(&mut self.paths[path].has_been_up, true) {
+            self.update_totals(|totals| totals.reconnects += 1);
+        }
     }
 
     /// Takes the environments of the port, the path and the peer. It is called once connected, and at each change.
@@ -209,7 +185,7 @@ impl Series {
     }
 
     fn track_baseline(&mut self) {
-        let Some(method) = self.observed.measured.as_ref().map(|it| it.method.clone()) else { return };
+        let Some(method) = self.observed.method.clone() else { return };
         let Labels { device, port, peer, peer_device, peer_port, probe, .. } = self.labels.clone();
         let id = PairId { node: self.records.node.clone(), device, port, peer, peer_device, peer_port, probe };
         let setup = Setup { method, spec: self.probe.spec() };
@@ -231,10 +207,9 @@ impl Series {
 
     /// Counts an error, and adds it to the journal if it `is_new`.
     fn record_error(&mut self, fault: Fault, times: u64, is_new: bool, now: Moment) {
-        self.add_totals(&Totals { errors: [(fault.kind, times)].into(), ..Totals::default() });
+        self.update_totals(|totals| totals.add_errors(fault.kind, times));
         if is_new && fault.kind != ErrorKind::Unsupported {
-            let subject = subject(&self.port, &self.labels);
-            lock(&self.records.journal).error(subject, fault.message.clone(), now.unix_seconds());
+            lock(&self.records.journal).error(self.about(), fault.message.clone(), now.unix_seconds());
         }
         self.observed.last_error = Some(fault);
     }
@@ -248,27 +223,12 @@ impl Series {
         is_new
     }
 
-    fn record_scheduled(&mut self, counts: Counts, pings: &[Ping], now: Moment) {
-        self.add_totals(&Totals { counts, ..Totals::default() });
-        let (recent, with_misses) = self.recent.current(now.instant);
-        (*recent, *with_misses) = (recent.plus(counts), *with_misses + u64::from(counts.misses() > 0));
-        let in_window =
-            self.metrics.window.div_duration_f64(self.probe.interval) * f64::from(self.probe.spec().scheduled());
-        self.observed.onset.record(
-            counts.slo(),
-            self.probe.objective.unwrap_or(DEFAULT_OBJECTIVE),
-            in_window,
-            now.unix_seconds(),
-        );
-        self.timeline.record(pings, counts.slo(), now);
-    }
-
     pub(super) fn unsent(&mut self, path: usize, reason: Unsent, pings: u64, now: Moment) {
         if pings == 0 {
             return;
         }
-        self.record_scheduled(Counts::of_unsent(reason, pings), &[], now);
-        self.runs.unsent(reason, pings, now.unix_seconds(), now.instant);
+        self.update_totals(|totals| totals.counts = totals.counts.plus(Counts::of_unsent(reason, pings)));
+        self.recorder.add_unsent(reason, pings, now.unix_seconds(), now);
         self.paths[path].unsent(reason, pings, now.instant);
         if let Some(tracker) = self.observed.tracker.as_ref().filter(|_| reason.is_miss()) {
             tracker.missed(pings, now.system_time());
@@ -278,9 +238,13 @@ impl Series {
     /// Adds a burst that has just ended, `at` that moment.
     pub fn record(&mut self, path: usize, burst: &Burst, stages: &[Option<Stages>], trace: &Trace, at: Moment) {
         let now = at.instant;
-        self.record_scheduled(Counts::of(burst), &burst.pings, at);
-        self.runs.burst(burst, |ping| trace.time_of(ping), now);
-        log_ended(&mut self.runs, || subject(&self.port, &self.labels), &self.records.journal);
+        let counts = Counts::of(burst);
+        self.update_totals(|totals| totals.counts = totals.counts.plus(counts));
+        let earlier_long_runs = self.recorder.runs.over_limit();
+        let details = BurstDetails { stages, flow_label: Some(self.paths[path].path.flow_label) };
+        self.recorder.add_burst(burst, details, |ping| trace.time_of(ping), at);
+        let long_runs = self.recorder.runs.over_limit() - earlier_long_runs;
+        log_ended(self.recorder.runs.take_ended(), || self.about(), &self.records.journal);
         if self.paths.len() > 1 {
             self.paths[path].record(burst, now);
         }
@@ -294,14 +258,12 @@ impl Series {
             self.record_error(fault, burst.findings.corrupt, is_new, at);
         }
         self.note_placement(burst.findings.displaced, at);
-        let Observations { findings, measured, tracker, launch_wait, meeting_wait, .. } = &mut self.observed;
+        let Observations { findings, tracker, launch_wait, meeting_wait, .. } = &mut self.observed;
         *findings += burst.findings;
-        if let Some(Measured { latency, stage_stats, .. }) = measured {
-            latency.record(&burst.pings, now);
-            stage_stats.record(&burst.pings, stages, at.unix_seconds(), self.paths[path].path.flow_label, now);
-            lock(&self.rollup).record(&burst.pings, stages);
+        lock(&self.rollup).record(&burst.pings, stages);
+        if let Some(tracker) = tracker {
+            tracker.record(burst, long_runs, at.system_time());
         }
-        tracker.iter().for_each(|tracker| tracker.record(burst, at.system_time()));
         if trace.summary.elapsed_ns > 0 {
             launch_wait.add(nanos(trace.launch_wait));
             meeting_wait.add(trace.summary.meeting_ns);
@@ -315,24 +277,21 @@ impl Series {
 
     /// Its latency over time, and by percentile.
     pub fn curves(&self, now: Instant) -> Curves {
-        let percentiles = self.observed.measured.as_ref().map(|it| it.latency.percentiles(now));
-        Curves { timeline: self.timeline.points(now), percentiles: percentiles.unwrap_or_default() }
+        self.recorder.curves(now)
     }
 
     /// The pair as of `now`, or `None` if the peer has turned out to be this node.
     pub fn snapshot(&self, now: Instant) -> Option<PairSnapshot> {
-        let (Self { observed, probe, labels, .. }, measured) = (self, self.observed.measured.as_ref());
-        let (state, path) = (self.paths.iter().map(|path| path.state).max()?, self.paths.first()?.path);
+        let Self { observed, probe, labels, .. } = self;
+        let state = self.paths.iter().map(|path| path.state).max().filter(|&state| state != PairState::Myself)?;
+        let path = self.paths.first()?.path;
         let stored = || self.records.baselines.recall(&labels.device, &labels.port, &labels.peer, &labels.probe);
-        let recent = self.recent.live(now).map(|slice| slice.0).fold(Counts::default(), Counts::plus);
-        let miss_runs = probe.pace.map(|_| self.runs.read(now));
-        (state != PairState::Myself).then(|| PairSnapshot {
+        let figures = self.recorder.figures(now);
+        let mut pair = PairSnapshot {
             id: self.id(),
             labels: labels.clone(),
             state,
-            status: Default::default(),
-            peer_absence: observed.peer_absence,
-            has_recovered: has_recovered(self.timeline.newest_first(), probe.objective),
+            status: Status::default(),
             op: probe.op,
             size_bytes: probe.size,
             batch: probe.batch,
@@ -342,31 +301,23 @@ impl Series {
             nic_ordering: observed.ordering.clone(),
             atomic_penalty_round_trips: None,
             paths: if self.paths.len() > 1 { worst_first(&self.paths, now) } else { Vec::new() },
-            method: measured.map(|it| it.method.clone()),
-            latency: measured.map(|it| it.latency.read(now)),
+            method: observed.method.clone(),
             totals: observed.totals.clone(),
             last_error: observed.last_error.clone(),
-            attainment: recent.attainment(),
-            coverage: recent.coverage(),
-            window: recent.slo(),
-            recent,
-            bursts_with_misses: self.recent.live(now).map(|slice| slice.1).sum(),
-            missing_since: observed.onset.since(),
             routes: self.paths.iter().map(|path| path.route.clone()).collect(),
             peer_page: observed.peer_page.clone(),
-            longest_miss_run: miss_runs.as_ref().map(|runs| runs.longest_length()),
-            miss_runs,
+            longest_miss_run: figures.miss_runs.as_ref().map(|runs| runs.longest_length()),
+            figures,
             deadline_seconds: probe.deadline_seconds(),
             objective: probe.objective,
             mtu: observed.mtu,
             launch_wait_seconds: observed.launch_wait,
             meeting_wait_seconds: observed.meeting_wait,
-            stage_seconds: measured.and_then(|it| it.stage_stats.means(now)),
-            stages: measured.map(|it| it.stage_stats.total()).unwrap_or_default(),
-            slowest: measured.map(|it| it.stage_stats.slowest(now)).unwrap_or_default(),
             environment: observed.environment.clone(),
             baseline: observed.tracker.as_ref().map(BaselineTracker::status).or_else(stored),
-        })
+        };
+        pair.status = status_of(&pair, Judgement::of(&self.recorder, now), observed.peer_absence, &self.records.node);
+        Some(pair)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::base::text::{escaped, printable};
 use crate::daemon::control::channel::{Channel, PEER_TIMEOUT, unexpected};
 use crate::daemon::control::key::Keyring;
 use crate::daemon::control::message::{BenchRequest, CloseReason, Hello, Message, NodeInfo, Offer};
-use crate::daemon::environment;
+use crate::daemon::port::environment;
 use crate::engine::kinds::QueueMemory;
 use crate::engine::link::LinkSettings;
 use crate::engine::port_engine::PortEngine;
@@ -74,7 +74,7 @@ impl SessionEnd {
         match self {
             Self::Fault(fault) => fault,
             Self::Peer(CloseReason::Failed(fault)) => {
-                fault.kind.because(format!("at the peer: {}", escaped(&fault.message)))
+                Fault { message: escaped(&fault.message), ..fault }.prefixed("at the peer")
             }
             Self::Peer(CloseReason::Paused(_)) => {
                 ErrorKind::Handshake.because("the peer is paused; run `rdmapulse resume` there")
@@ -191,9 +191,7 @@ impl Session {
         if let Err(fault) = self.link.verify_path().await {
             return Err(self.recent_close_reason().await.unwrap_or(fault.into()));
         }
-        if !self.peer.endpoint.takes_proof {
-            return Ok(());
-        }
+
         self.channel.send(&Message::Prove).await?;
         let within = PEER_TIMEOUT + 2 * (self.settings.spec.timeout + self.settings.drain_bound());
         match self.channel.receive(within).await? {

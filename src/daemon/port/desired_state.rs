@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::environment::Environment;
+use super::hardware::Hardware;
 use super::placement::{Unplaced, place};
 use crate::base::error::{ErrorKind, Fault, Result};
 use crate::config::Config;
-use crate::daemon::environment::Environment;
-use crate::daemon::hardware::Hardware;
 use crate::daemon::loops::claims::GpuClaim;
-use crate::daemon::pauses::Pauses;
+use crate::daemon::state::pauses::Pauses;
 use crate::engine::fallback::{EngineChoice, Fallback, select_engine};
 use crate::engine::gpu::queue_pair::Attachment;
 use crate::engine::kinds::{Engine, QueueMemory, Registration};

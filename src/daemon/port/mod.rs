@@ -2,6 +2,8 @@
 
 pub mod counters;
 pub mod desired_state;
+pub mod environment;
+pub mod hardware;
 mod placement;
 pub mod snapshot;
 pub mod state;

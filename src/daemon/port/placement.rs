@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use crate::base::error::{ErrorKind, Fault};
 use crate::config::Config;
 use crate::daemon::loops::claims::{self, GpuClaim};
-use crate::daemon::pauses::Pauses;
+use crate::daemon::state::pauses::Pauses;
 use crate::host::gpus::{GpuInfo, Inventory, Selector};
 
 /// Why a device has no GPU.
@@ -46,7 +46,7 @@ pub(super) fn place(
             Err(refuse(format!("GPU {} is in gpu.exclude; set gpu.spare to post from another", gpu.index)))
         }
         (until @ Some(_), _) => Err(Unplaced { until, ..refuse(format!("GPU {} is paused", gpu.index)) }),
-        (_, Some(objection)) => Err(refuse(objection)),
+        (_, Some(objection)) => Err(refuse(objection.into())),
         _ => Ok(gpu.clone()),
     };
     // A mistyped exclusion must not stall the very GPU that it was meant to protect.

@@ -1,15 +1,17 @@
 //! A port at one moment. `docs/metrics.md` describes the metric that each field feeds.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
+use super::environment::Environment;
 use crate::base::error::Fault;
 use crate::base::names::PortName;
-use crate::daemon::environment::Environment;
 use crate::engine::fallback::Fallback;
 use crate::host::counters::Counters;
 use crate::measure::journal::LastChange;
+use crate::measure::verdict::Verdict;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumIter, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Readiness {
@@ -19,7 +21,18 @@ pub enum Readiness {
     Failed,
 }
 
-#[derive(Clone, Debug, Serialize)]
+impl Readiness {
+    /// A port that is ready has no verdict of its own, since only its pairs can show that it works.
+    pub fn verdict(self) -> Option<Verdict> {
+        match self {
+            Self::Failed => Some(Verdict::Fail),
+            Self::Starting => Some(Verdict::Undecided),
+            Self::Ready | Self::Paused => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct PortSnapshot {
     #[serde(flatten)]
     pub name: PortName,
@@ -34,16 +47,15 @@ pub struct PortSnapshot {
 
 impl PortSnapshot {
     pub(crate) fn new(name: PortName) -> Self {
-        let (problem, environment, fallbacks, environment_changes, last_change, counters) = Default::default();
         Self {
             name,
             state: Readiness::Starting,
-            problem,
-            environment,
-            fallbacks,
-            environment_changes,
-            last_change,
-            counters,
+            problem: None,
+            environment: None,
+            fallbacks: Vec::new(),
+            environment_changes: 0,
+            last_change: None,
+            counters: Counters::default(),
         }
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::desired_state::{DesiredState, PortHardware, SelectedEngine, Settings};
+use super::environment::Environment;
 use super::snapshot::{PortSnapshot, Readiness};
 use super::state::PortState;
 use crate::base::blocking::{self, blocking};
@@ -15,9 +16,8 @@ use crate::base::clock::Moment;
 use crate::base::error::ErrorKind;
 use crate::base::sync::lock;
 use crate::config::Config;
-use crate::daemon::environment::Environment;
 use crate::daemon::loops::claims::GpuClaim;
-use crate::daemon::pauses::{Pauses, instant_of};
+use crate::daemon::state::pauses::{Pauses, instant_of};
 use crate::engine::fallback::by_cause;
 use crate::engine::port_engine::PortEngine;
 use crate::measure::fields::Fields;
@@ -183,7 +183,11 @@ impl PortSupervisor {
             let mut status = lock(&self.status);
             if let Some(fault) = problem.as_ref().filter(|_| status.problem != problem) {
                 warn!("port cannot be used: {fault}");
-                lock(&self.journal).error(status.name.to_string(), fault.message.clone(), Moment::now().unix_seconds());
+                lock(&self.journal).error(
+                    Scope::Port.about(&status.name),
+                    fault.message.clone(),
+                    Moment::now().unix_seconds(),
+                );
             }
             *status = PortSnapshot { state: readiness, problem, ..PortSnapshot::new(status.name.clone()) };
         }

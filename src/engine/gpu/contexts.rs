@@ -57,7 +57,7 @@ impl Gpus {
     pub fn open(&self, gpu: &GpuInfo, policy: Policy) -> Result<(Arc<dyn Gpu>, Arc<Launcher>)> {
         let inventory = self.driver.inventory()?;
         let objection = match inventory.gpus.iter().find(|now| now.uuid == gpu.uuid) {
-            Some(now) => inventory.objection(now),
+            Some(now) => inventory.objection(now).map(String::from),
             None => Some(format!("GPU {} has gone", gpu.index)),
         };
         if let Some(objection) = objection {

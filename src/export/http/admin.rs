@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use super::service::{HttpError, Service};
 use crate::base::error::Invalid;
 use crate::base::names::check_name;
-use crate::daemon::injection::InjectedFault;
-use crate::daemon::on_demand;
-use crate::daemon::pauses::{DEFAULT_LENGTH, parse_length};
+use crate::daemon::demo::injection::InjectedFault;
+use crate::daemon::node::on_demand;
+use crate::daemon::state::pauses::{DEFAULT_LENGTH, parse_length};
 use crate::host::gpus::Selector;
 
 // Each change runs as a task of its own, so that a client who hangs up cannot leave it half done.

@@ -10,8 +10,8 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use crate::daemon::control::secrets::{Secrets, Token};
 use crate::daemon::node::Node;
-use crate::daemon::secrets::{Secrets, Token};
 
 /// What a route does.
 #[derive(Clone, Copy, PartialEq, Eq)]

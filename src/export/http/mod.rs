@@ -3,7 +3,7 @@
 mod admin;
 pub mod authorization;
 pub mod baseline;
-mod reads;
+pub mod reads;
 mod renderer;
 mod routes;
 pub mod server;

@@ -1,22 +1,21 @@
 //! The routes that change nothing.
 
-use std::convert::Infallible;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Json, Response};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::service::{HttpError, Service};
 use crate::base::blocking;
-use crate::daemon::injection::InjectorState;
+use crate::daemon::demo::injection::InjectorState;
 use crate::daemon::node::Node;
+use crate::daemon::node::snapshot::Snapshot;
 use crate::daemon::port::snapshot::Readiness;
-use crate::daemon::snapshot::Snapshot;
-use crate::export::{metrics, table};
+use crate::export::{metrics, node_report};
 
 /// The files of `src/export/page`, by name.
 const PAGE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/page.rs"));
@@ -25,26 +24,22 @@ const DOCTOR_CACHE_LIFETIME: Duration = Duration::from_secs(300);
 
 pub(super) async fn scrape(State(service): State<Service>) -> Result<Response, HttpError> {
     let respond = |node: &Node| {
-        let parts = metrics::render(&node.snapshot());
-        let length = parts.iter().map(String::len).sum::<usize>().to_string();
-        let headers = [
-            (header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8".into()),
-            (header::CONTENT_LENGTH, length),
-        ];
-        (headers, Body::from_stream(futures_util::stream::iter(parts.into_iter().map(Ok::<_, Infallible>))))
+        ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics::render(&node.snapshot()))
     };
     let (failed, response) = (service.last_scrape_failed.clone(), service.render(respond).await);
     failed.store(response.is_err(), Relaxed);
     response
 }
 
+/// What `/api/v1/snapshot` gives.
+#[derive(Serialize, TS)]
+pub struct SnapshotResponse {
+    #[serde(flatten)]
+    snapshot: Snapshot,
+    demo: Option<InjectorState>,
+}
+
 pub(super) async fn snapshot(State(service): State<Service>) -> Result<Response, HttpError> {
-    #[derive(Serialize)]
-    struct SnapshotResponse {
-        #[serde(flatten)]
-        snapshot: Snapshot,
-        demo: Option<InjectorState>,
-    }
     let demo = service.injector.as_ref().map(|injector| injector.state());
     service.render(|node| Json(SnapshotResponse { snapshot: node.snapshot(), demo })).await
 }
@@ -59,7 +54,7 @@ pub(super) async fn pair(
     Query(PairQuery { id }): Query<PairQuery>,
 ) -> Result<Response, HttpError> {
     let not_found = (StatusCode::NOT_FOUND, "there is no such pair; /api/v1/snapshot has their ids\n");
-    service.render(move |node| node.curves(&id).map(Json).ok_or(not_found)).await
+    service.render(move |node| node.details(&id).map(Json).ok_or(not_found)).await
 }
 
 pub(super) async fn doctor(
@@ -100,17 +95,7 @@ pub(super) async fn asset(Path(name): Path<String>) -> Response {
 }
 
 pub(super) async fn text(State(service): State<Service>) -> Result<Response, HttpError> {
-    let page = |node: &Node| {
-        let snapshot = node.snapshot();
-        let Snapshot { node, version, .. } = &snapshot;
-        let ports: String = snapshot.ports.iter().map(table::port).collect();
-        let text = format!(
-            "rdmapulse {version} on {node}\n\n{}\n{ports}\n{}\nTimes are round trips. More: /metrics, /api/v1/snapshot\n",
-            table::verdict(&snapshot.verdict),
-            table::pairs(&snapshot)
-        );
-        ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], text)
-    };
+    let page = |node: &Node| ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], node_report::whole(&node.snapshot()));
     service.render(page).await
 }
 
@@ -133,6 +118,6 @@ pub(super) async fn ready(State(Service { node, .. }): State<Service>) -> (Statu
         return (StatusCode::OK, "ready\n".into());
     }
     // This route needs no token, so it lists the ports only if no token guards the other routes.
-    let ports: String = ports.iter().filter(|_| node.secrets().token.is_none()).map(table::port).collect();
+    let ports: String = ports.iter().filter(|_| node.secrets().token.is_none()).map(node_report::port).collect();
     (StatusCode::SERVICE_UNAVAILABLE, format!("no port is ready; `rdmapulse doctor` examines the host\n{ports}"))
 }

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::renderer::Renderer;
 use crate::base::error::Invalid;
-use crate::daemon::injection::Injector;
+use crate::daemon::demo::injection::Injector;
 use crate::daemon::node::Node;
 
 /// What `doctor` last found, and when.

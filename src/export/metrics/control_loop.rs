@@ -17,13 +17,15 @@ pub(super) fn control_loop(out: &mut Families, node: &Labels, it: &LoopSnapshot)
 
     figures::slo(out, LOOP_CYCLES, labels, it.cycles);
     out.counter(LOOP_SKIPPED, labels, it.skipped as f64);
-    out.histogram(LOOP_RTT, labels, it.rtt_seconds.total, &it.buckets);
-    figures::quantiles(out, LOOP_WINDOW, labels, it.rtt_seconds);
-    figures::jitter(out, LOOP_JITTER, labels, it.jitter_seconds);
+    out.histogram(LOOP_RTT, labels, it.figures.rtt_seconds.total, &it.figures.buckets);
+    figures::quantiles(out, LOOP_WINDOW, labels, it.figures.rtt_seconds);
+    figures::jitter(out, LOOP_JITTER, labels, it.figures.jitter_seconds);
 
     let run_names = [LOOP_MISS_RUN, LOOP_MISS_RUN_TIME, LOOP_MISS_RUN_LIMIT, LOOP_MISS_RUNS];
-    figures::miss_runs(out, run_names, labels, &it.miss_runs);
-    out.gauge(LOOP_MISS_RUN_EVER, labels, it.miss_runs.longest_since_start.map_or(0.0, |run| run.length as f64));
+    if let Some(runs) = &it.figures.miss_runs {
+        figures::miss_runs(out, run_names, labels, runs);
+        out.gauge(LOOP_MISS_RUN_EVER, labels, runs.longest_since_start.map_or(0.0, |run| run.length as f64));
+    }
     if let Some(status) = &it.baseline {
         figures::baseline(out, [LOOP_BASELINE, LOOP_REGRESSED, LOOP_RATIO], labels, status, Detail::Full);
     }

@@ -5,7 +5,7 @@ use crate::config::Detail;
 use crate::measure::regression::status::{BaselineState, BaselineStatus};
 use crate::measure::stats::counts::Slo;
 use crate::measure::stats::distribution::WHOLE;
-use crate::measure::stats::latency::{Jitter, QUANTILES, Quantiles};
+use crate::measure::stats::figures::{Jitter, QUANTILES, Quantiles};
 use crate::measure::stats::miss_runs::MissRunSummary;
 
 pub(super) fn slo(out: &mut Families, name: Name, labels: &Labels, Slo { met, missed, unjudged }: Slo) {

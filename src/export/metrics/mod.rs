@@ -11,47 +11,38 @@ use names::*;
 use strum::IntoEnumIterator;
 
 use crate::config::Detail;
-use crate::daemon::pair::snapshot::PairSnapshot;
+use crate::daemon::node::snapshot::Snapshot;
 use crate::daemon::port::snapshot::{PortSnapshot, Readiness};
-use crate::daemon::snapshot::Snapshot;
 
-/// A node with this many pairs has half of them encoded by a second thread.
-const MANY_PAIRS: usize = 128;
-
-/// The text of /metrics, in parts.
-pub fn render(snapshot: &Snapshot) -> Vec<String> {
-    let (labels, detail) = (|| Labels::of_node(&snapshot.node), snapshot.detail);
-    let with_pairs = |mut out: Families, pairs: &[PairSnapshot]| {
-        let labels = labels();
-        pairs.iter().for_each(|it| pair::pair(&mut out, &labels.with_fields(&it.labels), it, detail));
-        out.into_texts()
-    };
+/// The text of /metrics.
+pub fn render(snapshot: &Snapshot) -> String {
+    let (labels, detail) = (Labels::of_node(&snapshot.node), snapshot.detail);
     let mut out = Families::default();
-    node(&mut out, &labels(), snapshot);
-    snapshot.ports.iter().for_each(|it| port(&mut out, &labels().with_fields(&it.name), it, detail));
-    snapshot.loops.iter().for_each(|it| control_loop::control_loop(&mut out, &labels(), it));
+    node(&mut out, &labels, snapshot);
+    for one in &snapshot.ports {
+        port(&mut out, &labels.with_fields(&one.name), one, detail);
+    }
+    for one in &snapshot.loops {
+        control_loop::control_loop(&mut out, &labels, one);
+    }
     if detail == Detail::Fleet {
-        pair::rollups(&mut out, &labels(), &snapshot.zone, &snapshot.rollups);
+        pair::rollups(&mut out, &labels, &snapshot.zone, &snapshot.rollups);
     }
-    if snapshot.pairs.len() < MANY_PAIRS {
-        return with_pairs(out, &snapshot.pairs).into_values().collect();
+    for one in &snapshot.pairs {
+        pair::pair(&mut out, &labels.with_fields(&one.labels), one, detail);
     }
-    let (first, second) = snapshot.pairs.split_at(snapshot.pairs.len() / 2);
-    std::thread::scope(|scope| {
-        let second = scope.spawn(|| with_pairs(Families::default(), second));
-        families::join(with_pairs(out, first), second.join().expect("encoding does not panic"))
-    })
+    out.into_text()
 }
 
 fn node(out: &mut Families, labels: &Labels, node: &Snapshot) {
-    out.gauge(BUILD, &labels.with("version", node.version), 1);
+    out.gauge(BUILD, &labels.with("version", &node.version), 1);
     out.gauge(RELOAD, labels, node.config_last_reload_successful);
     out.gauge(STORED, labels, node.state_last_write_successful);
     out.gauge(PAUSED, labels, node.paused_until.is_some());
     out.gauge(PAUSED_GPUS, labels, node.paused_gpus as f64);
     out.gauge(STUCK, labels, node.stuck_workers);
     out.gauge(MEMBERS, labels, node.members as f64);
-    node.peer_sources.iter().for_each(|it| out.gauge(SOURCE, &labels.with("source", it.source), it.problem.is_none()));
+    node.peer_sources.iter().for_each(|it| out.gauge(SOURCE, &labels.with("source", &it.source), it.problem.is_none()));
     out.gauge(ANSWERED, labels, node.connections_answered as f64);
     out.counters(REFUSED, labels, "reason", node.connections_refused.clone());
     out.counter(CPU, labels, node.cpu_seconds);

@@ -6,13 +6,15 @@ use super::families::{Families, Labels};
 use super::figures;
 use super::names::*;
 use crate::config::Detail;
-use crate::daemon::environment::PATH_FIELDS;
 use crate::daemon::pair::labels::PairState;
-use crate::daemon::pair::rollup::{Rollup, Totals};
+use crate::daemon::pair::rollup::Rollup;
 use crate::daemon::pair::snapshot::PairSnapshot;
+use crate::daemon::pair::totals::Totals;
+use crate::daemon::port::environment::PATH_FIELDS;
 use crate::measure::fields::PEER;
 use crate::measure::ping::spec::Op;
-use crate::measure::stats::latency::LatencySummary;
+use crate::measure::stats::counts::CountsByName;
+use crate::measure::stats::figures::Figures;
 use crate::measure::stats::stage_stats::StageTotals;
 use crate::rdma::ordering::NicOrdering;
 
@@ -25,23 +27,23 @@ pub(super) fn pair(out: &mut Families, labels: &Labels, pair: &PairSnapshot, det
     figures::slo(out, SLO, labels, pair.totals.counts.slo());
     out.counter(PATH_ERRORS, labels, pair.totals.path_errors() as f64);
     let run_names = [MISS_RUN, MISS_RUN_TIME, MISS_RUN_LIMIT, MISS_RUNS];
-    pair.miss_runs.iter().for_each(|runs| figures::miss_runs(out, run_names, labels, runs));
+    pair.figures.miss_runs.iter().for_each(|runs| figures::miss_runs(out, run_names, labels, runs));
     pair.baseline
         .iter()
         .for_each(|status| figures::baseline(out, [BASELINE, REGRESSED, RATIO], labels, status, detail));
     ordering(out, labels, pair);
     paths(out, labels, pair);
-    let timed = pair.method.as_ref().map(|method| labels.with_fields(method)).zip(pair.latency.as_ref());
-    match (detail, timed) {
-        (Detail::Fleet, None) => {}
-        (Detail::Fleet, Some((labels, LatencySummary { rtt_seconds: rtt, jitter_seconds, .. }))) => {
-            out.summary(WINDOW, &labels, rtt.total, [(0.5, rtt.median), (0.99, rtt.p99)]);
-            out.gauge(JITTER, &labels.with("kind", "ipdv"), jitter_seconds.ipdv);
-        }
-        (Detail::Full, timed) => {
-            full_detail(out, labels, pair);
-            timed.inspect(|(labels, summary)| latency(out, labels, summary, pair.stages));
-        }
+    if detail == Detail::Full {
+        full_detail(out, labels, pair);
+    }
+    let Some(method) = &pair.method else { return };
+    let timed = &labels.with_fields(method);
+    if detail == Detail::Full {
+        latency(out, timed, &pair.figures);
+    } else {
+        let rtt = pair.figures.rtt_seconds;
+        out.summary(WINDOW, timed, rtt.total, [(0.5, rtt.median), (0.99, rtt.p99)]);
+        out.gauge(JITTER, &timed.with("kind", "ipdv"), pair.figures.jitter_seconds.ipdv);
     }
 }
 
@@ -79,9 +81,13 @@ pub(super) fn rollups(out: &mut Families, node: &Labels, zone: &str, rollups: &[
 }
 
 fn outcomes(out: &mut Families, labels: &Labels, totals: &Totals) {
-    out.counters(PINGS, labels, "outcome", totals.pings());
-    out.counters(UNSENT, labels, "reason", totals.unsent());
-    out.counters(ERRORS, labels, "kind", totals.errors());
+    fn by_label<K: Into<&'static str>>(counts: BTreeMap<K, u64>) -> impl Iterator<Item = (&'static str, u64)> {
+        counts.into_iter().map(|(key, count)| (key.into(), count))
+    }
+    let CountsByName { pings, unsent } = totals.counts.into();
+    out.counters(PINGS, labels, "outcome", by_label(pings));
+    out.counters(UNSENT, labels, "reason", by_label(unsent));
+    out.counters(ERRORS, labels, "kind", by_label(totals.errors.clone()));
 }
 
 fn probe_series(out: &mut Families, labels: &Labels, deadline_seconds: f64, objective: Option<f64>, totals: &Totals) {
@@ -131,11 +137,11 @@ fn stages(out: &mut Families, labels: &Labels, stages: StageTotals) {
     out.counter(STAGED, labels, stages.pings as f64);
 }
 
-fn latency(out: &mut Families, labels: &Labels, summary: &LatencySummary, staged: StageTotals) {
-    stages(out, labels, staged);
+fn latency(out: &mut Families, labels: &Labels, summary: &Figures) {
+    stages(out, labels, summary.stages);
     out.histogram(RTT, labels, summary.rtt_seconds.total, &summary.buckets);
     figures::quantiles(out, WINDOW, labels, summary.rtt_seconds);
-    figures::quantiles(out, FIRST, labels, summary.first_rtt_seconds);
-    figures::quantiles(out, LATER, labels, summary.later_rtt_seconds);
+    figures::quantiles(out, FIRST, labels, summary.first_rtt_seconds.unwrap_or_default());
+    figures::quantiles(out, LATER, labels, summary.later_rtt_seconds.unwrap_or_default());
     figures::jitter(out, JITTER, labels, summary.jitter_seconds);
 }

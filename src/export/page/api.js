@@ -1,108 +1,14 @@
-// The daemon's routes, and the part of their JSON that the page reads. What is unknown is null.
+// The daemon's routes, and short names for the types of their JSON. What is unknown is null.
 
-/** @import { Health, Tone } from "./health.js" */
+/** @import * as Daemon from "./types.js" */
 
 /**
  * @typedef {number | null | undefined} Figure
- * @typedef {{kind: string, message: string}} Fault
- * @typedef {Record<"min" | "median" | "p90" | "p99" | "p999" | "max", Figure> & {samples: number}} Quantiles
- * @typedef {{met: number, missed: number, unjudged?: number}} Tally
- * @typedef {{field: string, old: string | null, new: string | null}} Suspect
- * @typedef {{state: string, suspects: Suspect[], ratios: Record<string, Figure>, reason: string | null}} Baseline
- * @typedef {{flow_label: number, state: string, median_seconds: Figure, miss_ratio: Figure}} Path
- * @typedef {Record<string, string | number | boolean | null>} Fields
- * @typedef {{time: number, length: number}} MissRun
- * @typedef {Record<"longest" | "longest_since_start", MissRun | null> &
- *   {limit: number | null, over_limit: number, latest: MissRun[]}} MissRuns
- * @typedef {{tone: Tone, title: string, text: string, advice?: string | null}} Verdict
- *
- * @typedef {object} Measured What pairs and loops both have.
- * @property {string} id
- * @property {Health} health
- * @property {{what: string, advice: string}[]} concerns
- * @property {Quantiles} [rtt_seconds]
- * @property {Record<"stddev" | "ipdv" | "spread", Figure>} [jitter_seconds]
- * @property {Tally} window
- * @property {number} deadline_seconds
- * @property {number | null} objective
- * @property {MissRuns | null} miss_runs
- * @property {Fields | null} environment
- * @property {Baseline | null} baseline
- *
- * @typedef {object} OfLoop
- * @property {string} name
- * @property {"running" | "stopped" | "damaged"} state
- * @property {Figure} period_seconds
- * @property {Figure} last_cycle_time
- * @property {Tally} cycles Since the start.
- * @property {number} skipped
- * @property {{time: number, outcome: string, rtt_seconds: number}[]} slowest
- *
- * @typedef {object} OfPair
- * @property {string | null} [peer_page]
- * @property {string} device
- * @property {string} port
- * @property {string} peer
- * @property {string} peer_device
- * @property {string} peer_port
- * @property {string} peer_zone
- * @property {string} probe
- * @property {"up" | "connecting" | "unsupported" | "down" | "paused"} state
- * @property {string} op
- * @property {number} size_bytes
- * @property {number} batch
- * @property {string} [engine]
- * @property {string} [peer_engine]
- * @property {string} [fabric]
- * @property {Quantiles} [first_rtt_seconds]
- * @property {Quantiles} [later_rtt_seconds]
- * @property {Record<string, number>} pings
- * @property {Record<string, number>} unsent
- * @property {Record<string, number>} errors
- * @property {Fault | null} last_error
- * @property {number} reconnects
- * @property {Record<"watched" | "displaced" | "completions" | "misordered" | "torn", number>} findings
- * @property {Figure} atomic_penalty_round_trips
- * @property {Path[]} paths
- * @property {Record<"post" | "turnaround" | "transit", Figure> | null} stage_seconds
- *
- * @typedef {Measured & OfPair} Pair
- * @typedef {Measured & OfLoop} Loop
+ * @typedef {Record<string, string | number | boolean | null | undefined>} Fields
+ * @typedef {Omit<Daemon.SnapshotResponse, "pairs"> & {pairs: Pair[]}} Snapshot
+ * @typedef {Daemon.PairSnapshot & Daemon.CountsByName & Partial<Daemon.Method>} Pair A pair has its method once it has connected.
+ * @typedef {Daemon.LoopSnapshot} Loop
  * @typedef {Pair | Loop} Series
- *
- * @typedef {object} Port
- * @property {string} device
- * @property {number} port
- * @property {"starting" | "ready" | "paused" | "failed"} state
- * @property {Fault | null} problem
- * @property {Fields | null} environment
- * @property {{rung: string, cause: Fault}[]} fallbacks
- * @property {{events: Record<string, number>, saturated: string[]} | null} counters
- *
- * @typedef {{time: number, pair: string, device: string, port: string, peer: string, probe: string,
- *   outcome: string, first: boolean} & Record<`${"rtt" | "post" | "turnaround" | "transit"}_seconds`, Figure>} SlowPing
- * @typedef {{time: number, kind: "error" | "change", subject: string, message: string}} NodeEvent
- *
- * @typedef {object} Snapshot
- * @property {string} node
- * @property {string} zone
- * @property {string} version
- * @property {number} time
- * @property {number} window_seconds
- * @property {string | null} paused_until
- * @property {boolean} config_last_reload_successful
- * @property {{fault: string, faults: string[]} | null} demo
- * @property {Port[]} ports
- * @property {Verdict} verdict
- * @property {Pair[]} pairs
- * @property {Loop[]} loops
- * @property {{name: string, cause: string}[]} refused_loops
- * @property {SlowPing[]} slowest
- * @property {NodeEvent[]} events
- *
- * @typedef {Tally & {time: number, median: Figure, max: Figure}} Point
- * @typedef {{timeline: Point[], percentiles: [number, number][]}} Curves
- * @typedef {{id: string, status: "pass" | "warn" | "fail" | "unknown", detail: string, fix: string}} Check
  */
 
 /** The daemon is well, and does not take the token that the browser has. */
@@ -130,10 +36,10 @@ async function request(route, { method = "GET", seconds = 10 } = {}) {
 /** @returns {Promise<Snapshot>} */
 export const getSnapshot = async () => (await request("api/v1/snapshot")).json();
 
-/** @type {(id: string) => Promise<Curves>} */
+/** @type {(id: string) => Promise<Daemon.Details>} */
 export const getCurves = async (id) => (await request(`api/v1/pair?${new URLSearchParams({ id })}`)).json();
 
-/** @returns {Promise<{checks: Check[]}>} */
+/** @returns {Promise<{checks: Daemon.Check[]}>} */
 export const getDoctor = async () => (await request("api/v1/doctor", { seconds: 60 })).json();
 
 /** @param {string} fault */

@@ -1,12 +1,12 @@
 // The round trips of a pair or a loop, over time and by percentile, on one logarithmic axis with the deadline.
 
 import { h } from "./dom.js";
-import { clock, count, duration, exactPercent, known } from "./format.js";
+import { clock, count, duration, exactPercent, known, quantile } from "./format.js";
 import { linear, logAxis, nines, period, timeTicks } from "./scale.js";
-import { changesOf } from "./leads.js";
 
 /**
- * @import { Curves, Figure, Point, Series, Snapshot } from "./api.js"
+ * @import { Figure, Series, Snapshot } from "./api.js"
+ * @import { Details, Point } from "./types.js"
  * @import { Child, View } from "./dom.js"
  * @import { Actions, State } from "./main.js"
  *
@@ -38,8 +38,8 @@ const trace = (classes, points) =>
     d: points.map((at, index) => (at ? (points[index - 1] ? `L${at}` : `M${at}h0`) : "")).join(""),
   });
 
-/** @type {(points: Point[], series: Series, snapshot: Snapshot, frame: Frame) => Plot} */
-function overTime(points, series, snapshot, { left, right, y }) {
+/** @type {(curves: Details, series: Series, snapshot: Snapshot, frame: Frame) => Plot} */
+function overTime({ timeline: points, changes: allChanges }, { rtt_seconds }, snapshot, { left, right, y }) {
   const now = snapshot.time;
   const from = Math.min(points[0]?.time ?? now, now - 30);
   const x = linear([from, Math.max(now, points.at(-1)?.time ?? now)], [left, right]);
@@ -60,7 +60,7 @@ function overTime(points, series, snapshot, { left, right, y }) {
     const width = Math.max(1.5, Math.min(x(time + step), right) - x(time) - 1);
     return h("rect.missed", { x: x(time), y: STRIP.top + STRIP.height - height, width, height });
   };
-  const changes = changesOf([series], snapshot).filter(({ time }) => time >= from && time <= now);
+  const changes = allChanges.filter(({ time }) => time >= from && time <= now);
   return {
     title: "Round trip over time",
     legend: [
@@ -80,14 +80,14 @@ function overTime(points, series, snapshot, { left, right, y }) {
     stops: points.map(({ time, median, max, met, missed }) => ({
       x: middle(time),
       ys: [median, max].filter(drawable).map(y),
-      text: `${clock(time)} · median ${duration(median)} · slowest ${duration(max)} · ${count(missed)} of ${count(met + missed)} missed`,
+      text: `${clock(time)} · median ${quantile(median, rtt_seconds)} · slowest ${quantile(max, rtt_seconds)} · ${count(missed)} of ${count(met + missed)} missed`,
     })),
     blank: "Nothing has been judged yet",
   };
 }
 
 /** @type {(percentiles: [number, number][], series: Series, frame: Frame) => Plot} */
-function byPercentile(percentiles, { objective }, { left, right, y }) {
+function byPercentile(percentiles, { objective, rtt_seconds }, { left, right, y }) {
   const points = percentiles.filter(([share, seconds]) => share < 1 && drawable(seconds));
   const aim = objective !== null && objective < 1 ? objective : null;
   const end = Math.max(3, ...points.map(([share]) => nines(share)), nines(aim ?? 0)) + 0.3;
@@ -108,7 +108,7 @@ function byPercentile(percentiles, { objective }, { left, right, y }) {
     stops: points.map(([share, seconds]) => ({
       x: x(share),
       ys: [y(seconds)],
-      text: `${name(share)} · ${duration(seconds)}`,
+      text: `${name(share)} · ${quantile(seconds, rtt_seconds)}`,
     })),
     blank: "Too few round trips so far",
   };
@@ -128,9 +128,9 @@ function cursorControls(id, { stops }, at, { point }) {
   return { onpointermove, onkeydown, onpointerleave: () => point(null), onblur: () => point(null) };
 }
 
-/** @type {(series: Series, curves: Curves | undefined, snapshot: Snapshot, state: State, actions: Actions) => View} */
+/** @type {(series: Series, curves: Details | undefined, snapshot: Snapshot, state: State, actions: Actions) => View} */
 export function charts(series, curves, snapshot, { cursor, widths }, actions) {
-  const { timeline, percentiles } = curves ?? { timeline: [], percentiles: [] };
+  const { timeline, percentiles, changes } = curves ?? { timeline: [], percentiles: [], changes: [] };
   const times = [...timeline.flatMap(({ median, max }) => [median, max]), ...percentiles.map(([, seconds]) => seconds)];
   const { low, high, ticks } = logAxis([series.deadline_seconds, ...times].filter(drawable));
   const up = linear([Math.log(low), Math.log(high)], [BOTTOM, TOP]);
@@ -198,25 +198,26 @@ export function charts(series, curves, snapshot, { cursor, widths }, actions) {
   return h(
     "div.charts",
     { key: "charts" },
-    chart("timeline", (frame) => overTime(timeline, series, snapshot, frame)),
+    chart("timeline", (frame) => overTime({ timeline, percentiles, changes }, series, snapshot, frame)),
     chart("percentiles", (frame) => byPercentile(percentiles, series, frame)),
   );
 }
 
 /**
  * Curves that were fetched after `snapshot`, cut back to its time. The snapshot's own quantiles give the percentiles.
- * @type {(curves: Curves, series: Series, snapshot: Snapshot) => Curves}
+ * @type {(curves: Details, series: Series, snapshot: Snapshot) => Details}
  */
-export function asOf({ timeline }, { rtt_seconds: of }, { time }) {
+export function asOf({ timeline, changes }, { rtt_seconds: of }, { time }) {
   /** @type {[number, Figure][]} */
   const quantiles = [
-    [0, of?.min],
-    [0.5, of?.median],
-    [0.9, of?.p90],
-    [0.99, of?.p99],
-    [0.999, of?.p999],
+    [0, of.min],
+    [0.5, of.median],
+    [0.9, of.p90],
+    [0.99, of.p99],
+    [0.999, of.p999],
   ];
   return {
+    changes,
     timeline: timeline.filter((_, index) => timeline[index + 1]?.time <= time),
     percentiles: quantiles.flatMap(([share, seconds]) => (known(seconds) ? [[share, seconds]] : [])),
   };

@@ -14,19 +14,21 @@ import {
   pairName,
   percent,
   plural,
+  quantile,
   ratio,
   words,
 } from "./format.js";
-import { HEALTH, isLoop } from "./health.js";
+import { isLoop } from "./health.js";
+import { HEALTH } from "./states.js";
 import { lately, suspectText } from "./leads.js";
 import { cadence, cycles, slowestCycles } from "./loops.js";
 import { timeAgainst } from "./table.js";
 import { badge, card, empty, facts, fields, figures, fold, note, notice, panel, prose, scroller } from "./widgets.js";
 
 /**
- * @import { MissRun, Pair, Quantiles, Series, Snapshot } from "./api.js"
+ * @import { Pair, Series, Snapshot } from "./api.js"
+ * @import { MissRun, Quantiles, Ratios, Tone } from "./types.js"
  * @import { Child, View } from "./dom.js"
- * @import { Tone } from "./health.js"
  * @import { Actions, State } from "./main.js"
  */
 
@@ -51,12 +53,14 @@ const LATEST_RUNS = 5;
 
 /** @param {Series} series */
 function distribution(series) {
-  /** @type {(name: string, of: Quantiles | undefined) => Child[]} */
-  const row = (name, of) => [name, ...[of?.median, of?.p99, of?.p999].map((seconds) => timeAgainst(seconds, series))];
-  const { ipdv, stddev } = series.jitter_seconds ?? {};
-  const byPlace = isLoop(series)
-    ? []
-    : [row("First in burst", series.first_rtt_seconds), row("Later", series.later_rtt_seconds)];
+  /** @type {(name: string, of: Quantiles) => Child[]} */
+  const row = (name, of) => [
+    name,
+    ...[of.median, of.p99, of.p999].map((seconds) => timeAgainst(seconds, quantile(seconds, of), series)),
+  ];
+  const { ipdv, stddev } = series.jitter_seconds;
+  const { first_rtt_seconds: first, later_rtt_seconds: later } = series;
+  const byPlace = first && later ? [row("First in burst", first), row("Later", later)] : [];
   const aim = series.objective === null ? "" : `, which ${exactPercent(series.objective)} must meet`;
   return panel(
     "distribution",
@@ -131,7 +135,13 @@ function baseline({ baseline }) {
   if (!baseline) return panel("baseline", "Against the baseline", note("There is none until it has been measured."));
   const { state, ratios, suspects, reason } = baseline;
   const [tone, meaning] = BASELINES[state] ?? ["idle", ""];
-  const names = { median: "Median", p99: "p99", first_median: "First ping", jitter: "Jitter" };
+  /** @type {[keyof Ratios, string][]} */
+  const names = [
+    ["median", "Median"],
+    ["p99", "p99"],
+    ["first_median", "First ping"],
+    ["jitter", "Jitter"],
+  ];
   return panel(
     "baseline",
     ["Against the baseline", badge(tone, capital(words(state)))],
@@ -140,7 +150,7 @@ function baseline({ baseline }) {
         "div.ratios",
         {},
         facts(
-          Object.entries(names)
+          names
             .filter(([key]) => key !== "first_median" || known(ratios[key]))
             .map(([key, name]) => [name, ratio(ratios[key])]),
         ),

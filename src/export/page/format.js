@@ -1,6 +1,9 @@
 // Figures as text. What is unknown is a dash, never 0.
 
-/** @import { Figure } from "./api.js" */
+/**
+ * @import { Figure } from "./api.js"
+ * @import { Quantiles } from "./types.js"
+ */
 
 export const DASH = "–";
 
@@ -26,6 +29,16 @@ export function duration(seconds, round = false) {
   const digits = (rounded / size).toPrecision(3);
   return `${round || unit === "ns" || digits.includes("e") ? Number(digits) : digits}\u00a0${unit}`;
 }
+
+/** A time that may be only a lower bound. @type {(seconds: Figure, isLowerBound: boolean) => string} */
+export const atLeast = (seconds, isLowerBound) => `${isLowerBound ? "≥\u00a0" : ""}${duration(seconds)}`;
+
+/** @type {(seconds: Figure, of: Quantiles) => boolean} */
+export const isLowerBound = (seconds, { at_least_from }) =>
+  known(seconds) && known(at_least_from) && seconds >= at_least_from;
+
+/** One figure of a distribution. @type {(seconds: Figure, of: Quantiles) => string} */
+export const quantile = (seconds, of) => atLeast(seconds, isLowerBound(seconds, of));
 
 /**
  * Rounded down, so that a miss never reads as 100%.

@@ -5,7 +5,8 @@ import { capital, count, plural, portName, words } from "./format.js";
 import { badge, card, empty, fields, fold, note, prose } from "./widgets.js";
 
 /**
- * @import { Check, Port, Snapshot } from "./api.js"
+ * @import { Snapshot } from "./api.js"
+ * @import { Check, PortSnapshot } from "./types.js"
  * @import { View } from "./dom.js"
  * @import { State } from "./main.js"
  */
@@ -28,14 +29,14 @@ const MPS = {
   alone: "It is not an MPS client, so its kernels take turns on the GPU with those of other programs.",
 };
 
-/** Each cause once, with all that it rules out. @param {Port} port */
+/** Each cause once, with all that it rules out. @param {PortSnapshot} port */
 const fallbacks = ({ fallbacks }) =>
   [...new Set(fallbacks.map(({ cause }) => cause.message))].map((message) => {
     const rungs = fallbacks.filter(({ cause }) => cause.message === message).map(({ rung }) => rung);
     return h("p", {}, h("strong", {}, `Not ${rungs.join(", ")}: `), prose(message));
   });
 
-/** @type {(port: Port, open: boolean) => View} */
+/** @type {(port: PortSnapshot, open: boolean) => View} */
 function port(port, open) {
   const { environment, counters, state, problem } = port;
   const seen = Object.entries(counters?.events ?? {}).filter(([, number]) => number > 0);

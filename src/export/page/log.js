@@ -1,21 +1,20 @@
 // What has happened: the slowest pings, and errors and changes.
 
 import { h } from "./dom.js";
-import { capital, clock, duration, portName } from "./format.js";
+import { atLeast, capital, clock, duration, portName } from "./format.js";
 import { lately } from "./leads.js";
 import { badge, card, empty, linkToPair, note, prose, scroller } from "./widgets.js";
 
 /**
- * @import { NodeEvent, SlowPing, Snapshot } from "./api.js"
+ * @import { Snapshot } from "./api.js"
+ * @import { Event, SlowPairPing } from "./types.js"
  * @import { View } from "./dom.js"
  * @import { Actions } from "./main.js"
  */
 
 /** @type {(snapshot: Snapshot, actions: Actions) => View} */
 export function slowest(snapshot, { show }) {
-  const row = (/** @type {SlowPing} */ ping) => {
-    // Of a ping that got no answer, only a lower bound is known.
-    const bound = ["timeout", "error"].includes(ping.outcome) ? "≥\u00a0" : "";
+  const row = (/** @type {SlowPairPing} */ ping) => {
     const remarks = [ping.outcome === "ok" ? "in time" : ping.outcome, ping.first && "first"].filter(Boolean);
     return h(
       "tr",
@@ -25,7 +24,7 @@ export function slowest(snapshot, { show }) {
       h(
         "td.number",
         {},
-        h(ping.outcome === "ok" ? "span" : "span.over", {}, bound + duration(ping.rtt_seconds)),
+        h(ping.outcome === "ok" ? "span" : "span.over", {}, atLeast(ping.rtt_seconds, ping.at_least)),
         h("small", {}, remarks.join(", ")),
       ),
       [ping.post_seconds, ping.transit_seconds, ping.turnaround_seconds].map((seconds) =>
@@ -65,7 +64,7 @@ export function slowest(snapshot, { show }) {
 
 /** @param {Snapshot} snapshot */
 export function events({ events, time: now }) {
-  const item = (/** @type {NodeEvent} */ { time, kind, subject, message }) =>
+  const item = (/** @type {Event} */ { time, kind, subject, message }) =>
     h(
       "li",
       { key: `${time} ${subject}` },

@@ -1,6 +1,6 @@
 // Control loops: their table, and what a selected one shows that a pair does not.
 
-import { DASH, capital, clock, count, duration, exactClock, known, plural } from "./format.js";
+import { DASH, atLeast, capital, clock, count, duration, exactClock, known, plural } from "./format.js";
 import { isLoop } from "./health.js";
 import { lately } from "./leads.js";
 import { FIGURES, STATUS, greatestFirst, table, timeAgainst } from "./table.js";
@@ -66,9 +66,9 @@ export const cycles = ({ cycles, skipped, last_cycle_time }, { time }) =>
 export function slowestCycles(loop, snapshot) {
   const rows = loop.slowest
     .slice(0, SLOWEST)
-    .map(({ time, outcome, rtt_seconds }) => [
+    .map(({ time, outcome, rtt_seconds, at_least }) => [
       exactClock(time, snapshot.time),
-      timeAgainst(rtt_seconds, loop),
+      timeAgainst(rtt_seconds, atLeast(rtt_seconds, at_least), loop),
       outcome === "ok" ? "in time" : outcome,
     ]);
   return panel(

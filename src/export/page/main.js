@@ -5,18 +5,18 @@ import { asOf } from "./charts.js";
 import { detail } from "./detail.js";
 import { h, patch } from "./dom.js";
 import { printable } from "./format.js";
-import { rank, spotlight, troubled, worstFirst } from "./health.js";
+import { rank, troubled, worstFirst } from "./health.js";
 import { doctor, ports } from "./host.js";
 import { events, slowest } from "./log.js";
 import { loops } from "./loops.js";
 import { pairs } from "./pairs.js";
-import { answer, faults, masthead, notices, silence } from "./summary.js";
+import { answer, faults, masthead, notices, silence, verdictOf } from "./summary.js";
 import { choicesOf, hashOf } from "./view.js";
 import { SHAPES } from "./widgets.js";
 
 /**
- * @import { Check, Curves, Series, Snapshot } from "./api.js"
- * @import { Tone } from "./health.js"
+ * @import { Series, Snapshot } from "./api.js"
+ * @import { Check, Details, Tone } from "./types.js"
  * @import { Choices } from "./view.js"
  * @typedef {typeof state} State
  * @typedef {typeof actions} Actions
@@ -32,7 +32,7 @@ const state = {
   snapshot: /** @type {Snapshot | null} */ (null),
   /** Its loops and pairs, worst first. */
   series: /** @type {Series[]} */ ([]),
-  curves: /** @type {Map<string, Curves>} */ (new Map()),
+  curves: /** @type {Map<string, Details>} */ (new Map()),
   doctor: /** @type {{checks?: Check[], failure?: string}} */ ({}),
   /** When the daemon last answered, by this browser's clock. */
   heard: 0,
@@ -55,10 +55,10 @@ const now = () => Date.now() / 1000;
 const element = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const reason = (/** @type {unknown} */ error) => (error instanceof Error ? error.message : String(error));
 
-/** Until the reader chooses, the selection moves only for one that is in worse trouble. @param {Series[]} series */
-function selection(series) {
+/** Until the reader chooses, the selection moves only for one that is in worse trouble. @type {(series: Series[], snapshot: Snapshot | null) => string} */
+function selection(series, snapshot) {
   const current = series.find(({ id }) => id === state.selected);
-  const worst = spotlight(series);
+  const worst = series.find(({ id }) => id === snapshot?.leads?.worst);
   const stay = current && !(worst && troubled(worst) && rank(worst) < rank(current));
   return state.choices.pair || ((stay ? current : worst)?.id ?? "");
 }
@@ -74,7 +74,7 @@ function favicon(tone) {
 function draw() {
   const { snapshot, series, outage } = state;
   patch(element("masthead"), masthead(state, actions));
-  const said = silence(state, now()) ?? snapshot?.verdict;
+  const said = silence(state, now()) ?? (snapshot && verdictOf(snapshot));
   if (!said) return;
   document.title = printable(`${said.title} · ${snapshot?.node ?? "rdmapulse"}`);
   if (element("icon").getAttribute("href") !== favicon(said.tone))
@@ -104,15 +104,8 @@ function render() {
   if (resized.length > 0) draw();
 }
 
-/**
- * The curves of those of `ids` that can be had. A pair may have gone since the snapshot.
- * @type {(series: Series[], ids: (string | undefined)[]) => Promise<[Series, Curves][]>}
- */
-async function fetchCurves(series, ids) {
-  const present = series.filter(({ id }) => ids.includes(id));
-  const wanted = present.map(async (it) => /** @type {[Series, Curves]} */ ([it, await getCurves(it.id)]));
-  return (await Promise.allSettled(wanted)).flatMap((it) => (it.status === "fulfilled" ? [it.value] : []));
-}
+/** The curves of a pair or a loop, unless it has gone since the snapshot. @type {(id: string) => Promise<Details | null>} */
+const fetchCurves = (id) => getCurves(id).catch(() => null);
 
 function goToSelection() {
   document.getElementById("pair-title")?.focus({ preventScroll: true });
@@ -122,11 +115,12 @@ function goToSelection() {
 async function refresh() {
   const snapshot = await getSnapshot();
   const series = worstFirst(snapshot);
-  const wanted = [selection(series), spotlight(series)?.id];
-  const curves = new Map((await fetchCurves(series, wanted)).map(([{ id }, its]) => [id, its]));
+  const wanted = selection(series, snapshot);
+  const fetched = series.some(({ id }) => id === wanted) && (await fetchCurves(wanted));
   if (state.frozen) return;
+  const curves = new Map(fetched ? [[wanted, fetched]] : []);
   // The reader may have chosen another while these were on their way.
-  const held = !wanted.includes(state.selected) && state.curves.get(state.selected);
+  const held = wanted !== state.selected && state.curves.get(state.selected);
   if (held) curves.set(state.selected, held);
   const isFirst = !state.snapshot;
   Object.assign(state, { snapshot, curves, series, heard: now(), outage: "", unauthorized: false, late: false });
@@ -168,13 +162,12 @@ async function poll() {
 
 /** Shows what is selected, and fetches the curves that it lacks. */
 async function follow() {
-  state.selected = selection(state.series);
+  state.selected = selection(state.series, state.snapshot);
   render();
-  const lacking = [state.selected, spotlight(state.series)?.id].filter((id) => id && !state.curves.has(id));
-  if (lacking.length === 0) return;
-  for (const [series, curves] of await fetchCurves(state.series, lacking)) {
-    state.curves.set(series.id, state.frozen && state.snapshot ? asOf(curves, series, state.snapshot) : curves);
-  }
+  const series = state.series.find(({ id }) => id === state.selected);
+  const curves = series && !state.curves.has(series.id) && (await fetchCurves(series.id));
+  if (!curves) return;
+  state.curves.set(series.id, state.frozen && state.snapshot ? asOf(curves, series, state.snapshot) : curves);
   render();
 }
 

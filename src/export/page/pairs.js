@@ -2,7 +2,8 @@
 
 import { h } from "./dom.js";
 import { count, plural, portName } from "./format.js";
-import { HEALTH, isPair, troubled } from "./health.js";
+import { isPair, troubled } from "./health.js";
+import { HEALTH } from "./states.js";
 import { lately } from "./leads.js";
 import { FIGURES, STATUS, table } from "./table.js";
 import { card, empty, note, scroller } from "./widgets.js";

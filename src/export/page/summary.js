@@ -8,22 +8,22 @@ import {
   count,
   duration,
   known,
-  pairName,
   percent,
   plural,
   portName,
+  quantile,
   seriesName,
   span,
   words,
 } from "./format.js";
-import { HEALTH, attainment, coverage, greatest, spotlight, total, troubled } from "./health.js";
-import { changed, lastMiss, lately, since, where } from "./leads.js";
+import { attainment, coverage, greatest, total, troubled } from "./health.js";
+import { changed, lastMiss, lately, since } from "./leads.js";
 import { icon, linkToPair, note, notice, prose } from "./widgets.js";
 
 /**
- * @import { Series, Snapshot, Verdict } from "./api.js"
+ * @import { Series, Snapshot } from "./api.js"
+ * @import { Summary, Tone } from "./types.js"
  * @import { Child, View } from "./dom.js"
- * @import { Tone } from "./health.js"
  * @import { Actions, State } from "./main.js"
  */
 
@@ -66,15 +66,15 @@ export function masthead(state, { freeze }) {
 }
 
 /** What the reader must know before believing any figure. @param {Snapshot} snapshot */
-export function notices({ node, ports, pairs, config_last_reload_successful }) {
+export function notices({ ports, pairs, config_last_reload_successful }) {
   const fabrics = [
     ...ports.map((port) => port.environment?.fabric ?? port.device),
     ...pairs.map((pair) => pair.fabric),
   ];
   const failed = ports.filter((port) => port.state === "failed");
-  const corrupt = pairs.filter((pair) => pair.errors.corruption > 0);
+
   const reload = "The config before it still runs. `rdmapulse check` says what is wrong.";
-  const damage = "Payloads were not what had been sent. Check PCIe and memory errors at both ends.";
+
   return h(
     "div.notices",
     { id: "notices" },
@@ -82,20 +82,6 @@ export function notices({ node, ports, pairs, config_last_reload_successful }) {
     failed.length > 0 &&
       failed.length < ports.length &&
       notice("ports", "bad", `${failed.map(portName).join(", ")} failed.`, failed[0].problem?.message ?? ""),
-    corrupt.length > 0 &&
-      notice(
-        "corrupt",
-        "bad",
-        `Corruption on ${pairName(corrupt[0])}${corrupt.length > 1 ? " and others" : ""}.`,
-        damage,
-      ),
-    pairs.some((pair) => pair.peer === node && pair.engine) &&
-      notice(
-        "namesake",
-        "warn",
-        `A peer is also named ${node}.`,
-        "Give each node its own `node`, or their figures cannot be told apart.",
-      ),
     !config_last_reload_successful && notice("reload", "warn", "The last reload failed.", reload),
   );
 }
@@ -110,7 +96,7 @@ function totals(snapshot) {
   /** @type {[Series[], string]} */
   const [all, unit] = pairs.length > 0 ? [pairs, "pings"] : [loops, "cycles"];
   const sum = total(all.map((it) => it.window));
-  const worst = greatest(all, (it) => it.rtt_seconds?.p99 ?? 0);
+  const worst = greatest(all, (it) => it.rtt_seconds.p99 ?? 0);
   /** @type {(id: string, label: string, some: Series[], state: string) => Child} */
   const working = (id, label, some, state) =>
     some.length > 0 &&
@@ -123,7 +109,7 @@ function totals(snapshot) {
     entry(
       "p99",
       "Worst p99",
-      duration(worst?.rtt_seconds?.p99),
+      worst ? quantile(worst.rtt_seconds.p99, worst.rtt_seconds) : DASH,
       worst ? `deadline ${duration(worst.deadline_seconds, true)}` : `too few ${unit}`,
     ),
     working("up", "Pairs up", pairs, "up"),
@@ -132,36 +118,48 @@ function totals(snapshot) {
 }
 
 /** Where, since when and what changed. @type {(snapshot: Snapshot, state: State, actions: Actions) => Child} */
-function leads(snapshot, { series, curves }, { show }) {
-  const worst = spotlight(series);
-  if (!worst) return null;
-  const timeline = curves.get(worst.id)?.timeline;
+function leads(snapshot, { series }, { show }) {
+  const { leads } = snapshot;
+  const worst = series.find(({ id }) => id === leads?.worst);
+  if (!leads || !worst) return null;
   const link = linkToPair(worst.id, [seriesName(worst)], show);
+  const last = entry("since", "Its last miss", ...lastMiss(worst, snapshot));
+  const change = entry("changed", "What changed", ...changed(leads, snapshot));
   /** @type {(...entries: View[]) => View} */
   const list = (...entries) => h("dl.leads", { key: "leads" }, entries);
-  if (!troubled(worst)) {
-    const p99 = worst.rtt_seconds?.p99;
-    const margin = known(p99) && `Its p99 is ${duration(p99)} of ${duration(worst.deadline_seconds, true)}.`;
-    return list(
-      entry("where", "Nearest its deadline", margin ? link : DASH, margin || "Too few round trips for a p99."),
-      entry("since", "Its last miss", ...lastMiss(timeline, snapshot)),
-      entry("changed", "What changed", ...changed(series, snapshot)),
+  if (leads.in_trouble === 0) {
+    const { p99 } = worst.rtt_seconds;
+    const margin =
+      known(p99) && `Its p99 is ${quantile(p99, worst.rtt_seconds)} of ${duration(worst.deadline_seconds, true)}.`;
+    const nearest = entry(
+      "where",
+      "Nearest its deadline",
+      margin ? link : DASH,
+      margin || "Too few round trips for a p99.",
     );
+    return list(nearest, last, change);
   }
-  const others = series.filter(troubled).length - 1;
-  const affected = series.filter((it) => HEALTH[it.health].tone === HEALTH[worst.health].tone);
+  const others = leads.in_trouble - 1;
   const rest =
     others > 0 ? `Also ${plural(others, "warning")} elsewhere.` : series.length > 1 && "Nothing else is in trouble.";
+  const { missing_since, last_miss } = worst;
   return list(
-    affected.length > 1
-      ? entry("where", "Where", where(affected, snapshot.pairs), ["The worst is ", link, "."])
+    leads.place
+      ? entry("where", "Where", leads.place, ["The worst is ", link, "."])
       : entry("where", "Where", link, rest),
-    entry("since", worst.window.missed > 0 ? "Since when" : "Its last miss", ...since(timeline, snapshot)),
-    entry("changed", "What changed", ...changed(affected, snapshot)),
+    known(missing_since) && known(last_miss)
+      ? entry("since", "Since when", ...since(missing_since, last_miss, snapshot))
+      : last,
+    change,
   );
 }
 
-/** What stands in for the daemon's verdict while none arrives. @type {(state: State, now: number) => Verdict | null} */
+/** @typedef {Omit<Summary, "result">} Answer What the top of the page says. */
+
+/** The daemon's verdict, with its reason beside it. @type {(snapshot: Snapshot) => Answer} */
+export const verdictOf = ({ verdict }) => ({ ...verdict, title: `${verdict.result.toUpperCase()}: ${verdict.title}` });
+
+/** What stands in for the daemon's verdict while none arrives. @type {(state: State, now: number) => Answer | null} */
 export function silence({ outage, unauthorized, late, frozen, snapshot, heard }, now) {
   const age = snapshot ? ` The figures below are from ${clock(snapshot.time)}, ${span(now - heard)} ago.` : "";
   const advice = "On its host, check that rdmapulse runs, and read its log.";
@@ -183,7 +181,7 @@ export function silence({ outage, unauthorized, late, frozen, snapshot, heard },
     : null;
 }
 
-/** @type {(verdict: Verdict, state: State, actions: Actions) => View} */
+/** @type {(answer: Answer, state: State, actions: Actions) => View} */
 export function answer({ tone, title, text, advice }, state, actions) {
   const { snapshot, series, outage } = state;
   const current = !outage && series.length > 0 && snapshot;

@@ -1,8 +1,9 @@
 // The sortable table that pairs and loops are both shown in, and the columns that they share.
 
 import { h } from "./dom.js";
-import { duration, known, percent } from "./format.js";
-import { HEALTH, attainment, byText, coverage, rank } from "./health.js";
+import { duration, known, percent, quantile } from "./format.js";
+import { attainment, byText, coverage, rank } from "./health.js";
+import { HEALTH } from "./states.js";
 import { badge, pairLink, plainClick } from "./widgets.js";
 
 /**
@@ -22,11 +23,12 @@ import { badge, pairLink, plainClick } from "./widgets.js";
  * @property {boolean} [falling] Whether that order is by falling values.
  */
 
-/** A time, marked if it is past the deadline. @type {(seconds: Figure, series: Series) => Child} */
-export const timeAgainst = (seconds, series) =>
-  known(seconds) && seconds > series.deadline_seconds
-    ? h("span.over", { title: "Over the deadline" }, duration(seconds))
-    : duration(seconds);
+/** A time, marked if it is past the deadline. @type {(seconds: Figure, text: string, series: Series) => Child} */
+export const timeAgainst = (seconds, text, series) =>
+  known(seconds) && seconds > series.deadline_seconds ? h("span.over", { title: "Over the deadline" }, text) : text;
+
+/** @type {(seconds: Figure, series: Series) => Child} */
+const roundTrip = (seconds, series) => timeAgainst(seconds, quantile(seconds, series.rtt_seconds), series);
 
 /** @type {(title: string, classes: string, read: (it: Series) => Figure, write: (figure: Figure, it: Series) => Child) => Column<Series>} */
 export const greatestFirst = (title, classes, read, write) => ({
@@ -56,13 +58,13 @@ export const STATUS = {
 export const FIGURES = [
   share("Attainment", "attainment", (it) => attainment(it.window)),
   share("Coverage", "coverage", (it) => coverage(it.window)),
-  greatestFirst("Median", "median", (it) => it.rtt_seconds?.median, timeAgainst),
-  greatestFirst("p99", "p99", (it) => it.rtt_seconds?.p99, timeAgainst),
-  greatestFirst("Max", "minor", (it) => it.rtt_seconds?.max, timeAgainst),
+  greatestFirst("Median", "median", (it) => it.rtt_seconds.median, roundTrip),
+  greatestFirst("p99", "p99", (it) => it.rtt_seconds.p99, roundTrip),
+  greatestFirst("Max", "minor", (it) => it.rtt_seconds.max, roundTrip),
   greatestFirst(
     "Jitter",
     "minor",
-    (it) => it.jitter_seconds?.ipdv,
+    (it) => it.jitter_seconds.ipdv,
     (seconds) => duration(seconds),
   ),
   greatestFirst(

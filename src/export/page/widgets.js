@@ -6,8 +6,8 @@ import { choicesOf, hashOf } from "./view.js";
 
 /**
  * @import { Fields } from "./api.js"
+ * @import { Tone } from "./types.js"
  * @import { Child, View } from "./dom.js"
- * @import { Tone } from "./health.js"
  */
 
 /** Each tone has its own outline and mark, so that none is told by colour alone. */

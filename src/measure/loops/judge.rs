@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use super::layout::{Cycle, NO_REPLY};
+use super::layout::{Cycle, LONGEST_NS, NO_REPLY};
 use crate::base::clock::{Moment, nanos};
 use crate::measure::ping::bounds::Bounds;
 use crate::measure::ping::outcome::{Burst, Outcome, Ping, Timing, Unsent};
 
 /// By how much a loop's clock may seem to outrun the host's between two looks.
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
+
+/// The share by which the two clocks may differ in rate.
+const MAX_DRIFT: f64 = 1e-4;
 
 /// Consecutive cycles, in the form that the statistics of a probe take.
 pub struct Judged {
@@ -54,7 +57,12 @@ impl CycleJudge {
         } else {
             newest.round_trip_ns.into()
         });
-        self.anchor = (end_ns, now.wall_ns as f64 / 1e9);
+        // The cycle ended at some time before this look. An earlier look may have come sooner after its own cycle.
+        let seen = now.wall_ns as f64 / 1e9;
+        let elapsed = end_ns.wrapping_sub(self.anchor.0) as i64 as f64 / 1e9;
+        let expected = self.anchor.1 + elapsed * (1.0 + MAX_DRIFT);
+        let is_closer = (seen - CLOCK_SLACK.as_secs_f64()..seen).contains(&expected);
+        self.anchor = (end_ns, if is_closer { expected } else { seen });
     }
 
     /// When a cycle began, in seconds since the Unix epoch.
@@ -67,6 +75,9 @@ impl CycleJudge {
             _ if cycle.round_trip_ns == NO_REPLY => {
                 let timing = Timing::AtLeast(Bounds::at_least(self.deadline_ns));
                 Ping { timing, ..Ping::measured(Outcome::Timeout, self.deadline_ns) }
+            }
+            ns if cycle.round_trip_ns == LONGEST_NS => {
+                Ping { timing: Timing::AtLeast(Bounds::at_least(ns)), ..Ping::measured(Outcome::Late, ns) }
             }
             ns => Ping::measured(if ns > self.deadline_ns { Outcome::Late } else { Outcome::Ok }, ns),
         }
@@ -127,5 +138,13 @@ mod tests {
     fn lost_samples_and_steps_of_the_clock_are_no_misses() {
         let found = judged(&[&[(0, 500, 5), (9, 1400, 5), (10, 0, 5), (11, 3_600_000_000, 5)]]);
         assert_eq!(found, [(0, vec![(Outcome::Ok, 0); 4])]);
+    }
+
+    #[test]
+    fn a_cycle_too_long_for_the_ring_to_hold_is_a_lower_bound() {
+        let mut judge = CycleJudge::new(None, Duration::from_micros(20));
+        let cycles = [LONGEST_NS - 1, LONGEST_NS].map(|round_trip_ns| Cycle { number: 0, start_ns: 0, round_trip_ns });
+        let pings = judge.judge(&cycles).burst.pings;
+        assert_eq!([pings[0].is_lower_bound(), pings[1].is_lower_bound()], [false, true]);
     }
 }

@@ -12,6 +12,8 @@ pub const SAMPLE_BYTES: usize = 16;
 pub const RECORDED_AT: u64 = 128;
 /// The round trip of a cycle whose reply never came.
 pub const NO_REPLY: u32 = u32::MAX;
+/// The round trip of a cycle that took this long or longer.
+pub const LONGEST_NS: u32 = NO_REPLY - 1;
 const MAGIC: &[u8; 12] = b"rdmapulse\0\0\0";
 const VERSION: u32 = 1;
 const CAPACITIES: RangeInclusive<u64> = 1 << 10..=1 << 24;

@@ -52,6 +52,15 @@ pub struct Batch {
     pub lost: u64,
 }
 
+/// Where a reader begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// At the cycle with this number. If the ring no longer holds it, the cycles in between are lost.
+    At(u64),
+    /// In the newer half of what the ring holds, if it has recorded `at_least` so many. Otherwise it is at the next.
+    Backlog { at_least: u64 },
+}
+
 /// A position in one ring.
 pub struct RingReader {
     pub header: Header,
@@ -63,10 +72,20 @@ pub struct RingReader {
 }
 
 impl RingReader {
-    /// Starts at the ring's first cycle, or with `skips_backlog` at the next that is recorded.
-    pub fn new(ring: &impl RingBytes, header: Header, skips_backlog: bool) -> Result<Self, String> {
-        let next = if skips_backlog { read_count(ring)? } else { 0 };
+    pub fn new(ring: &impl RingBytes, header: Header, start: Start) -> Result<Self, String> {
+        let recorded = read_count(ring)?;
+        let next = match start {
+            Start::At(number) => number.min(recorded),
+            // The writer goes on meanwhile, and would overwrite the oldest before they are read.
+            Start::Backlog { at_least } if recorded >= at_least => recorded.saturating_sub(header.capacity / 2),
+            Start::Backlog { .. } => recorded,
+        };
         Ok(Self { header, next, recorded: next, settled: next })
+    }
+
+    /// The number of the first cycle that has not been taken.
+    pub fn position(&self) -> u64 {
+        self.next
     }
 
     /// Reads the writer's count, `elapsed` after the last look. Returns the newest cycle, if it is new and whole.
@@ -126,7 +145,7 @@ mod tests {
     impl Ring {
         fn new() -> (Self, RingReader) {
             let ring = Self([HEADER.encode(), vec![0; 1024 * SAMPLE_BYTES]].concat());
-            let reader = RingReader::new(&ring, read_header(&ring).unwrap(), false).unwrap();
+            let reader = RingReader::new(&ring, read_header(&ring).unwrap(), Start::At(0)).unwrap();
             (ring, reader)
         }
 

@@ -93,8 +93,9 @@ impl Evidence<'_> {
         let slots_in = |ns: u64| ns.checked_div(self.plan.pace_ns).unwrap_or(0).min(slots_left.into()) as u32;
         if index < self.own.answered() {
             let skipped = self.own.records[index].overrun;
-            let is_all_its_own = time.least_ns == time.most_ns || ping.outcome == Outcome::Preempted;
-            return (skipped, if is_all_its_own { skipped } else { skipped.min(slots_in(time.least_ns)) });
+            // A ping that was posted late takes up more slots than its round trip does, through no fault of the path.
+            let overrun = if ping.is_judged() { skipped.min(slots_in(time.least_ns)) } else { skipped };
+            return (skipped, overrun);
         }
         // After a failure, all the rest is missed under that reason.
         let has_failed = self.peer.is_none() || self.deliveries().any(|delivery| delivery.fault.is_some());

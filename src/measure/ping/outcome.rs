@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, EnumIter, IntoStaticStr};
+use ts_rs::TS;
 
 use super::bounds::Bounds;
 use super::trace::Findings;
 
 /// What became of a ping that was sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumCount, EnumIter, IntoStaticStr, TS, PartialOrd, Ord,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     /// Answered within the deadline.
@@ -25,7 +29,9 @@ pub enum Outcome {
 }
 
 /// Why a scheduled ping was not sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumCount, EnumIter, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumCount, EnumIter, IntoStaticStr, PartialOrd, Ord,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Unsent {
@@ -124,10 +130,26 @@ impl Ping {
         self.outcome != Outcome::Preempted
     }
 
+    /// The misses that are known of it: its own, and the slots that it overran.
+    pub fn misses(&self) -> u64 {
+        if self.is_judged() { u64::from(self.outcome != Outcome::Ok) + u64::from(self.overrun) } else { 0 }
+    }
+
+    /// Whether the wait for its reply was ended by a timeout or an error.
+    pub fn was_given_up(&self) -> bool {
+        matches!(self.outcome, Outcome::Timeout | Outcome::Error)
+    }
+
     /// How the slots that it overran are counted.
     pub fn overrun_reason(&self) -> Unsent {
         if self.is_judged() { Unsent::Overrun } else { Unsent::Preempted }
     }
+}
+
+/// The differences between consecutive pings of a burst whose replies were both timed.
+pub fn differences(pings: &[Ping]) -> impl Iterator<Item = u64> {
+    let answered = pings.windows(2).filter(|two| two.iter().all(Ping::has_timed_reply));
+    answered.map(|two| two[0].rtt_ns.abs_diff(two[1].rtt_ns))
 }
 
 impl Burst {

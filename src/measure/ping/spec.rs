@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::base::clock::nanos;
 
@@ -38,12 +39,15 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(5);
     strum::Display,
     strum::EnumIter,
     strum::FromRepr,
+    TS,
+    Default,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u32)]
 pub enum Op {
     /// An RDMA WRITE each way, seen in memory.
+    #[default]
     Write,
     /// A WRITE with an immediate each way, seen by its receive completion.
     WriteImm,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::bounds::Bounds;
 use super::completion_timer::Flight;
@@ -56,7 +57,7 @@ pub struct Record {
 }
 
 /// What was seen of how messages arrive. Laid out as in `kernels/abi.h`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[repr(C)]
 pub struct Findings {
     /// Arrivals of WRITEs in several pieces.
@@ -181,6 +182,8 @@ pub struct Trace {
     pub stalls: Vec<Stall>,
     /// At an initiator, those of the responder's [`Report`].
     pub turnarounds: Vec<u32>,
+    /// At an initiator, the [`Report::completion`] of the responder.
+    pub reply_completion: Bounds,
     /// How the requests ended.
     pub delivery: Delivery,
     /// From the doorbell of [`Summary::flight`] to its completion.
@@ -222,10 +225,8 @@ pub struct Report {
     /// Pings that it held up by not running, and for how many nanoseconds.
     pub jumps: Vec<(u32, u64)>,
     /// Pings during which its loop stopped running, and how long after its last doorbell.
-    #[serde(default)]
     pub stops: Vec<(u32, u64)>,
     /// Pings whose reply was held up, each with its [`Stall::in_flight_ns`].
-    #[serde(default)]
     pub in_flight: Vec<(u32, u64)>,
     /// For each ping answered, the nanoseconds from its arrival until the reply had been rung.
     pub turnarounds: Vec<u32>,
@@ -236,10 +237,8 @@ pub struct Report {
     /// How its requests ended.
     pub delivery: Delivery,
     /// From the doorbell of its last reply to that reply's completion.
-    #[serde(default)]
     pub completion: Bounds,
     /// See [`Trace::leaving`]. The initiator may have waited this long for a responder that had gone.
-    #[serde(default)]
     pub leaving_ns: u64,
 }
 

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use strum::IntoEnumIterator;
 
 use super::block::{Block, SAVED_BLOCKS, even_out};
-use super::contrast::{Contrast, RULED_OUT};
+use super::contrast::Contrast;
 use super::estimate::{Sample, Statistic};
 use super::history::thirds;
 use super::identity::DEADLINE;
 use super::settings::Thresholds;
 use crate::measure::fields::Fields;
+use crate::measure::verdict::RULED_OUT;
 
 /// The chance that a bound is wrong, at each verdict. A median must also exceed its threshold, which is many times its
 /// error. A tail can sit on the edge of a cluster of slow pings, where only the bound prevents a false alarm.
@@ -81,7 +81,7 @@ impl Baseline {
         };
         let same_deadline = self.environment.get(DEADLINE) == environment.get(DEADLINE);
         let regressed = self.regressed.get_or_insert_default();
-        for statistic in Statistic::iter() {
+        for statistic in Statistic::WATCHED {
             let excess = contrast.excess(statistic);
             if excess < RECOVERED || statistic == Statistic::MissRate && !same_deadline {
                 regressed.remove(&statistic);
@@ -93,12 +93,15 @@ impl Baseline {
                 regressed.insert(statistic);
             }
         }
-        let risen = Statistic::iter()
+        let risen = Statistic::WATCHED
+            .into_iter()
             .find(|&it| (same_deadline || it != Statistic::MissRate) && contrast.excess(it) > RULED_OUT);
         let unproven =
             risen.map(|it| format!("the {it} is up by twice its threshold, but not yet for long or beyond doubt"));
         self.doubt = contrast.lost_coverage().or(unproven);
-        let ratios = Statistic::iter().map(|statistic| (statistic, after.value(statistic) / before.value(statistic)));
+        let ratios = Statistic::WATCHED
+            .into_iter()
+            .map(|statistic| (statistic, after.value(statistic) / before.value(statistic)));
         self.ratios = ratios.filter(|(_, ratio)| ratio.is_finite()).collect();
     }
 }

@@ -4,9 +4,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::measure::ping::outcome::{Burst, Outcome, Ping, Unsent};
+use crate::measure::ping::outcome::differences;
+use crate::measure::ping::outcome::{Burst, Ping, Unsent};
 use crate::measure::stats::histogram::Histogram;
-use crate::measure::stats::latency::differences;
 
 /// The most blocks that a baseline keeps for a pair.
 pub const SAVED_BLOCKS: usize = 32;
@@ -30,9 +30,16 @@ pub struct Block {
     pub missed: u64,
     pub down: u64,
     /// Only pings that were sent count, since a ping that never left cannot have been lost to its own slowness.
-    /// Release 0.1.0 did not record this.
+    /// Files of release 0.1.0 lack this.
     #[serde(default)]
     pub unjudged: Option<u64>,
+    /// The runs of misses that were longer than `max_miss_run`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub long_runs: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 fn timed(pings: &[Ping]) -> impl Iterator<Item = u64> {
@@ -55,7 +62,7 @@ impl Block {
         }
         for ping in pings.iter().filter(|ping| ping.is_judged()) {
             block.judged += 1 + u64::from(ping.overrun);
-            block.missed += u64::from(ping.outcome != Outcome::Ok) + u64::from(ping.overrun);
+            block.missed += ping.misses();
         }
         let unjudged = Some(pings.iter().filter(|ping| !ping.is_judged()).count() as u64);
         Self { bursts: (block.judged > 0).into(), unjudged, ..block }
@@ -88,6 +95,7 @@ impl Block {
     pub fn absorb(&mut self, next: &Self) {
         (self.start_ms, self.end_ms) = (self.start_ms.min(next.start_ms), self.end_ms.max(next.end_ms));
         self.bursts = self.bursts.saturating_add(next.bursts);
+        self.long_runs = self.long_runs.saturating_add(next.long_runs);
         self.add_unjudged(next);
         self.first.merge(&next.first);
         self.later.merge(&next.later);

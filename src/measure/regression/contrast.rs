@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::estimate::{Interval, Sample, Statistic};
 use super::settings::Thresholds;
+use crate::measure::verdict::RULED_OUT;
 
 /// A rise of the jitter by less than this share of the median is a tick of the clock.
 const MIN_JITTER_RISE: f64 = 0.01;
@@ -12,8 +13,6 @@ const MIN_JITTER_RISE: f64 = 0.01;
 const MIN_MISS_FACTOR: f64 = 2.0;
 /// What an idle host leaves unjudged at most. It stands in where a baseline does not say.
 const USUAL_UNJUDGED_SHARE: f64 = 0.02;
-/// A pass must rule out a rise of this many thresholds.
-pub const RULED_OUT: f64 = 2.0;
 
 /// Two samples, and what would count as a difference.
 #[derive(Clone, Copy)]
@@ -54,7 +53,7 @@ impl Finding {
     /// How many times as many samples it would take before and after, to prove the rise or to rule it out.
     pub fn samples_needed(&self, statistic: Statistic) -> [f64; 2] {
         let [to, _] = scale(statistic);
-        let level = |change: f64| if statistic == Statistic::MissRate { change } else { change.ln_1p() };
+        let level = |change: f64| if statistic.is_share() { change } else { change.ln_1p() };
         let Self { before, after, change, threshold, .. } = *self;
         let (room, bounds) = if self.looks_worse() {
             (level(change.value) - level(threshold), [before.high, after.low])
@@ -75,7 +74,7 @@ impl Finding {
 /// To the scale on which a change is a difference, and from a difference on that scale back to a change.
 fn scale(statistic: Statistic) -> [fn(f64) -> f64; 2] {
     match statistic {
-        Statistic::MissRate => [|share| share, |difference| difference],
+        _ if statistic.is_share() => [|share| share, |difference| difference],
         // A picosecond keeps the logarithm of no jitter at all finite.
         _ => [|time| (time + 1e-12).ln(), f64::exp_m1],
     }
@@ -83,7 +82,7 @@ fn scale(statistic: Statistic) -> [fn(f64) -> f64; 2] {
 
 fn change(statistic: Statistic, before: f64, after: f64) -> f64 {
     match statistic {
-        Statistic::MissRate => after - before,
+        _ if statistic.is_share() => after - before,
         _ if after == before => 0.0,
         _ => after / before - 1.0,
     }
@@ -104,7 +103,8 @@ fn bounded_change(statistic: Statistic, before: Interval, after: Interval) -> In
 impl Contrast<'_> {
     /// The least change that counts.
     pub fn threshold(&self, statistic: Statistic) -> f64 {
-        let Thresholds { median, p99, jitter, miss_rate } = self.thresholds;
+        let Thresholds { median, p99, jitter, miss_rate, stalled } = self.thresholds;
+        let doubling = || (MIN_MISS_FACTOR - 1.0) * self.before.value(statistic).min(0.25);
         match statistic {
             Statistic::Median | Statistic::FirstMedian => median.0,
             Statistic::P99 => p99.0,
@@ -112,7 +112,8 @@ impl Contrast<'_> {
                 .0
                 .max(MIN_JITTER_RISE * self.before.value(Statistic::Median) / self.before.value(statistic))
                 .min(1e6),
-            Statistic::MissRate => miss_rate.0.max((MIN_MISS_FACTOR - 1.0) * self.before.value(statistic).min(0.25)),
+            Statistic::MissRate => miss_rate.0.max(doubling()),
+            Statistic::Stalled => stalled.0.max(doubling()),
         }
     }
 

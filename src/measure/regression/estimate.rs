@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::block::Block;
 use crate::measure::stats::distribution::seconds;
 use crate::measure::stats::histogram::{Histogram, MergedHistogram};
+use crate::measure::stats::poisson;
 use crate::measure::stats::student::critical_value;
 
 /// A quantile is unknown until this many samples lie beyond it.
@@ -22,6 +23,10 @@ const REACH: f64 = 0.8;
 /// The most that one block can add to the jitter, as a share of what is typical. One stalled ping can otherwise double
 /// the jitter of an hour. Such pings are the business of the p99 and the miss rate.
 const MAX_JITTER_FROM_A_BLOCK: f64 = 0.05;
+
+/// A stall takes this long, and this many times the median. The bin of a round trip of 10 ms starts a little lower.
+const STALL_NS: f64 = 9.8e6;
+const STALL_MEDIANS: f64 = 10.0;
 
 type HistogramOf = fn(&Block) -> &Histogram;
 
@@ -42,6 +47,18 @@ pub enum Statistic {
     Jitter,
     /// The share of pings that missed the SLO.
     MissRate,
+    /// The share of the time that was spent waiting in stalls, which can be too rare to move any other statistic.
+    Stalled,
+}
+
+impl Statistic {
+    /// Those that the daemon holds to a baseline. It counts every stall as misses anyway.
+    pub const WATCHED: [Self; 5] = [Self::Median, Self::P99, Self::FirstMedian, Self::Jitter, Self::MissRate];
+
+    /// Whether it is a share, whose change is a difference. The change of a time is a ratio.
+    pub fn is_share(self) -> bool {
+        matches!(self, Self::MissRate | Self::Stalled)
+    }
 }
 
 /// A figure and its bounds. What is unknown is NaN.
@@ -111,7 +128,7 @@ impl<'a> Sample<'a> {
             Statistic::Median => Some((&self.later, |block| &block.later, 0.5)),
             Statistic::P99 => Some((&self.later, |block| &block.later, 0.99)),
             Statistic::FirstMedian => Some((&self.first, |block| &block.first, 0.5)),
-            Statistic::Jitter | Statistic::MissRate => None,
+            Statistic::Jitter | Statistic::MissRate | Statistic::Stalled => None,
         }
     }
 
@@ -128,6 +145,25 @@ impl<'a> Sample<'a> {
         })
     }
 
+    /// How many round trips were stalls, and their share of the time that the sample covers.
+    fn stalls(&self) -> (u64, f64) {
+        let shortest_ns = STALL_NS.max(STALL_MEDIANS * self.later.quantile(0.5));
+        let mut count = 0;
+        let mut stalled_ns = 0.0;
+        let mut waiting_ns = 0.0;
+        for (ns, samples) in self.blocks.iter().flat_map(|block| block.first.bins().chain(block.later.bins())) {
+            let sum_ns = ns as f64 * f64::from(samples);
+            waiting_ns += sum_ns;
+            if ns as f64 >= shortest_ns {
+                count += u64::from(samples);
+                stalled_ns += sum_ns;
+            }
+        }
+        let span = self.blocks.first().zip(self.blocks.last());
+        let span_ms = span.map_or(0, |(first, last)| last.end_ms.saturating_sub(first.start_ms));
+        (count, stalled_ns / waiting_ns.max(span_ms as f64 * 1e6))
+    }
+
     /// The figure, or NaN if there are too few samples.
     pub fn value(&self, statistic: Statistic) -> f64 {
         match self.quantile(statistic) {
@@ -140,6 +176,7 @@ impl<'a> Sample<'a> {
     pub fn rough_value(&self, statistic: Statistic) -> f64 {
         match self.quantile(statistic) {
             Some((merged, _, share)) => seconds(merged.quantile(share)),
+            None if statistic == Statistic::Stalled => self.stalls().1,
             None => ratio(self.terms(statistic).filter(|term| term.1 > 0.0)),
         }
     }
@@ -149,6 +186,15 @@ impl<'a> Sample<'a> {
         let value = self.value(statistic);
         if value.is_nan() {
             return Interval { value, low: value, high: value };
+        }
+        if statistic == Statistic::Stalled {
+            let count = self.stalls().0;
+            let each = if count == 0 { 0.0 } else { value / count as f64 };
+            return Interval {
+                value,
+                low: each * poisson::lower_bound(count, risk),
+                high: (each * poisson::upper_bound(count, risk)).min(1.0),
+            };
         }
         let Some((merged, histogram, share)) = self.quantile(statistic) else {
             return self.mean(statistic, value, risk);
@@ -173,7 +219,8 @@ impl<'a> Sample<'a> {
 
     fn mean(&self, statistic: Statistic, value: f64, risk: f64) -> Interval {
         if statistic == Statistic::Jitter {
-            let factor = (margin(self.terms(statistic), risk, 0.0) / value.max(f64::MIN_POSITIVE)).exp();
+            // A coarse clock can give every ping the same time.
+            let factor = if value == 0.0 { 1.0 } else { (margin(self.terms(statistic), risk, 0.0) / value).exp() };
             return Interval { value, low: value / factor, high: value * factor };
         }
         // Seeing no miss does not prove that the miss rate is zero.

@@ -59,11 +59,15 @@ pub struct Thresholds {
     /// Likewise for the miss rate, in points of all pings.
     #[arg(long, value_name = "RISE", default_value_t = Self::default().miss_rate)]
     pub miss_rate: Rise,
+    /// Likewise for the time spent in stalls of 10 ms or more, in points of all the time.
+    #[arg(long, value_name = "RISE", default_value_t = Self::default().stalled)]
+    #[serde(skip_deserializing)]
+    pub stalled: Rise,
 }
 
 impl Default for Thresholds {
     fn default() -> Self {
-        Self { median: Rise(0.05), p99: Rise(0.25), jitter: Rise(0.5), miss_rate: Rise(0.001) }
+        Self { median: Rise(0.05), p99: Rise(0.25), jitter: Rise(0.5), miss_rate: Rise(0.001), stalled: Rise(0.01) }
     }
 }
 

@@ -1,11 +1,13 @@
 //! How a pair stands against its baseline.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::measure::fields::Change;
+use crate::measure::stats::figures::null_as_nan;
 
 /// The verdict on a pair.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum BaselineState {
@@ -24,16 +26,24 @@ pub enum BaselineState {
 }
 
 /// Each statistic of the latest window, divided by that of the baseline. What is unknown is NaN.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, TS)]
 pub struct Ratios {
+    #[serde(deserialize_with = "null_as_nan")]
+    #[ts(as = "Option<f64>")]
     pub median: f64,
+    #[serde(deserialize_with = "null_as_nan")]
+    #[ts(as = "Option<f64>")]
     pub p99: f64,
+    #[serde(deserialize_with = "null_as_nan")]
+    #[ts(as = "Option<f64>")]
     pub first_median: f64,
+    #[serde(deserialize_with = "null_as_nan")]
+    #[ts(as = "Option<f64>")]
     pub jitter: f64,
 }
 
 /// All that is exported of a pair's baseline.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct BaselineStatus {
     pub state: BaselineState,
     /// What has changed since the baseline.

@@ -1,19 +1,51 @@
 //! Accounts for every scheduled ping of one pair.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, IntoEnumIterator};
+use ts_rs::TS;
 
 use crate::measure::ping::outcome::{Burst, Outcome, Unsent};
 
 /// Pings by what became of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "CountsByName", into = "CountsByName")]
 pub struct Counts {
     sent: [u64; Outcome::COUNT],
     unsent: [u64; Unsent::COUNT],
 }
 
+/// Counts as JSON and the metrics hold them.
+#[derive(Serialize, Deserialize, TS)]
+pub struct CountsByName {
+    #[ts(type = "Record<string, number>")]
+    pub pings: BTreeMap<Outcome, u64>,
+    #[ts(type = "Record<string, number>")]
+    pub unsent: BTreeMap<Unsent, u64>,
+}
+
+impl From<Counts> for CountsByName {
+    fn from(counts: Counts) -> Self {
+        Self { pings: Outcome::iter().zip(counts.sent).collect(), unsent: Unsent::iter().zip(counts.unsent).collect() }
+    }
+}
+
+impl From<CountsByName> for Counts {
+    fn from(named: CountsByName) -> Self {
+        let mut counts = Self::default();
+        for (outcome, count) in named.pings {
+            counts.sent[outcome as usize] = count;
+        }
+        for (reason, count) in named.unsent {
+            counts.unsent[reason as usize] = count;
+        }
+        counts
+    }
+}
+
 /// Pings by what they mean for the SLO.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct Slo {
     /// Pings that were in time.
     pub met: u64,
@@ -24,6 +56,15 @@ pub struct Slo {
 }
 
 impl Slo {
+    pub fn judged(self) -> u64 {
+        self.met.saturating_add(self.missed)
+    }
+
+    /// The share of the judged round trips that missed, or NaN.
+    pub fn miss_ratio(self) -> f64 {
+        self.missed as f64 / self.judged() as f64
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self { met: self.met + other.met, missed: self.missed + other.missed, unjudged: self.unjudged + other.unjudged }
     }
@@ -67,6 +108,11 @@ impl Counts {
 
     pub fn unsent(&self, reason: Unsent) -> u64 {
         self.unsent[reason as usize]
+    }
+
+    /// The pings that were sent, whatever became of them.
+    pub fn all_sent(&self) -> u64 {
+        self.sent.iter().sum()
     }
 
     pub fn scheduled(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! Round trips in bins, small enough to keep a hundred sets for each pair. An HDR histogram takes 10 KB and more.
+//! Round trips in the bins of a stored baseline, which are small enough to keep a hundred sets for each pair.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,14 +7,14 @@ pub(super) const MAX_NS: u64 = 3_600_000_000_000;
 /// The most bins that `of` and `merge` leave.
 const MAX_BINS: usize = 80;
 
-/// The bins that hold samples, ascending, with their counts. A bin is the exponent and the first `BITS` bits
-/// of an `f32`, so by default it is 1/64 of a power of two wide.
+/// The bins that hold samples, ascending, with their counts. A bin is the exponent and the first 6 bits
+/// of an `f32`, so it is 1/64 of a power of two wide.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<(u64, u32)>", into = "Vec<(u64, u32)>")]
-pub struct Histogram<const BITS: u32 = 6>(Vec<(u16, u32)>);
+pub struct Histogram(Vec<(u16, u32)>);
 
-impl<const BITS: u32> Histogram<BITS> {
-    const DROPPED_BITS: u32 = f32::MANTISSA_DIGITS - 1 - BITS;
+impl Histogram {
+    const DROPPED_BITS: u32 = f32::MANTISSA_DIGITS - 1 - 6;
 
     fn bin_of(ns: u64) -> u16 {
         // The conversion would round up into the next bin, so the digits that an `f32` cannot hold are cut off first.
@@ -25,14 +25,6 @@ impl<const BITS: u32> Histogram<BITS> {
 
     fn start_of(bin: u16) -> f64 {
         f32::from_bits(u32::from(bin) << Self::DROPPED_BITS).into()
-    }
-
-    /// Adds `count` samples, and keeps every bin.
-    pub fn record(&mut self, ns: u64, count: u32) {
-        match self.0.binary_search_by_key(&Self::bin_of(ns), |bin| bin.0) {
-            Ok(place) => self.0[place].1 = self.0[place].1.saturating_add(count),
-            Err(place) => self.0.insert(place, (Self::bin_of(ns), count)),
-        }
     }
 
     /// The start of each bin in nanoseconds, with its count. This is also how a file holds it.
@@ -87,7 +79,7 @@ impl<const BITS: u32> Histogram<BITS> {
     }
 }
 
-impl<const BITS: u32> From<Vec<(u64, u32)>> for Histogram<BITS> {
+impl From<Vec<(u64, u32)>> for Histogram {
     fn from(counts: Vec<(u64, u32)>) -> Self {
         let mut bins: Vec<_> =
             counts.into_iter().filter(|bin| bin.1 > 0).map(|(ns, n)| (Self::bin_of(ns.max(1)), n)).collect();
@@ -96,8 +88,8 @@ impl<const BITS: u32> From<Vec<(u64, u32)>> for Histogram<BITS> {
     }
 }
 
-impl<const BITS: u32> From<Histogram<BITS>> for Vec<(u64, u32)> {
-    fn from(histogram: Histogram<BITS>) -> Self {
+impl From<Histogram> for Vec<(u64, u32)> {
+    fn from(histogram: Histogram) -> Self {
         histogram.bins().collect()
     }
 }
@@ -145,7 +137,7 @@ impl MergedHistogram {
         let index = self.up_to.partition_point(|&count| (count as f64) < rank);
         let Some(&through) = self.up_to.get(index) else { return f64::NAN };
         let (before, bin) = (index.checked_sub(1).map_or(0, |index| self.up_to[index]), self.lowest + index as u16);
-        let [start, end] = [bin, bin + 1].map(<Histogram>::start_of);
+        let [start, end] = [bin, bin + 1].map(Histogram::start_of);
         start + (end - start) * (rank - before as f64) / (through - before) as f64
     }
 }
@@ -171,12 +163,12 @@ mod tests {
     #[test]
     fn a_constant_is_found_within_one_percent_and_survives_a_file() {
         for ns in [100, 4096, 8191, 5_000_000_000] {
-            let histogram = <Histogram>::of([ns; 3].into_iter());
+            let histogram = Histogram::of([ns; 3].into_iter());
             assert!(
                 (MergedHistogram::of([&histogram].into_iter()).quantile(0.5) / ns as f64 - 1.0).abs() < 0.01,
                 "{ns}"
             );
-            assert_eq!(<Histogram>::from(Vec::from(histogram.clone())), histogram);
+            assert_eq!(Histogram::from(Vec::from(histogram.clone())), histogram);
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::window::SlidingWindow;
 use crate::measure::ping::outcome::{Burst, Outcome, Unsent};
@@ -12,7 +13,7 @@ use crate::measure::ping::outcome::{Burst, Outcome, Unsent};
 const LATEST_KEPT: usize = 20;
 
 /// Misses in a row.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
 pub struct MissRun {
     /// When the first was due, in seconds since the Unix epoch.
     pub time: f64,
@@ -28,7 +29,7 @@ impl MissRun {
 }
 
 /// The runs at one moment.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct MissRunSummary {
     /// The most misses in a row that are allowed.
     pub limit: Option<u64>,
@@ -55,7 +56,10 @@ pub struct MissRuns {
     limit: Option<u64>,
     pace_seconds: f64,
     open: MissRun,
+    /// The length of the open run if every unseen round trip was a miss.
+    open_at_worst: u64,
     longest: SlidingWindow<MissRun>,
+    longest_at_worst: SlidingWindow<u64>,
     longest_since_start: MissRun,
     over_limit: u64,
     latest: VecDeque<MissRun>,
@@ -65,9 +69,18 @@ pub struct MissRuns {
 impl MissRuns {
     /// `window` is how long the longest run is remembered.
     pub fn new(window: Duration, pace: Option<Duration>, limit: Option<u64>) -> Self {
-        let (open, longest_since_start, latest, ended) = Default::default();
-        let (pace_seconds, longest) = (pace.unwrap_or_default().as_secs_f64(), SlidingWindow::new(window));
-        Self { limit, pace_seconds, open, longest, longest_since_start, over_limit: 0, latest, ended }
+        Self {
+            limit,
+            pace_seconds: pace.unwrap_or_default().as_secs_f64(),
+            open: MissRun::default(),
+            open_at_worst: 0,
+            longest: SlidingWindow::new(window),
+            longest_at_worst: SlidingWindow::new(window),
+            longest_since_start: MissRun::default(),
+            over_limit: 0,
+            latest: VecDeque::new(),
+            ended: EndedRuns::default(),
+        }
     }
 
     fn is_over_limit(&self) -> bool {
@@ -84,6 +97,24 @@ impl MissRuns {
         self.over_limit += u64::from(self.is_over_limit() && !was_over_limit);
         self.longest.current(now).keep_longer(self.open);
         self.longest_since_start.keep_longer(self.open);
+        self.may_have_missed(pings, now);
+    }
+
+    /// Records round trips that could have been misses.
+    pub fn may_have_missed(&mut self, pings: u64, now: Instant) {
+        self.open_at_worst += pings;
+        let longest = self.longest_at_worst.current(now);
+        *longest = self.open_at_worst.max(*longest);
+    }
+
+    /// The longest run of the window if every unseen round trip was a miss.
+    pub fn longest_possible(&self, now: Instant) -> u64 {
+        self.longest_at_worst.live(now).copied().max().unwrap_or(0)
+    }
+
+    /// The runs since the start that were longer than the limit.
+    pub fn over_limit(&self) -> u64 {
+        self.over_limit
     }
 
     /// Ends the run that is under way, if there is one.
@@ -91,11 +122,14 @@ impl MissRuns {
         if self.is_over_limit() {
             self.latest.truncate(LATEST_KEPT - 1);
             self.latest.push_front(self.open);
-            self.ended.listed.extend((self.ended.listed.len() < LATEST_KEPT).then_some(self.open));
+            if self.ended.listed.len() < LATEST_KEPT {
+                self.ended.listed.push(self.open);
+            }
             self.ended.count += 1;
             self.ended.longest.keep_longer(self.open);
         }
         self.open.length = 0;
+        self.open_at_worst = 0;
     }
 
     /// Records pings that were not sent. The first was due at `time`, in seconds since the Unix epoch.
@@ -110,7 +144,7 @@ impl MissRuns {
         for (index, ping) in burst.pings.iter().enumerate() {
             match ping.outcome {
                 Outcome::Ok => self.end_run(),
-                Outcome::Preempted => {}
+                Outcome::Preempted => self.may_have_missed(1 + u64::from(ping.overrun), now),
                 _ => self.missed(1, || time_of(index), now),
             }
             if ping.overrun > 0 {

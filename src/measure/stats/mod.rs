@@ -1,13 +1,16 @@
-//! Turns judged bursts into counts and distributions. Plain logic that is handed the time.
+//! The parts of a recorder: counts, distributions and windows. Plain logic that is handed the time.
 
+pub mod buckets;
 pub mod counts;
 pub mod distribution;
+pub mod figures;
 pub mod histogram;
-pub mod latency;
 pub mod miss_runs;
 pub mod onset;
+pub mod poisson;
 pub mod slowest;
 pub mod stage_stats;
 pub mod student;
+pub mod tally;
 pub mod timeline;
 pub mod window;

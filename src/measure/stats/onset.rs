@@ -2,9 +2,6 @@
 
 use super::counts::Slo;
 
-/// Misses count from this many times what the objective allows.
-const ALLOWED_BURN: f64 = 3.0;
-
 /// A cumulative sum of the misses beyond the allowance. The onset is when it last rose from zero.
 #[derive(Default)]
 pub struct Onset {
@@ -15,7 +12,8 @@ pub struct Onset {
 impl Onset {
     /// Adds the pings of one tick. However long a fault was, `window_pings` without a miss forget it.
     pub fn record(&mut self, Slo { met, missed, .. }: Slo, objective: f64, window_pings: f64, time: f64) {
-        let allowed = (ALLOWED_BURN * (1.0 - objective)).min(0.5);
+        // With no allowance at all, a miss could be neither kept nor forgotten.
+        let allowed = (1.0 - objective).clamp(1e-9, 0.5);
         if self.excess <= 0.0 {
             self.since = time;
         }
@@ -44,5 +42,13 @@ mod tests {
         };
         assert_eq!([run(0..1, 1), run(1..100, 0)], [Some(0.0), None]);
         assert_eq!([run(100..5000, 32), run(5000..5100, 0), run(5100..5301, 0)], [Some(100.0), Some(100.0), None]);
+    }
+
+    #[test]
+    fn one_miss_is_the_onset_where_none_is_allowed() {
+        let mut onset = Onset::default();
+        onset.record(Slo { met: 31, missed: 1, unjudged: 0 }, 1.0, 9600.0, 7.0);
+        onset.record(Slo { met: 32, missed: 0, unjudged: 0 }, 1.0, 9600.0, 8.0);
+        assert_eq!(onset.since(), Some(7.0));
     }
 }

@@ -1,47 +1,75 @@
-//! The slowest cycles of a loop or of a paced run, with their times.
+//! The slowest round trips, with their times.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::distribution::seconds;
-use super::stage_stats::SLOWEST_KEPT;
-use crate::measure::ping::outcome::{Ping, Timing};
+use crate::measure::ping::outcome::{Outcome, Ping, Timing};
+use crate::measure::ping::stages::Stages;
 
-/// One cycle, kept for being slow.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct SlowCycle {
+/// How many of the slowest are kept and shown.
+pub const SLOWEST_KEPT: usize = 20;
+
+/// One round trip, kept for being slow.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, TS)]
+pub struct SlowPing {
     /// When it began, in seconds since the Unix epoch.
     pub time: f64,
-    pub outcome: &'static str,
-    /// Its round trip, or for one that was not answered a lower bound.
+    pub outcome: Outcome,
     pub rtt_seconds: f64,
+    /// Whether `rtt_seconds` is only a lower bound.
+    #[serde(default)]
+    pub at_least: bool,
+    /// Whether it was the first of a probe's burst.
+    #[serde(default)]
+    pub first: bool,
+    pub flow_label: Option<u32>,
+    /// This and the next two are its stages, if those are known.
+    pub post_seconds: Option<f64>,
+    pub turnaround_seconds: Option<f64>,
+    pub transit_seconds: Option<f64>,
 }
 
-/// The slowest of any number of cycles, slowest first.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Slowest(Vec<SlowCycle>);
-
-impl Slowest {
-    fn insert(&mut self, cycle: SlowCycle) {
-        self.0.insert(self.0.partition_point(|slower| slower.rtt_seconds >= cycle.rtt_seconds), cycle);
-        self.0.truncate(SLOWEST_KEPT);
-    }
-
-    /// Adds the pings whose times are their own. `time_of` gives the time of a ping by its index.
-    pub fn record(&mut self, pings: &[Ping], time_of: impl Fn(usize) -> f64) {
-        for (index, ping) in pings.iter().enumerate() {
-            let rtt_seconds = seconds(ping.rtt_ns as f64);
-            let is_slower = self.0.get(SLOWEST_KEPT - 1).is_none_or(|last| rtt_seconds > last.rtt_seconds);
-            if is_slower && ping.is_judged() && !matches!(ping.timing, Timing::Estimated | Timing::Unknown) {
-                self.insert(SlowCycle { time: time_of(index), outcome: ping.outcome.into(), rtt_seconds });
-            }
+impl SlowPing {
+    pub fn new(ping: &Ping, time: f64, stages: Option<Stages>) -> Self {
+        Self {
+            time,
+            outcome: ping.outcome,
+            rtt_seconds: seconds(ping.rtt_ns as f64),
+            at_least: !ping.has_timed_reply(),
+            first: false,
+            flow_label: None,
+            post_seconds: stages.map(|stages| seconds(stages.post as f64)),
+            turnaround_seconds: stages.map(|stages| seconds(stages.turnaround as f64)),
+            transit_seconds: stages.map(|stages| seconds(stages.transit as f64)),
         }
     }
+}
 
-    pub fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|&cycle| self.insert(cycle));
+/// The slowest of any number of round trips, slowest first and then newest first.
+#[derive(Clone, Debug, Default)]
+pub struct Slowest(pub Vec<SlowPing>);
+
+impl Slowest {
+    /// Whether `ping` is among the slowest so far, and has a time of its own to show.
+    pub fn wants(&self, ping: &Ping) -> bool {
+        let is_slow = self.0.get(SLOWEST_KEPT - 1).is_none_or(|last| seconds(ping.rtt_ns as f64) >= last.rtt_seconds);
+        is_slow && ping.is_judged() && !matches!(ping.timing, Timing::Estimated | Timing::Unknown)
     }
 
-    pub fn cycles(&self) -> &[SlowCycle] {
-        &self.0
+    /// Adds a ping that is newer than all the others.
+    pub fn insert(&mut self, ping: SlowPing) {
+        self.0.truncate(SLOWEST_KEPT - 1);
+        self.0.insert(self.0.partition_point(|slower| slower.rtt_seconds > ping.rtt_seconds), ping);
     }
+}
+
+/// Cuts a list down to its [`SLOWEST_KEPT`] slowest pings, slowest first and then newest first.
+pub fn keep_slowest<T>(all: &mut Vec<T>, ping: impl Fn(&T) -> &SlowPing) {
+    let order = |a: &SlowPing, b: &SlowPing| b.rtt_seconds.total_cmp(&a.rtt_seconds).then(b.time.total_cmp(&a.time));
+    if all.len() > SLOWEST_KEPT {
+        all.select_nth_unstable_by(SLOWEST_KEPT, |a, b| order(ping(a), ping(b)));
+        all.truncate(SLOWEST_KEPT);
+    }
+    all.sort_by(|a, b| order(ping(a), ping(b)));
 }

@@ -5,6 +5,11 @@ use std::time::{Duration, Instant};
 
 const SLICES: u32 = 10;
 
+/// For how long one slice of `window` takes what happens.
+pub(crate) fn slice_length(window: Duration) -> Duration {
+    window / SLICES
+}
+
 /// Holds all of the last nine tenths of the window, and nothing older than the window.
 pub(crate) struct SlidingWindow<T> {
     window: Duration,
@@ -20,10 +25,14 @@ impl<T: Default> SlidingWindow<T> {
         self.slices.clear();
     }
 
+    pub(crate) fn slices_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slices.iter_mut().map(|(_, slice)| slice)
+    }
+
     /// The slice that takes what happens `now`.
     pub(crate) fn current(&mut self, now: Instant) -> &mut T {
         self.slices.retain(|(opened, _)| now < *opened + self.window);
-        if self.slices.back().is_none_or(|(opened, _)| now >= *opened + self.window / SLICES) {
+        if self.slices.back().is_none_or(|(opened, _)| now >= *opened + slice_length(self.window)) {
             self.slices.push_back((now, T::default()));
         }
         let last = self.slices.len() - 1;

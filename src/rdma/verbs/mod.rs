@@ -63,7 +63,7 @@ impl Verbs {
         Self { host, name, gid_index, contexts, uverbs, data_direct, refused }
     }
 
-    fn unusable(&self, why: &str) -> Fault {
+    fn unusable(&self, why: impl std::fmt::Display) -> Fault {
         ErrorKind::Device.because(format!("{}: {why}", self.name))
     }
 
@@ -84,7 +84,7 @@ impl Verbs {
     }
 
     fn check_presence(&self) -> Result<()> {
-        self.host.port_is_active(&self.name).map_err(|why| self.unusable(&why))?;
+        self.host.port_is_active(&self.name).map_err(|why| self.unusable(why))?;
         // A removal takes the verbs device first, and may then wait for every holder, with the port still active.
         let mut last = lock(&self.uverbs);
         match self.host.verbs_device(&self.name.device, last.as_ref()) {
@@ -112,8 +112,8 @@ impl Nic for Verbs {
 
     fn describe(&self) -> Result<PortInfo> {
         let device = self.host.rdma_device(&self.name.device);
-        let port = device.usable_port(self.name.port).map_err(|why| self.unusable(&why))?;
-        let gids = port.allowed_gids(self.gid_index).map_err(|why| self.unusable(&why))?;
+        let port = device.usable_port(self.name.port).map_err(|why| self.unusable(why))?;
+        let gids = port.allowed_gids(self.gid_index).map_err(|why| self.unusable(why))?;
 
         let attributes = self.any_context()?.query_port(self.name.port)?;
         if attributes.state != sys::IBV_PORT_ACTIVE {

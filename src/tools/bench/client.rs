@@ -9,17 +9,17 @@ use super::ends::{End, Ends};
 use super::pinger::{Pinger, unless_stopped};
 use crate::base::address::PeerAddress;
 use crate::base::blocking::blocking;
-use crate::base::error::{ErrorKind, Fault, Result};
+use crate::base::error::{ErrorKind, Result};
 use crate::config::Config;
 use crate::config::choice::Choice;
 use crate::daemon::control::channel::Channel;
 use crate::daemon::control::key::Keyring;
 use crate::daemon::control::message::{BenchRequest, NodeInfo};
-use crate::daemon::environment::Environment;
-use crate::daemon::hardware::Hardware;
 use crate::daemon::pair::session::{Session, SessionEnd, SessionRequest, ask_node_info};
-use crate::daemon::pauses::Pauses;
 use crate::daemon::port::desired_state::PortHardware;
+use crate::daemon::port::environment::Environment;
+use crate::daemon::port::hardware::Hardware;
+use crate::daemon::state::pauses::Pauses;
 use crate::engine::fallback::Fallback;
 use crate::engine::kinds::Engine;
 use crate::engine::port_engine::PortEngine;
@@ -67,10 +67,9 @@ impl Client {
         let port_hardware =
             PortHardware { hardware: hardware.clone(), nic: hardware.nic(&port, config.rdma.gid_index) };
         let greeting = async { ask_node_info(Channel::dial(server, *key).await?).await };
-        let (_keepalive, server_info) = unless_stopped(stop, greeting).await?.map_err(|ended| {
-            let Fault { kind, message } = ended.into_fault();
-            kind.because(format!("no answer from the server {server}: {message}"))
-        })?;
+        let (_keepalive, server_info) = unless_stopped(stop, greeting)
+            .await?
+            .map_err(|ended| ended.into_fault().prefixed(format!("no answer from the server {server}")))?;
         Ok(Self { setup, port_hardware, server_info, instance: fastrand::u64(..), _keepalive })
     }
 
@@ -151,6 +150,6 @@ impl Client {
         };
         let server = End { node, version, name, environment: environment.unwrap_or_default() };
         let fabric = session.fabric();
-        Ends { client, server, fabric, mtu_bytes: session.settings.route.mtu, notice: fabric.notice() }
+        Ends { client, server, fabric, mtu_bytes: session.settings.route.mtu, notice: fabric.notice().map(Into::into) }
     }
 }

@@ -51,10 +51,14 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::measure::ping::outcome::{Outcome, Ping};
+    use crate::measure::stats::distribution::Precision;
 
     fn of(samples: impl IntoIterator<Item = u64>) -> Distribution {
-        let mut rtt = Distribution::with_digits(3);
-        samples.into_iter().for_each(|ns| rtt.record(ns));
+        let mut rtt = Distribution::new(Precision::Fine);
+        for ns in samples {
+            rtt.add(&Ping::measured(Outcome::Ok, ns));
+        }
         rtt
     }
 

@@ -1,7 +1,5 @@
 //! The two ends of a run, as a report describes them.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,12 +14,12 @@ pub struct End {
     pub version: String,
     #[serde(flatten)]
     pub name: PortName,
-    /// A [`crate::daemon::environment::Environment`], perhaps of another release.
+    /// A [`crate::daemon::port::environment::Environment`], perhaps of another release.
     pub environment: Value,
 }
 
 /// The two ends, and the fabric between them.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ends {
     /// The end that keeps time.
     pub client: End,
@@ -32,7 +30,7 @@ pub struct Ends {
     /// The path MTU.
     pub mtu_bytes: u32,
     /// Why the figures are not those of hardware, if they are not.
-    pub notice: Option<&'static str>,
+    pub notice: Option<String>,
 }
 
 impl End {
@@ -70,17 +68,24 @@ impl End {
     }
 }
 
-impl fmt::Display for Ends {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "client  {}", self.client.description())?;
-        writeln!(f, "server  {}", self.server.description())?;
-        writeln!(f, "fabric  {}, MTU {}", self.fabric, self.mtu_bytes)?;
-        self.notice.iter().try_for_each(|notice| writeln!(f, "{notice}"))
+impl Ends {
+    /// The rows of a report's list of facts.
+    pub fn facts(&self) -> [(&'static str, String); 3] {
+        let fabric = format!("{}, MTU {}", self.fabric, self.mtu_bytes);
+        [("Client", self.client.description()), ("Server", self.server.description()), ("Fabric", fabric)]
     }
 }
 
-/// Writes a method as a benchmark's JSON has it, where the peer is called the server.
-pub fn serialize_method<S: serde::Serializer>(method: &Method, to: S) -> Result<S::Ok, S::Error> {
-    let Method { engine, peer_engine, fabric, .. } = method;
-    to.collect_map([("engine", engine), ("server_engine", peer_engine), ("fabric", &fabric.to_string())])
+/// A [`Method`] as a benchmark's JSON has it, where the peer is called the server.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BenchMethod {
+    pub engine: String,
+    pub server_engine: String,
+    pub fabric: Fabric,
+}
+
+impl From<&Method> for BenchMethod {
+    fn from(method: &Method) -> Self {
+        Self { engine: method.engine.clone(), server_engine: method.peer_engine.clone(), fabric: method.fabric }
+    }
 }

@@ -4,18 +4,19 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::client::Client;
 use super::pinger::next_burst_start;
 use super::plan::back_to_back;
-use crate::base::error::{Fault, Result};
+use crate::base::error::Result;
 use crate::daemon::pair::burst;
 use crate::daemon::pair::session::Session;
 use crate::engine::kinds::Engine;
 use crate::measure::ping::spec::{MAX_SIZE, Op, Spec};
+use crate::measure::stats::figures::null_as_nan;
 use crate::rdma::route::Path;
 
 /// The rates that may be asked for, in Gb/s each way.
@@ -25,11 +26,12 @@ const BURST_LENGTH: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_millis(500);
 
 /// How much traffic a load carried.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LoadResult {
     /// The rate that was asked for, in each direction.
     pub asked_gbps: f64,
     /// The mean rate in each direction, over the whole time that the load ran.
+    #[serde(deserialize_with = "null_as_nan")]
     pub carried_gbps: f64,
     /// Why the load ended before the run did, if it did.
     pub error: Option<String>,
@@ -54,10 +56,10 @@ impl Load {
     /// Starts `gbps` each way on a queue pair of its own, with the `cpu` engine at both ends.
     pub async fn start(client: &Client, path: Path, gbps: f64) -> Result<Self> {
         let (engines, spec) = (client.engines(Some(Engine::Cpu), None).await?, spec(gbps));
-        let session = client.session(&engines, (spec, path), spec.burst.into(), gbps).await.map_err(|ended| {
-            let Fault { kind, message } = ended.into_fault();
-            kind.because(format!("--load: {message}"))
-        })?;
+        let session = client
+            .session(&engines, (spec, path), spec.burst.into(), gbps)
+            .await
+            .map_err(|ended| ended.into_fault().prefixed("--load"))?;
         let stop = CancellationToken::new();
         Ok(Self {
             task: tokio::spawn(generate_load(session, gbps, stop.clone())),

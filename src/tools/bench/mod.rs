@@ -5,19 +5,15 @@
 
 pub mod client;
 mod curves;
-pub mod cycles;
 pub mod ends;
 pub mod load;
 pub mod output;
-mod over_time;
 pub mod pinger;
 pub mod plan;
-pub mod provenance;
-mod report;
+pub mod report;
 pub mod samples;
 pub mod saved;
 pub mod schedule;
 pub mod server;
 pub mod sweep;
-pub mod verdict;
 mod warnings;

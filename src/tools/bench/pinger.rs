@@ -1,12 +1,11 @@
 //! Sends a given number of pings over a connection, one burst after another.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::cycles::Cycles;
 use super::samples::Samples;
-pub use super::schedule::Quota;
 use super::schedule::Schedule;
 use crate::base::clock::{Moment, nanos};
 use crate::base::error::{ErrorKind, Fault, Result};
@@ -14,8 +13,11 @@ use crate::daemon::pair::burst::{self, BurstResult};
 use crate::daemon::pair::session::Session;
 use crate::engine::port_engine::PortEngine;
 use crate::measure::method::Method;
+use crate::measure::ping::bounds::Bounds;
 use crate::measure::ping::outcome::{Burst, Outcome, Ping, Timing, Unsent};
 use crate::measure::ping::spec::Spec;
+use crate::measure::verdict::Verdict;
+pub use crate::tools::bench::schedule::Quota;
 
 /// How far ahead a burst is scheduled, so that the server hears of it in time.
 const LEAD_TIME: Duration = Duration::from_millis(2);
@@ -24,10 +26,26 @@ const BURST_LENGTH: Duration = Duration::from_millis(100);
 /// The pings in a burst until it is known how long a ping takes.
 const FIRST_BURST_PINGS: u64 = 8;
 const WARM_UP_PINGS: u64 = 100;
+const COMPLETIONS_KEPT: usize = 256;
 const MEETING_ROOM: Duration = Duration::from_millis(20);
 const BUDGET_WAIT: Duration = Duration::from_millis(50);
 /// A run that makes no progress for this long fails.
 const STUCK_AFTER: Duration = Duration::from_secs(8);
+
+/// Why a run has ended early.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{fault}")]
+pub struct BrokeOff {
+    pub fault: Fault,
+    /// A run in which the ends never got to look has shown nothing against the path, and is undecided.
+    pub verdict: Verdict,
+}
+
+impl From<Fault> for BrokeOff {
+    fn from(fault: Fault) -> Self {
+        Self { fault, verdict: Verdict::Fail }
+    }
+}
 
 /// Called after each burst, with how much of the quota it has done. An error ends the run.
 pub type OnBurst<'a> = &'a mut dyn FnMut(&Burst, u64) -> Result<()>;
@@ -36,8 +54,9 @@ pub type OnBurst<'a> = &'a mut dyn FnMut(&Burst, u64) -> Result<()>;
 pub struct Pinger {
     pub session: Session,
     pub method: Method,
-    /// Where each cycle is recorded with its time, if that is wanted.
-    pub cycles: Option<Cycles>,
+
+    /// For each of the latest bursts, how long the server's last reply took from its doorbell to its completion.
+    pub reply_completions: VecDeque<Bounds>,
     has_kernel: bool,
     burst_length: Duration,
     pings_per_burst: u64,
@@ -82,18 +101,31 @@ impl Pinger {
         let burst_length = launch_limit.map_or(BURST_LENGTH, |limit| BURST_LENGTH.min(limit / 2));
         let pings_per_burst =
             session.settings.spec.pace.map_or(FIRST_BURST_PINGS, |pace| paced_burst(pace, launch_limit));
-        Self { session, method, cycles: None, has_kernel: engine.kernel.is_some(), burst_length, pings_per_burst, stop }
+        Self {
+            session,
+            method,
+            reply_completions: VecDeque::new(),
+            has_kernel: engine.kernel.is_some(),
+            burst_length,
+            pings_per_burst,
+            stop,
+        }
     }
 
     /// Sends pings whose times are discarded, ahead of a run of `pings`.
-    pub async fn warm_up(&mut self, pings: u64) -> Result<()> {
+    pub async fn warm_up(&mut self, pings: u64) -> std::result::Result<(), BrokeOff> {
         let brief =
             self.session.settings.spec.pace.map_or(pings, |pace| Quota::Lasting(BURST_LENGTH).pings(Some(pace)));
         self.run(Quota::Sent(pings.min(brief).min(WARM_UP_PINGS)), &mut Samples::default(), &mut |_, _| Ok(())).await
     }
 
     /// Adds pings to `samples` until `quota` is met. After an error, `samples` has those so far.
-    pub async fn run(&mut self, quota: Quota, samples: &mut Samples, on_burst: OnBurst<'_>) -> Result<()> {
+    pub async fn run(
+        &mut self,
+        quota: Quota,
+        samples: &mut Samples,
+        on_burst: OnBurst<'_>,
+    ) -> std::result::Result<(), BrokeOff> {
         let Spec { pace, burst: max_burst, .. } = self.session.settings.spec;
         let mut schedule = Schedule::new(quota, pace, next_burst_start().instant);
         let counts = |ping: &&Ping| matches!(quota, Quota::Sent(_)) || ping.sample_ns().is_some();
@@ -102,9 +134,14 @@ impl Pinger {
         while schedule.left() > 0 {
             let count = schedule.left().min(self.pings_per_burst).min(max_burst.into()) as u32;
             let BurstResult { mut burst, trace, ended } = self.run_burst(schedule.next_slot(), count).await?;
-            pace.into_iter().for_each(|pace| count_last_overrun(&mut burst, pace));
-            samples.add(&burst);
-            self.cycles.iter_mut().for_each(|cycles| cycles.add(&burst, |index| trace.time_of(index)));
+            if let Some(pace) = pace {
+                count_last_overrun(&mut burst, pace);
+            }
+            samples.add(&burst, |index| trace.time_of(index));
+            self.reply_completions.push_back(trace.reply_completion);
+            if self.reply_completions.len() > COMPLETIONS_KEPT {
+                self.reply_completions.pop_front();
+            }
             if self.has_kernel {
                 samples.add_launch(Duration::from_nanos(trace.summary.elapsed_ns), trace.host_elapsed);
             }
@@ -112,7 +149,7 @@ impl Pinger {
             schedule.record(counted, slots_of(&burst), Instant::now());
             on_burst(&burst, schedule.done() - before)?;
             if let Some(ended) = ended {
-                return Err(self.explain(ended.into_fault()));
+                return Err(self.explain(ended.into_fault()).into());
             }
             let running_ns = trace.summary.elapsed_ns.saturating_sub(trace.summary.meeting_ns);
             if let Some(each_ns) = running_ns.checked_div(burst.pings.len() as u64).filter(|_| pace.is_none()) {
@@ -124,7 +161,8 @@ impl Pinger {
                 tokio::time::sleep(BUDGET_WAIT).await;
             }
             let unwatched = schedule.skip_to(next_burst_start().instant);
-            self.cycles.iter_mut().for_each(|cycles| cycles.tally.unwatched += unwatched);
+            let now = Moment::now();
+            samples.recorder.add_unsent(Unsent::Preempted, unwatched, now.unix_seconds(), now);
             if has_progress {
                 stuck_since = None;
             } else if schedule.left() > 0 && stuck_since.get_or_insert_with(Instant::now).elapsed() > STUCK_AFTER {
@@ -151,7 +189,7 @@ impl Pinger {
     fn explain(&self, fault: Fault) -> Fault {
         match fault.kind {
             ErrorKind::Control | ErrorKind::RetryExceeded => {
-                fault.kind.because(format!("lost the server {}: {fault}", self.session.peer.node))
+                fault.prefixed(format!("lost the server {}", self.session.peer.node))
             }
             _ => fault,
         }
@@ -159,19 +197,23 @@ impl Pinger {
 }
 
 /// The error for a run that makes no progress, with the cause that its `last` burst shows.
-fn stuck_fault(last: &Burst) -> Fault {
+fn stuck_fault(last: &Burst) -> BrokeOff {
+    let had_no_reply =
+        last.rest.0.is_miss() || last.rest.0 == Unsent::Blocked || last.pings.iter().any(Ping::was_given_up);
     let why = match last.rest.0 {
+        _ if had_no_reply => "no reply came within --timeout; raise it, or check the path between the ports",
         Unsent::Budget => "the server's gpu.budget is used up; raise it there, or pass --server-engine cpu",
         Unsent::LaunchLimit if last.pings.len() <= 1 => {
             "a ping outlasts gpu.launch_limit; raise it, or use the cpu engine at that end"
         }
         Unsent::Meeting => "the two ends never ran at the same time; if they share a GPU, pass --server-engine cpu",
-        reason if reason.is_miss() || reason == Unsent::Blocked => {
-            "no reply came within --timeout; raise it, or check the path between the ports"
-        }
+
         _ => "every ping was preempted; give each end an idle core and GPU",
     };
-    ErrorKind::Stalled.because(format!("no ping could be timed in {STUCK_AFTER:?}: {why}"))
+    BrokeOff {
+        fault: ErrorKind::Stalled.because(format!("no ping could be timed in {STUCK_AFTER:?}: {why}")),
+        verdict: if had_no_reply { Verdict::Fail } else { Verdict::Undecided },
+    }
 }
 
 /// Runs `work`, unless the user stops the run first.

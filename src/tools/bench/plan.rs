@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use super::schedule::{BRISK_PING, Quota};
-use super::verdict::Objective;
+use crate::measure::verdict::Objective;
+
 use crate::base::error::Invalid;
 use crate::config::choice::Choice;
 use crate::engine::kinds::Engine;
 use crate::measure::ping::spec::{MAX_BURST, MAX_RUN, Op, Posting, Spec};
 use crate::rdma::route::Path;
 
+/// The share of a paced run's slots that must have been judged for a pass.
+pub const LEAST_COVERAGE: f64 = 0.8;
 /// The longest paced burst. A signal ends a run without the pings of the burst under way.
 const PACED_BURST: Duration = Duration::from_secs(2);
 /// The most pings of one case. The blocks that `compare` reads count in 32 bits, and each holds a 16th of them at most.
@@ -34,8 +37,9 @@ pub struct Plan {
     pub posting: Posting,
     /// How long a reply is waited for.
     pub timeout: Duration,
-    /// The objective to judge the run by, if a verdict is wanted.
-    pub objective: Option<Objective>,
+    /// The deadline of a round trip, if a verdict on it is wanted.
+    pub deadline: Option<Duration>,
+    pub objective: Objective,
     /// The settings of each queue pair.
     pub path: Path,
     /// Gb/s of other traffic between the two ends.
@@ -51,7 +55,7 @@ pub fn back_to_back(op: Op, size: u32, batch: u32, pings: u64, timeout: Duration
 impl Plan {
     /// The cases that each engine runs.
     pub fn specs(&self) -> impl Iterator<Item = Spec> {
-        let deadline = self.objective.map_or(self.timeout, |objective| objective.deadline);
+        let deadline = self.deadline.unwrap_or(self.timeout);
         let longest_burst = self.pace.map_or(u64::MAX, |pace| Quota::Lasting(PACED_BURST).pings(Some(pace)));
         let spec = move |size, batch| Spec {
             deadline,

@@ -1,26 +1,26 @@
 //! What a benchmark found. Every output is made from this, and `--json` holds this.
 
+use std::time::Instant;
+
 use serde::Serialize;
 
 use super::curves::{self, Bin};
-use super::cycles::{Cycles, Tally};
-use super::ends::{Ends, serialize_method};
+use super::ends::{BenchMethod, Ends};
 use super::load::LoadResult;
-use super::over_time::Point;
 use super::plan::Plan;
-use super::provenance::Provenance;
 use super::samples::Samples;
-use super::verdict::{Objective, Verdict};
+use crate::export::report::provenance::Provenance;
 use crate::measure::method::Method;
 use crate::measure::ping::outcome::Outcome;
 use crate::measure::ping::spec::{Op, Posting, Spec};
 use crate::measure::ping::trace::Findings;
 use crate::measure::regression::block::Block;
-use crate::measure::stats::counts::Slo;
-use crate::measure::stats::distribution::WHOLE;
-use crate::measure::stats::latency::Jitter;
-use crate::measure::stats::miss_runs::MissRun;
-use crate::measure::stats::slowest::SlowCycle;
+use crate::measure::stats::figures::{Figures, Jitter, Quantiles};
+use crate::measure::stats::miss_runs::{MissRun, MissRunSummary};
+use crate::measure::stats::slowest::SlowPing;
+use crate::measure::stats::tally::Tally;
+use crate::measure::stats::timeline::Point;
+use crate::measure::verdict::{Reason, Verdict};
 use crate::rdma::route::Path;
 
 /// A whole run, or as much of it as there was. Unknown figures are NaN, which JSON shows as null.
@@ -41,19 +41,23 @@ pub struct Report {
     pub objective: Option<f64>,
     pub max_miss_run: Option<u64>,
     pub pace_seconds: Option<f64>,
+    /// It is that of `result`, if a deadline was given.
     pub verdict: Option<Verdict>,
     pub error: Option<String>,
+    /// A run with no deadline has a verdict too, since it can lose pings.
+    #[serde(skip)]
+    pub result: Verdict,
 }
 
-/// One size and batch on one engine.
+/// One size and batch on one engine: its recorder's figures, under the names that `docs/bench.md` gives them.
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
-    #[serde(flatten, serialize_with = "serialize_method")]
-    pub method: Method,
+    #[serde(flatten)]
+    pub method: BenchMethod,
     pub size_bytes: u32,
     pub batch: u32,
     pub iterations: u64,
-    pub rtt_seconds: Rtt,
+    pub rtt_seconds: Quantiles,
     pub one_way_mean_seconds: Option<f64>,
     pub kernel_seconds: Option<f64>,
     pub per_request_seconds: f64,
@@ -75,29 +79,22 @@ pub struct Row {
     pub longest_miss_run: u64,
     pub miss_runs: Vec<MissRun>,
     pub miss_runs_over_limit: Option<u64>,
-    pub slowest: Vec<SlowCycle>,
+    pub slowest: Vec<SlowPing>,
     pub from: f64,
     pub to: f64,
     pub over_time: Vec<Point>,
     #[serde(skip)]
     pub tally: Tally,
     #[serde(skip)]
+    pub reason: Reason,
+    #[serde(skip)]
+    pub full_method: Method,
+    #[serde(skip)]
     pub percentiles: Vec<(f64, f64)>,
     #[serde(skip)]
     pub spec: Spec,
     #[serde(skip)]
     pub blocks: Vec<Block>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Rtt {
-    pub min: f64,
-    pub mean: f64,
-    pub median: f64,
-    pub p90: f64,
-    pub p99: f64,
-    pub p999: f64,
-    pub max: f64,
 }
 
 /// An engine that gave no figures, through no fault of the fabric.
@@ -118,93 +115,93 @@ pub enum SkipReason {
     Unsupported,
 }
 
+/// The longest run of misses, and after it the latest of the others that were over the limit.
+fn notable_runs(MissRunSummary { longest, latest, .. }: &MissRunSummary) -> Vec<MissRun> {
+    longest.iter().chain(latest.iter().filter(|&&run| Some(run) != *longest)).copied().collect()
+}
+
 impl Row {
-    pub fn new(method: Method, spec: &Spec, samples: &Samples, cycles: &Cycles, objective: Option<Objective>) -> Self {
-        let Samples { rtt, kernel_time, .. } = samples;
-        let [late, timeouts, errors, preempted] =
-            [Outcome::Late, Outcome::Timeout, Outcome::Error, Outcome::Preempted].map(|it| samples.count(it));
-        let [min, median, max] = [0, 500, WHOLE].map(|thousandths| rtt.settled_rank(thousandths));
-        let (tally, Slo { met, missed, .. }) = (cycles.tally, cycles.tally.slo);
-        let is_unsound = errors + samples.findings.corrupt > 0;
-        let [p90, p99, p999] = [900, 990, 999].map(|thousandths| rtt.quantile(thousandths));
-        Self {
-            method,
+    /// Returns `None` if no ping was timed.
+    pub fn new(method: Method, spec: &Spec, samples: &Samples) -> Option<Self> {
+        let Samples { recorder, kernel_time, .. } = samples;
+        let (now, objective) = (Instant::now(), recorder.objective());
+        let Figures { rtt_seconds, jitter_seconds, attainment, coverage, counts, tally, miss_runs, slowest, .. } =
+            recorder.figures(now);
+        let [from, to] = samples.period.filter(|_| rtt_seconds.samples > 0)?;
+        let times = recorder.distribution(now);
+        let mut row = Self {
+            method: BenchMethod::from(&method),
+            full_method: method,
             size_bytes: spec.size,
             batch: spec.batch,
-            iterations: rtt.count(),
-            rtt_seconds: Rtt { min, mean: rtt.mean(), median, p90, p99, p999, max },
-            one_way_mean_seconds: spec.op.is_ping_pong().then(|| rtt.mean() / 2.0),
+            iterations: rtt_seconds.samples,
+            rtt_seconds,
+            one_way_mean_seconds: rtt_seconds.mean.filter(|_| spec.op.is_ping_pong()).map(|mean| mean / 2.0),
             kernel_seconds: (!kernel_time.is_zero()).then_some(kernel_time.as_secs_f64()),
-            per_request_seconds: median / f64::from(spec.batch),
-            jitter_seconds: Jitter { stddev: rtt.stddev(), ipdv: samples.ipdv(), spread: p99 - median },
-            late,
-            timeouts,
-            errors,
-            preempted,
+            per_request_seconds: rtt_seconds.median / f64::from(spec.batch),
+            jitter_seconds,
+            late: counts.sent(Outcome::Late),
+            timeouts: counts.sent(Outcome::Timeout),
+            errors: counts.sent(Outcome::Error),
+            preempted: counts.sent(Outcome::Preempted),
             findings: samples.findings,
             clock_ratio: samples.clock_ratio,
             median_ratio: None,
-            attainment: objective.map(|_| met as f64 / (met + missed) as f64),
-            verdict: objective.map(|objective| if is_unsound { Verdict::Fail } else { objective.judge(tally) }),
-            met,
-            missed,
+            attainment: objective.share.map(|_| attainment),
+            verdict: None,
+            met: tally.met,
+            missed: tally.missed,
             unwatched: tally.unwatched,
-            coverage: tally.coverage(),
-            longest_miss_run: tally.longest_miss_run,
-            miss_runs: cycles.notable_runs(),
-            miss_runs_over_limit: objective.and_then(|it| it.max_miss_run).map(|_| cycles.runs_over_limit()),
-            slowest: cycles.slowest(),
-            from: cycles.period.0,
-            to: cycles.period.1,
-            over_time: cycles.over_time(),
+            coverage,
+            longest_miss_run: tally.longest_run,
+            miss_runs: miss_runs.as_ref().map(notable_runs).unwrap_or_default(),
+            miss_runs_over_limit: objective.max_miss_run.map(|_| recorder.runs.over_limit()),
+            slowest,
+            from,
+            to,
+            over_time: recorder.timeline(now),
             tally,
-            histogram: curves::histogram(rtt),
-            percentiles: curves::percentiles(rtt),
+            reason: recorder.judge(now),
+            histogram: curves::histogram(&times),
+            percentiles: curves::percentiles(&times),
             spec: *spec,
             blocks: samples.blocks.clone(),
-        }
+        };
+        row.verdict = objective.share.map(|_| row.result());
+        Some(row)
     }
 
-    /// Whether a figure is no round trip, but only the timeout at which a ping was given up.
-    pub fn is_lower_bound(&self, seconds: f64) -> bool {
-        // A histogram's bin is up to 2% wide.
-        self.timeouts + self.errors > 0 && seconds >= 0.98 * self.spec.timeout.as_secs_f64()
-    }
-
-    /// Whether the row failed regardless of its times. With a deadline, a timeout counts only as a miss.
-    fn is_broken(&self) -> bool {
-        self.errors + self.findings.corrupt > 0 || self.verdict.is_none() && self.timeouts > 0
+    /// A ping that failed fails the row whatever its times are. So does one that timed out, if there is no deadline.
+    fn result(&self) -> Verdict {
+        let has_deadline = self.attainment.is_some();
+        if self.errors > 0 || self.timeouts > 0 && !has_deadline { Verdict::Fail } else { self.reason.verdict() }
     }
 }
 
 impl Report {
     pub fn new(plan: &Plan) -> Self {
-        let (ends, load, results, skipped, warnings, verdict, error) = Default::default();
-        let Plan { op, posting, path, objective, .. } = *plan;
-        let deadline_seconds = objective.map(|objective| objective.deadline.as_secs_f64());
-        let max_miss_run = objective.and_then(|objective| objective.max_miss_run);
-        let objective = objective.map(|objective| objective.share);
         Self {
             provenance: Provenance::now(),
-            max_miss_run,
+            ends: None,
+            op: plan.op,
+            posting: plan.posting,
+            path: plan.path,
+            load: None,
+            results: Vec::new(),
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+            deadline_seconds: plan.deadline.map(|deadline| deadline.as_secs_f64()),
+            objective: plan.objective.share,
+            max_miss_run: plan.objective.max_miss_run,
             pace_seconds: plan.pace.map(|pace| pace.as_secs_f64()),
-            ends,
-            op,
-            posting,
-            path,
-            load,
-            results,
-            skipped,
-            warnings,
-            deadline_seconds,
-            objective,
-            verdict,
-            error,
+            verdict: None,
+            error: None,
+            result: Verdict::Pass,
         }
     }
 
     /// Fills in what depends on all the rows.
-    pub fn conclude(&mut self, objective: Option<Objective>) {
+    pub fn conclude(&mut self) {
         if self.varies(|row| &row.method.engine) {
             let base: Vec<_> = self.results.iter().filter(|row| Some(&*row.method.engine) == self.baseline()).collect();
             let base: Vec<_> = base.iter().map(|row| ((row.size_bytes, row.batch), row.rtt_seconds.median)).collect();
@@ -213,9 +210,12 @@ impl Report {
                 row.median_ratio = same.map(|(_, median)| row.rtt_seconds.median / median);
             }
         }
-        // A run that broke off has not shown that it would pass.
-        let at_best = if self.error.is_some() || self.results.is_empty() { Verdict::Undecided } else { Verdict::Pass };
-        self.verdict = objective.map(|_| self.results.iter().filter_map(|row| row.verdict).fold(at_best, Ord::max));
+        self.result = self.results.iter().map(Row::result).fold(self.result, Ord::max);
+        let has_deadline = self.deadline_seconds.is_some();
+        if has_deadline && self.results.is_empty() {
+            self.result = self.result.max(Verdict::Undecided);
+        }
+        self.verdict = has_deadline.then_some(self.result);
     }
 
     /// The engine that ratios are against: the last that ran.
@@ -238,11 +238,5 @@ impl Report {
         let engine = self.varies(|row| &row.method.engine).then(|| format!("{}, ", row.method.engine));
         let batch = self.varies(|row| row.batch).then(|| format!(", batch {}", row.batch));
         format!("{}{} B{}", engine.unwrap_or_default(), row.size_bytes, batch.unwrap_or_default())
-    }
-
-    /// The exit status.
-    pub fn status(&self) -> u8 {
-        let failed = self.error.is_some() || self.results.iter().any(Row::is_broken);
-        if failed { 1 } else { self.verdict.map_or(0, Verdict::status) }
     }
 }

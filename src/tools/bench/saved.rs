@@ -39,7 +39,7 @@ fn series(report: &Report, ends: &Ends, row: &Row, now: SystemTime) -> Series {
         probe: format!("{}-{}B{}{}", report.op, row.size_bytes, batch.unwrap_or_default(), engine.unwrap_or_default()),
     };
 
-    let setup = Setup { method: row.method.clone(), spec: row.spec };
+    let setup = Setup { method: row.full_method.clone(), spec: row.spec };
     // A benchmark sends its pings back to back, so neither an interval nor a burst length describes it.
     let mut method = setup.method_fields();
     method.remove("interval");

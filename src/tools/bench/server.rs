@@ -6,10 +6,10 @@ use std::time::Duration;
 use crate::config::Config;
 use crate::config::bench::Bench;
 use crate::config::load::Source;
-use crate::daemon::hardware::Hardware;
 use crate::daemon::node::Node;
-use crate::daemon::pauses::Pauses;
+use crate::daemon::port::hardware::Hardware;
 use crate::daemon::port::snapshot::Readiness;
+use crate::daemon::state::pauses::Pauses;
 
 /// Starts a server, and returns once each of its ports is ready or has failed. It fails if none is ready.
 pub async fn start(mut config: Config, hardware: Hardware) -> anyhow::Result<Arc<Node>> {

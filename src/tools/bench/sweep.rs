@@ -3,19 +3,20 @@
 use indicatif::ProgressBar;
 
 use super::client::{Client, Engines};
-use super::cycles::Cycles;
 use super::load::Load;
 use super::output::csv::SampleFile;
+use super::pinger::BrokeOff;
 use super::plan::Plan;
 use super::report::{Report, Row, SkipReason, Skipped};
 use super::samples::Samples;
 use super::schedule::Quota;
 use super::warnings;
-use crate::base::error::{ErrorKind, Fault, Result};
+use crate::base::error::{ErrorKind, Fault, Refusal};
 use crate::daemon::pair::session::SessionEnd;
 use crate::engine::fallback::by_cause;
 use crate::engine::kinds::Engine;
 use crate::measure::ping::outcome::Burst;
+use crate::measure::verdict::Verdict;
 
 struct Sweep<'a> {
     client: &'a Client,
@@ -29,7 +30,7 @@ struct Sweep<'a> {
 enum EngineError {
     /// One of the ends could not start the engine.
     Refused(Fault),
-    Failed(Fault),
+    Failed(BrokeOff),
 }
 
 /// Runs `plan`, and streams its samples to `sample_file`.
@@ -37,23 +38,28 @@ enum EngineError {
 pub async fn run(client: &Client, plan: &Plan, progress: &ProgressBar, sample_file: Option<&mut SampleFile>) -> Report {
     let mut sweep = Sweep { client, plan, progress, sample_file, report: Report::new(plan) };
     let result = sweep.run_under_load().await;
-    let mut report = Report { error: result.err().map(|fault| explained(fault, plan)), ..sweep.report };
-    report.conclude(plan.objective);
-    report.warnings.extend(warnings::about(&report, plan.objective));
+    let mut report = sweep.report;
+    if let Err(BrokeOff { fault, verdict }) = result {
+        report.error = Some(explained(fault, plan));
+        report.result = report.result.max(verdict);
+    }
+    report.conclude();
+    report.warnings.extend(warnings::about(&report));
     report
 }
 
-/// A daemon refuses a long run by its number of pings, which a user who gave a duration has never seen.
+/// A daemon refuses a long run by its number of pings, and does not know which flag has set that.
 fn explained(fault: Fault, plan: &Plan) -> String {
-    let advice = if plan.pace.is_some() { "shorten --duration" } else { "shorten --duration or give a --pace" };
-    match plan.quota {
-        Quota::Lasting(_) => fault.message.replace("lower -n", advice),
-        _ => fault.message,
-    }
+    let advice = match plan.quota {
+        Quota::Lasting(_) if plan.pace.is_some() => "shorten --duration",
+        Quota::Lasting(_) => "shorten --duration or give a --pace",
+        _ => "lower -n",
+    };
+    if fault.refusal == Some(Refusal::TooManyPings) { format!("{fault}, or {advice}") } else { fault.message }
 }
 
 impl Sweep<'_> {
-    async fn run_under_load(&mut self) -> Result<()> {
+    async fn run_under_load(&mut self) -> Result<(), BrokeOff> {
         let Some(gbps) = self.plan.load_gbps else { return self.run_engines().await };
         let load = Load::start(self.client, self.plan.path, gbps).await?;
         let result = self.run_engines().await;
@@ -61,12 +67,12 @@ impl Sweep<'_> {
         result
     }
 
-    async fn run_engines(&mut self) -> Result<()> {
+    async fn run_engines(&mut self) -> Result<(), BrokeOff> {
         let comparing = self.plan.engines.len() > 1;
         for &engine in &self.plan.engines {
             let (reason, fault) = match self.run_engine(engine).await {
                 Ok(()) => continue,
-                Err(EngineError::Refused(fault) | EngineError::Failed(fault))
+                Err(EngineError::Refused(fault) | EngineError::Failed(BrokeOff { fault, .. }))
                     if fault.kind == ErrorKind::Unsupported =>
                 {
                     (SkipReason::Unsupported, fault)
@@ -74,7 +80,8 @@ impl Sweep<'_> {
                 Err(EngineError::Refused(fault)) if comparing && !self.client.is_stopped() => {
                     (SkipReason::Unavailable, fault)
                 }
-                Err(EngineError::Refused(fault) | EngineError::Failed(fault)) => return Err(fault),
+                Err(EngineError::Refused(fault)) => return Err(fault.into()),
+                Err(EngineError::Failed(broke_off)) => return Err(broke_off),
             };
             let engine = engine.map_or("auto".into(), |engine| engine.to_string());
             self.report.skipped.push(Skipped { engine, reason, cause: fault.message });
@@ -82,35 +89,41 @@ impl Sweep<'_> {
         }
         let unavailable = self.report.skipped.iter().filter(|skipped| skipped.reason == SkipReason::Unavailable);
         if unavailable.count() == self.plan.engines.len() {
-            return Err(ErrorKind::Device.because("none of the engines could run; the report gives each cause"));
+            return Err(ErrorKind::Device.because("none of the engines could run; the report gives each cause").into());
         }
         Ok(())
     }
 
-    async fn run_engine(&mut self, engine: Option<Engine>) -> std::result::Result<(), EngineError> {
+    async fn run_engine(&mut self, engine: Option<Engine>) -> Result<(), EngineError> {
         let engines = self.client.engines(engine, self.plan.server_engine).await.map_err(EngineError::Refused)?;
         self.note_fallback(&engines);
         for spec in self.plan.specs() {
             let opened = self.client.open(&engines, spec, self.plan.path, self.plan.pings()).await;
             let mut pinger = opened.map_err(|ended| match ended {
-                SessionEnd::Fault(fault) => EngineError::Failed(fault),
+                SessionEnd::Fault(fault) => EngineError::Failed(fault.into()),
                 by_peer => EngineError::Refused(by_peer.into_fault()),
             })?;
             if self.report.ends.is_none() {
                 self.report.ends = Some(self.client.ends(&engines, &pinger.session).await);
             }
-            let (method, mut samples) = (pinger.method.clone(), Samples::default());
+            let (method, mut samples) = (pinger.method.clone(), Samples::new(spec.pace, self.plan.objective));
             self.progress.set_message(format!("{} B on {}", spec.size, method.engine));
             pinger.warm_up(self.plan.pings_per_case()).await.map_err(EngineError::Failed)?;
-            pinger.cycles = Some(Cycles::new(spec.pace, self.report.max_miss_run));
 
             let mut on_burst = |burst: &Burst, done| {
                 self.progress.inc(done);
                 self.sample_file.as_mut().map_or(Ok(()), |sample_file| sample_file.add(&method, &spec, burst))
             };
             let result = pinger.run(self.plan.quota, &mut samples, &mut on_burst).await;
-            if let Some(cycles) = pinger.cycles.as_ref().filter(|_| samples.rtt.count() > 0) {
-                self.report.results.push(Row::new(method, &spec, &samples, cycles, self.plan.objective));
+            match Row::new(method, &spec, &samples) {
+                Some(row) => self.report.results.push(row),
+                None if result.is_ok() => {
+                    self.report.result = self.report.result.max(Verdict::Undecided);
+                    self.report
+                        .warnings
+                        .push(format!("no ping of {} B could be timed; give each end an idle core and GPU", spec.size));
+                }
+                None => {}
             }
             result.map_err(EngineError::Failed)?;
         }

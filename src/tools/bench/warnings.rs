@@ -1,37 +1,35 @@
 //! What a reader must know before trusting the figures.
 
 use super::ends::End;
+use super::plan::LEAST_COVERAGE;
 use super::report::{Report, Row};
-use super::verdict::{MIN_WATCHED, Objective, Verdict, is_mostly_watched};
 use crate::engine::kinds::Engine;
 use crate::host::distance::Distance;
+use crate::measure::verdict::Reason;
 
 /// The share by which the host's and the GPU's times for a launch may differ. Launching takes some host time.
 const CLOCK_TOLERANCE: f64 = 0.05;
 
 /// Every warning that `report` calls for.
-pub(super) fn about(report: &Report, objective: Option<Objective>) -> Vec<String> {
+pub(super) fn about(report: &Report) -> Vec<String> {
     let rows = &report.results;
     let mut warnings = Vec::new();
     if let Some(ends) = &report.ends {
         let on_gpu = |engine: fn(&Row) -> &String| rows.iter().any(|row| *engine(row) != Engine::Cpu.to_string());
         warnings.extend(poor_pairing("client", &ends.client).filter(|_| on_gpu(|row| &row.method.engine)));
-        warnings.extend(poor_pairing("server", &ends.server).filter(|_| on_gpu(|row| &row.method.peer_engine)));
+        warnings.extend(poor_pairing("server", &ends.server).filter(|_| on_gpu(|row| &row.method.server_engine)));
     }
     warnings.extend(rows.iter().find_map(|row| clock_mismatch(row.clock_ratio?)));
     warnings.extend(rows.iter().min_by_key(|row| row.iterations).and_then(too_few_samples));
-    let undecided = || rows.iter().filter(|row| row.verdict == Some(Verdict::Undecided));
-    let min_samples = objective.map_or(0, |objective| objective.min_samples());
-    if undecided().any(|row| row.iterations < min_samples) {
-        warnings.push(format!(
-            "too few samples for a verdict; this objective needs -n {min_samples}, or a --duration that holds as many"
-        ));
-    }
     let sum = |count: fn(&Row) -> u64| report.total(count);
-    warnings.extend(rows.iter().find(|row| !is_mostly_watched(row.tally)).map(mostly_unwatched));
+    warnings.extend(
+        rows.iter()
+            .find(|row| row.tally.unwatched as f64 > (1.0 - LEAST_COVERAGE) * row.tally.scheduled() as f64)
+            .map(mostly_unwatched),
+    );
     let (preempted, timed) = (sum(|row| row.preempted), sum(|row| row.iterations));
     if preempted * 10 > timed && preempted > 1
-        || undecided().any(|row| row.iterations >= min_samples && row.preempted > 0)
+        || rows.iter().any(|row| matches!(row.reason, Reason::Unseen { .. }) && row.preempted > 0)
     {
         warnings.push(format!(
             "{preempted} pings were preempted, so their times are not known exactly and they were not judged; \
@@ -51,13 +49,13 @@ pub(super) fn about(report: &Report, objective: Option<Objective>) -> Vec<String
 }
 
 fn mostly_unwatched(row: &Row) -> String {
-    let fix = if row.method.peer_engine == Engine::Cpu.to_string() && row.method.engine == row.method.peer_engine {
+    let fix = if row.method.server_engine == Engine::Cpu.to_string() && row.method.engine == row.method.server_engine {
         "give each end an idle core, or slow the --pace"
     } else {
         "a daemon's gpu.budget and gpu.launch_limit cut its bursts short, so use a `bench` server or --server-engine cpu"
     };
-    let (unwatched, slots) = (row.unwatched, row.tally.cycles());
-    format!("{unwatched} of {slots} slots went unwatched, and a pass needs {}% watched; {fix}", MIN_WATCHED * 100.0)
+    let (unwatched, slots) = (row.unwatched, row.tally.scheduled());
+    format!("{unwatched} of {slots} slots went unwatched, and a pass needs {}% watched; {fix}", LEAST_COVERAGE * 100.0)
 }
 
 fn poor_pairing(role: &str, end: &End) -> Option<String> {

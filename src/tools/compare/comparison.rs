@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
+use super::conclusion::Conclusion;
 use super::group::{self, Group};
 use super::pair::{Pair, Risks, without_repeats};
-use super::verdict::Verdict;
+use crate::export::report::provenance::Provenance;
 use crate::measure::fields::{Change, PEER};
 use crate::measure::regression::block::Block;
 use crate::measure::regression::document::{Document, Unreachable};
 use crate::measure::regression::estimate::Statistic;
 use crate::measure::regression::identity::{PairId, listed};
 use crate::measure::regression::settings::Thresholds;
-use crate::tools::bench::provenance::Provenance;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Rules {
@@ -65,7 +65,7 @@ impl Input {
 /// All that was found. Every report is made from this, and the JSON is this. `docs/regressions.md` describes it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
-    pub verdict: Verdict,
+    pub verdict: Conclusion,
     #[serde(flatten)]
     pub provenance: Provenance,
     pub before: Input,
@@ -107,7 +107,7 @@ fn differences(pairs: &[Pair]) -> Vec<Difference> {
         });
         difference.nodes.insert(if change.field.starts_with(PEER) { &pair.id.peer } else { &pair.id.node }.clone());
         difference.pairs += 1;
-        difference.regressed += usize::from(pair.verdict == Verdict::Regressed);
+        difference.regressed += usize::from(pair.verdict == Conclusion::Regressed);
     }
     let mut found: Vec<_> = found.into_values().collect();
     found.sort_by_key(|difference| std::cmp::Reverse(difference.regressed));
@@ -155,11 +155,11 @@ pub fn compare(before: &Document, after: &Document, rules: Rules) -> Comparison 
         (group::groups(&pairs, risks.in_fleet), [flaws("BEFORE", before), flaws("AFTER", after)].concat());
     let is_incomplete = pairs.is_empty() || !flaws.is_empty() || has_gaps && !rules.allow_missing;
     let of_pairs = pairs.iter().filter(|pair| !group::passes_with_its_groups(pair, &groups)).map(|pair| pair.verdict);
-    let of_groups = groups.iter().map(|group| group.verdict).filter(|&verdict| verdict == Verdict::Regressed);
+    let of_groups = groups.iter().map(|group| group.verdict).filter(|&verdict| verdict == Conclusion::Regressed);
     Comparison {
         verdict: of_pairs
             .chain(of_groups)
-            .fold(if is_incomplete { Verdict::TooLittleData } else { Verdict::Ok }, Ord::max),
+            .fold(if is_incomplete { Conclusion::TooLittleData } else { Conclusion::Ok }, Ord::max),
         provenance: Provenance::default(),
         before: Input::of(before, matched.iter().flat_map(|(old, _)| &old.blocks)),
         after: Input::of(after, matched.iter().flat_map(|(old, new)| without_repeats(old, new))),

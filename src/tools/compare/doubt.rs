@@ -11,6 +11,10 @@ const STALE_MS: f64 = 60_000.0;
 const STALE_GAPS: f64 = 5.0;
 /// A quarter of an hour at the default rate.
 const USUAL_BURSTS: u64 = 900;
+/// A short benchmark is a poor guide to the pings that it takes. So the advice is for several times the estimate, and
+/// for no fewer pings than decide a usual path. Those take about a second.
+const BENCH_MARGIN: f64 = 4.0;
+const LEAST_BENCH_PINGS: f64 = 1e5;
 /// Past this many pings, a longer benchmark is no useful advice.
 const MAX_BENCH_PINGS: f64 = 1e8;
 
@@ -34,36 +38,60 @@ impl Side<'_> {
         if self.series.id.is_loop() { ["block", "cycle", "running"] } else { ["burst", "ping", "probing"] }
     }
 
-    /// What the user must do for this side to have `wanted` bursts, if that can be done.
-    fn advice(&self, wanted: f64) -> Option<String> {
-        let (name, present) = (self.name, bursts(self.blocks) as f64);
-        let Some(interval) = self.series.method.get("interval") else {
-            let each = self.blocks.iter().map(Block::weight).sum::<f64>() / present;
-            let pings = (wanted * each / 1e3).ceil() * 1e3;
-            return (pings <= MAX_BENCH_PINGS).then(|| format!("bench -n {pings} {name}"));
-        };
-        let interval_s = humantime::parse_duration(interval).ok()?.as_secs_f64();
+    fn is_bench(&self) -> bool {
+        !self.series.method.contains_key("interval")
+    }
+
+    fn pings(&self) -> f64 {
+        self.blocks.iter().map(Block::weight).sum()
+    }
+
+    /// How long a daemon must go on for this side to have `wanted` bursts, if it keeps that many.
+    fn time_to_wait(&self, wanted: f64) -> Option<String> {
+        let interval_s = humantime::parse_duration(self.series.method.get("interval")?).ok()?.as_secs_f64();
         let gap_s = self.last_burst_and_gap_ms().map_or(interval_s, |(_, gap_ms)| interval_s.max(gap_ms / 1e3));
         let is_kept = wanted <= MIN_BURSTS as f64 || wanted * interval_s <= HISTORY_LENGTH.as_secs_f64();
-        is_kept
-            .then(|| format!("{} min more of {} {name}", ((wanted - present) * gap_s / 60.0).ceil(), self.words()[2]))
+        let minutes = ((wanted - bursts(self.blocks) as f64) * gap_s / 60.0).ceil();
+        is_kept.then(|| format!("{minutes} min more of {} {}", self.words()[2], self.name))
     }
+}
+
+/// What the user must do for each side to have the bursts that are `wanted` of it, if that can be done.
+fn advice(sides: [Side; 2], wanted: [f64; 2]) -> Option<String> {
+    let short = sides.into_iter().zip(wanted).filter(|(side, wanted)| *wanted > bursts(side.blocks) as f64);
+    if !sides.iter().all(Side::is_bench) {
+        let waits: Vec<_> = short.map(|(side, wanted)| side.time_to_wait(wanted)).collect::<Option<_>>()?;
+        return (!waits.is_empty()).then(|| waits.join(" and "));
+    }
+    // What long runs leave open is drift, which longer ones do not average out. A few of their pings may be unjudged.
+    if sides.iter().all(|side| side.pings() > LEAST_BENCH_PINGS / 2.0) {
+        return None;
+    }
+    let estimate = short.map(|(side, wanted)| wanted * side.pings() / bursts(side.blocks) as f64).reduce(f64::max)?;
+    let pings = (BENCH_MARGIN * estimate / LEAST_BENCH_PINGS).ceil().max(1.0) * LEAST_BENCH_PINGS;
+    let names = Vec::from_iter(sides.iter().filter(|side| side.pings() < pings).map(|side| side.name));
+    (pings <= MAX_BENCH_PINGS).then(|| format!("bench -n {pings} {}", names.join(" and ")))
 }
 
 /// Why there can be no pass, whatever the figures are.
 pub(super) fn shortage(sides: [Side; 2]) -> Option<String> {
     let ([burst, ping, _], is_loop) = (sides[1].words(), sides[1].series.id.is_loop());
+    let timed = |side: Side| side.blocks.iter().map(|block| block.later.count()).sum::<f64>();
+    let wanted = |side: Side| {
+        let for_p99 = if timed(side) > 0.0 { bursts(side.blocks) as f64 * MIN_P99_SAMPLES / timed(side) } else { 0.0 };
+        for_p99.ceil().max(MIN_BURSTS as f64)
+    };
+    let advice = match advice(sides, sides.map(wanted)) {
+        Some(advice) => format!("; it takes {advice}"),
+        None if is_loop => String::new(),
+        None => "; raise its burst".into(),
+    };
     for side in sides {
         let present = bursts(side.blocks);
-        let timed: f64 = side.blocks.iter().map(|block| block.later.count()).sum();
-        let for_p99 = if timed > 0.0 { (present as f64 * MIN_P99_SAMPLES / timed).ceil() } else { 0.0 };
-        let advice = side.advice(for_p99.max(MIN_BURSTS as f64));
-        let advice = advice
-            .map_or(if is_loop { "" } else { "; raise its burst" }.into(), |advice| format!("; it takes {advice}"));
         if present < MIN_BURSTS {
             return Some(format!("{present} {burst}s {}, and {MIN_BURSTS} are needed{advice}", side.name));
         }
-        if timed < MIN_P99_SAMPLES {
+        if timed(side) < MIN_P99_SAMPLES {
             return Some(format!("too few {ping}s {} for the p99{advice}", side.name));
         }
     }
@@ -96,13 +124,11 @@ pub(super) fn uncertainty(sides: [Side; 2], open: &[(Statistic, Finding)]) -> Op
     } else {
         format!("the {statistic} varies too much to rule out a rise of twice its threshold")
     };
-    let short = sides.into_iter().zip(factors).filter(|&(_, factor)| factor > 1.0);
-    let advice: Option<Vec<_>> = short.map(|(side, factor)| side.advice(factor * bursts(side.blocks) as f64)).collect();
+    let wanted = [0, 1].map(|side| factors[side] * bursts(sides[side].blocks) as f64);
     // So few samples are a poor guide to how many it takes.
-    let brief = sides.into_iter().filter(|side| bursts(side.blocks) < USUAL_BURSTS);
-    let advice = advice.or_else(|| brief.map(|side| side.advice(USUAL_BURSTS as f64)).collect());
-    Some(match advice.filter(|advice| !advice.is_empty()) {
-        Some(advice) => format!("{doubt}; it takes about {}", advice.join(" and ")),
+    let advice = advice(sides, wanted).or_else(|| advice(sides, [USUAL_BURSTS as f64; 2]));
+    Some(match advice {
+        Some(advice) => format!("{doubt}; it takes about {advice}"),
         None => {
             format!("{doubt}; more samples are unlikely to settle that, so find what varies or raise the threshold")
         }

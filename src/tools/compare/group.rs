@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
+use super::conclusion::Conclusion;
 use super::pair::Pair;
-use super::verdict::Verdict;
 use crate::measure::fields::Change;
-use crate::measure::regression::contrast::RULED_OUT;
 use crate::measure::regression::estimate::Statistic;
 use crate::measure::stats::student::mean_and_margin;
+use crate::measure::verdict::RULED_OUT;
 
 /// Fewer pairs say too little of how much pairs differ.
 const MIN_PAIRS: usize = 8;
@@ -22,7 +22,7 @@ const PAIRS_FOR_EACH_UNDECIDED: usize = 10;
 pub struct Group {
     pub change: Option<Change>,
     pub pairs: usize,
-    pub verdict: Verdict,
+    pub verdict: Conclusion,
     /// The statistics whose mean change over the pairs is past the threshold beyond doubt.
     pub worse: Vec<Statistic>,
 }
@@ -45,11 +45,11 @@ impl Group {
                 is_bounded &= mean <= 1.0 && mean + margin < RULED_OUT;
             }
         }
-        let undecided = pairs.iter().filter(|pair| pair.verdict == Verdict::TooLittleData).count();
+        let undecided = pairs.iter().filter(|pair| pair.verdict == Conclusion::TooLittleData).count();
         let verdict = match () {
-            () if !worse.is_empty() => Verdict::Regressed,
-            () if is_bounded && undecided <= (pairs.len() / PAIRS_FOR_EACH_UNDECIDED).max(1) => Verdict::Ok,
-            () => Verdict::TooLittleData,
+            () if !worse.is_empty() => Conclusion::Regressed,
+            () if is_bounded && undecided <= (pairs.len() / PAIRS_FOR_EACH_UNDECIDED).max(1) => Conclusion::Ok,
+            () => Conclusion::TooLittleData,
         };
         Self { change: change.cloned(), pairs: pairs.len(), verdict, worse }
     }
@@ -73,9 +73,9 @@ pub(super) fn groups(pairs: &[Pair], risk: f64) -> Vec<Group> {
 pub(super) fn passes_with_its_groups(pair: &Pair, groups: &[Group]) -> bool {
     let passes = |key| {
         let found = groups.binary_search_by(|group| group.change.as_ref().cmp(&key));
-        found.is_ok_and(|index| groups[index].verdict == Verdict::Ok)
+        found.is_ok_and(|index| groups[index].verdict == Conclusion::Ok)
     };
-    pair.verdict == Verdict::TooLittleData
+    pair.verdict == Conclusion::TooLittleData
         && pair.has_evidence
         && pair.open.iter().all(|(_, finding)| finding.is_bounded() || !finding.looks_worse())
         && keys(pair).all(passes)

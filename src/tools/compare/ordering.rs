@@ -5,55 +5,23 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::verdict::Verdict;
+use super::conclusion::Conclusion;
+use crate::base::error::Invalid;
 use crate::base::files::read_text;
+use crate::base::text::printable;
+use crate::export::report::provenance::Provenance;
 use crate::measure::fields::{Change, Fields, PEER, changes};
 use crate::measure::method::Fabric;
-use crate::tools::bench::ends::End;
-use crate::tools::bench::provenance::Provenance;
-use crate::tools::ordering::answers::Answer;
+use crate::tools::ordering::answers::{Answer, Finding};
+use crate::tools::ordering::report::{PathReport, Report};
 
 const MAX_BYTES: u64 = 16 << 20;
 
-/// What a comparison needs of a result of `ordering --json`.
-#[derive(Deserialize)]
-pub struct Saved {
-    /// Only this kind of result has a size of its own.
-    size_bytes: u32,
-    /// Releases up to 0.2.0 wrote no date.
-    pub date: Option<String>,
-    client: Option<End>,
-    server: Option<End>,
-    fabric: Option<Fabric>,
-    results: Vec<SavedPath>,
-    error: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct SavedPath {
-    service_level: u8,
-    traffic_class: u8,
-    engine: String,
-    server_engine: String,
-    load: Option<SavedLoad>,
-    atomic_penalty: Option<SavedAnswer>,
-    write_placement: Option<SavedAnswer>,
-    write_imm_completions: Option<SavedAnswer>,
-    send_completions: Option<SavedAnswer>,
-    corrupt: u64,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-struct SavedAnswer {
+/// An answer, and for placement how many messages it rests on.
+#[derive(Clone, Copy)]
+struct Observation {
     answer: Answer,
-    /// For placement, how many messages it rests on.
-    #[serde(default)]
     watched: u64,
-}
-
-#[derive(Deserialize)]
-struct SavedLoad {
-    asked_gbps: f64,
 }
 
 /// What a fabric may do to the order of requests.
@@ -90,13 +58,13 @@ pub struct Answers {
     pub question: Question,
     pub before: Option<Answer>,
     pub after: Option<Answer>,
-    pub verdict: Verdict,
+    pub verdict: Conclusion,
 }
 
 /// All that was found. Every report is made from this, and the JSON is this.
 #[derive(Clone, Debug, Serialize)]
 pub struct OrderingComparison {
-    pub verdict: Verdict,
+    pub verdict: Conclusion,
     #[serde(flatten)]
     pub provenance: Provenance,
     /// The two files, each with the date of its run if it gives one.
@@ -108,86 +76,114 @@ pub struct OrderingComparison {
     pub flaws: Vec<String>,
 }
 
-impl Saved {
-    /// Returns `None` if the file is anything else.
-    pub fn read(path: &Path) -> Option<Self> {
-        serde_json::from_str(&read_text(path, MAX_BYTES).ok()?).ok()
+/// Reads a result of `ordering --json`. It is `None` if the file is of another kind.
+pub fn read(path: &Path) -> Result<Option<Report>, Invalid> {
+    /// Only this kind of result has a size of its own.
+    #[derive(Deserialize)]
+    struct Kind {
+        size_bytes: Option<u32>,
     }
-
-    fn answers(&self) -> BTreeMap<(u8, u8, Question), SavedAnswer> {
-        let of_path = |path: &SavedPath| {
-            let asked = [
-                (Question::AtomicPenalty, path.atomic_penalty),
-                (Question::WritePlacement, path.write_placement),
-                (Question::WriteImmCompletions, path.write_imm_completions),
-                (Question::SendCompletions, path.send_completions),
-            ];
-            asked.map(|(question, it)| Some(((path.service_level, path.traffic_class, question), it?)))
-        };
-        self.results.iter().flat_map(of_path).flatten().collect()
+    let Ok(text) = read_text(path, MAX_BYTES) else { return Ok(None) };
+    if !matches!(serde_json::from_str(&text), Ok(Kind { size_bytes: Some(_) })) {
+        return Ok(None);
     }
-
-    fn environment(&self) -> Fields {
-        let ends = [(&self.client, ""), (&self.server, PEER)];
-        ends.into_iter().flat_map(|(end, prefix)| end.iter().flat_map(move |end| end.facts(prefix))).collect()
-    }
-
-    /// What must be the same on both sides.
-    fn method(&self) -> Fields {
-        let of_path = |SavedPath { engine, server_engine, load, .. }: &SavedPath| {
-            let load = load.as_ref().map_or(0.0, |load| load.asked_gbps).to_string();
-            [("engine", engine.clone()), ("server_engine", server_engine.clone()), ("load_gbps", load)]
-        };
-        let own = [("size_bytes", Some(self.size_bytes.to_string())), ("fabric", self.fabric.map(|it| it.to_string()))];
-        let own = own.into_iter().filter_map(|(name, text)| Some((name, text?)));
-        own.chain(self.results.iter().flat_map(of_path)).map(|(name, text)| (name.into(), text)).collect()
-    }
-
-    fn flaws(&self, side: &str) -> Vec<String> {
-        let broken = self.error.iter().map(|error| format!("{side} is of a run that broke off: {error}; run it again"));
-        let has_corruption = self.results.iter().any(|path| path.corrupt > 0);
-        broken.chain(has_corruption.then(|| format!("{side} has corrupt messages; find their cause first"))).collect()
-    }
+    serde_json::from_str(&text).map(Some).map_err(|error| {
+        Invalid(format!(
+            "cannot read {}: it is damaged ({}); run `ordering --json` again",
+            path.display(),
+            printable(&error.to_string())
+        ))
+    })
 }
 
-fn judge(question: Question, sides: [Option<SavedAnswer>; 2]) -> Verdict {
+fn answers(report: &Report) -> BTreeMap<(u8, u8, Question), Observation> {
+    fn of<T>(finding: &Option<Finding<T>>, answer: fn(&T) -> Answer) -> Option<Observation> {
+        finding
+            .as_ref()
+            .map(|finding| Observation { answer: finding.measured().map_or(Answer::Unsupported, answer), watched: 0 })
+    }
+    let mut all = BTreeMap::new();
+    for result in &report.results {
+        let placement =
+            result.write_placement.as_ref().map(|it| Observation { answer: it.answer, watched: it.watched });
+        for (question, observation) in [
+            (Question::AtomicPenalty, of(&result.atomic_penalty, |it| it.answer)),
+            (Question::WritePlacement, placement),
+            (Question::WriteImmCompletions, of(&result.write_imm_completions, |it| it.answer)),
+            (Question::SendCompletions, of(&result.send_completions, |it| it.answer)),
+        ] {
+            if let Some(observation) = observation {
+                all.insert((result.path.service_level, result.path.traffic_class, question), observation);
+            }
+        }
+    }
+    all
+}
+
+fn environment(report: &Report) -> Fields {
+    report.ends.iter().flat_map(|ends| ends.client.facts("").chain(ends.server.facts(PEER))).collect()
+}
+
+/// What must be the same on both sides.
+fn method(report: &Report) -> Fields {
+    let mut fields = Fields::from([("size_bytes".into(), report.size_bytes.to_string())]);
+    fields.extend(report.ends.iter().map(|ends| ("fabric".into(), ends.fabric.to_string())));
+    for PathReport { method, load, .. } in &report.results {
+        fields.insert("engine".into(), method.engine.clone());
+        fields.insert("server_engine".into(), method.server_engine.clone());
+        fields.insert("load_gbps".into(), load.as_ref().map_or(0.0, |load| load.asked_gbps).to_string());
+    }
+    fields
+}
+
+fn flaws(side: &str, report: &Report) -> Vec<String> {
+    let mut flaws = Vec::from_iter(
+        report.error.iter().map(|error| format!("{side} is of a run that broke off: {error}; run it again")),
+    );
+    if report.corrupt() > 0 {
+        flaws.push(format!("{side} has corrupt messages; find their cause first"));
+    }
+    flaws
+}
+
+fn judge(question: Question, sides: [Option<Observation>; 2]) -> Conclusion {
     let [before, after] = sides.map(|side| side.map(|it| it.answer));
     let [old, new] = sides.map(|side| side.map_or(0, |it| it.watched));
     // Not seeing it is evidence only after about as many messages as the other side had.
     let is_thin = |answer, own: u64, other: u64| answer == Some(Answer::NotSeen) && own < other / 2;
     match [before, after].map(|answer| question.happens(answer)) {
-        _ if is_thin(before, old, new) || is_thin(after, new, old) => Verdict::TooLittleData,
-        [Some(false), Some(true)] => Verdict::Regressed,
-        [Some(true), Some(false)] => Verdict::Improved,
-        [Some(_), Some(_)] => Verdict::Ok,
-        _ if [before, after] == [Some(Answer::Unsupported); 2] => Verdict::Ok,
-        _ => Verdict::TooLittleData,
+        _ if is_thin(before, old, new) || is_thin(after, new, old) => Conclusion::TooLittleData,
+        [Some(false), Some(true)] => Conclusion::Regressed,
+        [Some(true), Some(false)] => Conclusion::Improved,
+        [Some(_), Some(_)] => Conclusion::Ok,
+        _ if [before, after] == [Some(Answer::Unsupported); 2] => Conclusion::Ok,
+        _ => Conclusion::TooLittleData,
     }
 }
 
-pub fn compare(before: &Saved, after: &Saved) -> OrderingComparison {
-    let (old, new) = (before.answers(), after.answers());
+pub fn compare(before: &Report, after: &Report) -> OrderingComparison {
+    let (old, new) = (answers(before), answers(after));
     let pair_up = |key: &(u8, u8, Question)| {
         let ((service_level, traffic_class, question), sides) = (*key, [&old, &new].map(|side| side.get(key).copied()));
         let [before, after] = sides.map(|side| side.map(|it| it.answer));
         Answers { service_level, traffic_class, question, before, after, verdict: judge(question, sides) }
     };
     let ordering: Vec<_> = old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().map(pair_up).collect();
-    let mut fabrics: Vec<_> = before.fabric.into_iter().chain(after.fabric).collect();
+    let mut fabrics: Vec<_> = before.ends.iter().chain(&after.ends).map(|ends| ends.fabric).collect();
     fabrics.dedup();
-    let mut flaws = [before.flaws("BEFORE"), after.flaws("AFTER")].concat();
-    let unlike = changes(&before.method(), &after.method());
+    let mut flaws = [flaws("BEFORE", before), flaws("AFTER", after)].concat();
+    let unlike = changes(&method(before), &method(after));
     flaws.extend(unlike.iter().map(|change| format!("the two were not measured alike: {change}")));
-    let at_best = if ordering.is_empty() || !flaws.is_empty() { Verdict::TooLittleData } else { Verdict::Ok };
+    let at_best = if ordering.is_empty() || !flaws.is_empty() { Conclusion::TooLittleData } else { Conclusion::Ok };
     OrderingComparison {
         provenance: Provenance::default(),
         inputs: Default::default(),
         verdict: if unlike.is_empty() {
             ordering.iter().map(|it| it.verdict).fold(at_best, Ord::max)
         } else {
-            Verdict::NotComparable
+            Conclusion::NotComparable
         },
-        changes: changes(&before.environment(), &after.environment()),
+        changes: changes(&environment(before), &environment(after)),
         fabrics,
         ordering,
         flaws,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
+use super::conclusion::Conclusion;
 use super::doubt::{self, Side};
-use super::verdict::Verdict;
 use crate::measure::fields::{Change, changes};
 use crate::measure::regression::block::{Block, bursts};
 use crate::measure::regression::contrast::{Contrast, Finding};
@@ -14,13 +14,16 @@ use crate::measure::regression::document::{MIN_BURSTS, Series};
 use crate::measure::regression::estimate::{Sample, Statistic};
 use crate::measure::regression::identity::{DEADLINE, PairId, listed};
 use crate::measure::regression::settings::Thresholds;
+use crate::measure::stats::poisson;
+
+const LONG_RUN_RISK: f64 = 0.01;
 
 /// The comparison of one pair. `docs/regressions.md` describes each field.
 #[derive(Clone, Debug, Serialize)]
 pub struct Pair {
     #[serde(flatten)]
     pub id: PairId,
-    pub verdict: Verdict,
+    pub verdict: Conclusion,
     pub reason: Option<String>,
     pub bursts_before: u64,
     pub bursts_after: u64,
@@ -61,13 +64,24 @@ pub(super) fn without_repeats<'a>(before: &Series, after: &'a Series) -> &'a [Bl
     }
 }
 
+/// Says so if the limit on misses in a row is broken now, and either was not before or is broken far more often.
+fn new_long_runs(before: &[Block], after: &[Block]) -> Option<String> {
+    let count = |blocks: &[Block]| blocks.iter().fold(0_u64, |sum, block| sum.saturating_add(block.long_runs));
+    let weight = |blocks: &[Block]| blocks.iter().map(Block::weight).sum::<f64>();
+    let (old, new) = (count(before), count(after));
+    let is_more_often = poisson::lower_bound(new, LONG_RUN_RISK) / weight(after)
+        > poisson::upper_bound(old, LONG_RUN_RISK) / weight(before);
+    (old == 0 && new > 0 || is_more_often)
+        .then(|| format!("runs of misses over max_miss_run: {new}, against {old} before"))
+}
+
 impl Pair {
     /// Compares two series of one pair.
     pub(super) fn new(before: &Series, after: &Series, thresholds: &Thresholds, risks: Risks) -> Self {
         let (old, new) = (&before.blocks[..], without_repeats(before, after));
         let mut pair = Self {
             id: after.id.clone(),
-            verdict: Verdict::NotComparable,
+            verdict: Conclusion::NotComparable,
             reason: None,
             bursts_before: bursts(old),
             bursts_after: bursts(new),
@@ -93,7 +107,7 @@ impl Pair {
         pair.percentiles = samples.each_ref().map(Sample::percentiles);
 
         // A pair that has been down for long has no bursts, and has regressed all the same.
-        let is_enough = |it| before.is_enough() && (pair.bursts_after >= MIN_BURSTS || it == Statistic::MissRate);
+        let is_enough = |it: Statistic| before.is_enough() && (pair.bursts_after >= MIN_BURSTS || it.is_share());
         for (&statistic, finding) in &mut pair.statistics {
             finding.regressed &= is_enough(statistic);
             finding.improved &= is_enough(statistic);
@@ -114,11 +128,11 @@ impl Pair {
         let shortage = doubt::shortage(sides).or_else(|| contrast.lost_coverage());
         pair.has_evidence = shortage.is_none();
         let verdicts = [
-            (Verdict::Regressed, statistics_where(|finding| finding.regressed)),
-            (Verdict::TooLittleData, shortage.or_else(|| doubt::uncertainty(sides, &pair.open))),
-            (Verdict::Improved, statistics_where(|finding| finding.improved)),
+            (Conclusion::Regressed, statistics_where(|finding| finding.regressed).or_else(|| new_long_runs(old, new))),
+            (Conclusion::TooLittleData, shortage.or_else(|| doubt::uncertainty(sides, &pair.open))),
+            (Conclusion::Improved, statistics_where(|finding| finding.improved)),
         ];
-        (pair.verdict, pair.reason) = verdicts.into_iter().find(|it| it.1.is_some()).unwrap_or((Verdict::Ok, None));
+        (pair.verdict, pair.reason) = verdicts.into_iter().find(|it| it.1.is_some()).unwrap_or((Conclusion::Ok, None));
         pair
     }
 }

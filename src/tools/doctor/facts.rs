@@ -6,7 +6,7 @@ use super::mps_facts::MpsFacts;
 use super::report::{DeviceReport, GidReport, GpuReport, MatrixRow, PortReport, Report, Versions};
 use crate::base::names::PortName;
 use crate::config::Config;
-use crate::daemon::hardware::Hardware;
+use crate::daemon::port::hardware::Hardware;
 use crate::engine::gpu::cuda::list::supports_dma_buf;
 use crate::host::device::RdmaDevice;
 use crate::host::gid::Gid;

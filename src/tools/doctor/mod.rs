@@ -3,12 +3,12 @@
 //! `facts` reads the host, `checks` judges what it found, and `text` prints the result.
 
 mod checks;
+mod document;
 pub mod facts;
 pub mod mps_facts;
 mod redact;
 pub mod report;
 pub mod self_test;
-mod text;
 
 use facts::{DriverFacts, Facts};
 use report::Report;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::base::error::Problem;
 use crate::config::Config;
 use crate::daemon::loops::claims::{self, GpuClaim};
 use crate::engine::gpu::cuda::mps::membership;
@@ -13,9 +14,9 @@ pub struct MpsFacts {
     pub pipe_directory: PathBuf,
     pub control: Option<ControlSocket>,
     /// Why the control daemon is not joined.
-    pub objection: Option<String>,
+    pub objection: Option<Problem>,
     /// For each GPU that is left to a loop, why.
-    pub avoided: Vec<String>,
+    pub avoided: Vec<Problem>,
 }
 
 impl MpsFacts {

@@ -33,7 +33,7 @@ impl Report {
         for device in &mut self.devices {
             texts.push(&mut device.name);
             for port in &mut device.ports {
-                texts.extend(&mut port.problem);
+                texts.extend(port.problem.iter_mut().flat_map(|problem| [&mut problem.cause, &mut problem.fix]));
                 for gid in port.gids.iter_mut().flatten() {
                     texts.push(&mut gid.address);
                     texts.extend(&mut gid.netdev);

@@ -1,7 +1,9 @@
 //! The result of an examination, as `doctor --json` prints it. What is unknown is `None`.
 
 use serde::Serialize;
+use ts_rs::TS;
 
+use crate::base::error::Problem;
 use crate::base::names::PortName;
 use crate::host::distance::Distance;
 use crate::host::gpus::ComputeMode;
@@ -105,7 +107,7 @@ pub struct PortReport {
     /// Whether the probe would use it.
     pub usable: bool,
     /// Why the port is not usable, with the fix.
-    pub problem: Option<String>,
+    pub problem: Option<Problem>,
 }
 
 impl PortReport {
@@ -161,9 +163,10 @@ pub struct MatrixRow {
 }
 
 /// A verdict, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, TS)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[ts(rename = "CheckStatus")]
 pub enum Status {
     /// Nothing to change.
     Pass,
@@ -175,7 +178,7 @@ pub enum Status {
     Fail,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, TS)]
 pub struct Check {
     /// A stable name.
     pub id: String,

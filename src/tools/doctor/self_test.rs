@@ -9,9 +9,9 @@ use crate::base::error::Invalid;
 use crate::base::units::Seconds;
 use crate::config::Config;
 use crate::config::choice::Choice;
-use crate::daemon::hardware::Hardware;
-use crate::daemon::pauses::Pauses;
 use crate::daemon::port::desired_state::PortHardware;
+use crate::daemon::port::hardware::Hardware;
+use crate::daemon::state::pauses::Pauses;
 use crate::engine::kinds::Engine;
 use crate::engine::self_test::self_test;
 use crate::rdma::nic::Nic;
@@ -52,9 +52,9 @@ pub fn run(hardware: &Hardware, config: &Config) -> Result<Vec<Check>, Invalid> 
                     Check { id, status: Status::Pass, detail, fix: String::new() }
                 }
                 Err(fault) => {
-                    let (detail, fix) = fault.message.split_once("; ").unwrap_or((&fault.message, ""));
                     let status = if engine == Engine::Cpu { Status::Fail } else { Status::Warn };
-                    Check { id, status, detail: detail.into(), fix: fix.into() }
+                    let fix = "mend the cause above, and what the other checks have found";
+                    Check { id, status, detail: fault.message, fix: fix.into() }
                 }
             });
         }

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{ErrorKind, Result};
 use crate::measure::ping::trace::Findings;
 
 /// The answer to one question.
@@ -21,7 +20,7 @@ pub enum Answer {
 }
 
 /// An answer with its evidence, or why there can be none.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Finding<T> {
     Measured(T),
@@ -34,16 +33,6 @@ pub enum Finding<T> {
 }
 
 impl<T> Finding<T> {
-    /// Turns the fault of an operation that a NIC lacks into a finding. Any other fault stays an error.
-    pub fn of(result: Result<T>) -> Result<Self> {
-        match result {
-            Err(fault) if fault.kind == ErrorKind::Unsupported => {
-                Ok(Self::Unsupported { answer: Answer::Unsupported, cause: fault.message })
-            }
-            result => result.map(Self::Measured),
-        }
-    }
-
     /// The answer with its evidence, if there is one.
     pub fn measured(&self) -> Option<&T> {
         match self {
@@ -54,7 +43,7 @@ impl<T> Finding<T> {
 }
 
 /// Whether the pieces of a large WRITE are placed out of order.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Placement {
     /// Never [`Answer::No`]: an idle fabric may never reorder.
     pub answer: Answer,
@@ -67,7 +56,7 @@ pub struct Placement {
 }
 
 /// Whether receives complete in order, with their data whole.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Completions {
     /// [`Answer::Yes`] if every receive completed in order and whole.
     pub answer: Answer,

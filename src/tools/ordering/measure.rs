@@ -1,21 +1,23 @@
 //! Sends the pings that answer each question about ordering.
 
 use std::time::Duration;
+use std::time::Instant;
 
 use indicatif::ProgressBar;
 
-use super::answers::Finding;
-use super::penalty::{Medians, Penalty};
+use super::answers::{Answer, Finding};
+use super::penalty::{Medians, Penalty, ReplyCompletions};
 use super::report::{PathReport, Report};
-use crate::base::error::{Invalid, Result};
+use crate::base::error::{ErrorKind, Invalid};
 use crate::config::choice::Choice;
 use crate::daemon::pair::session::SessionEnd;
 use crate::engine::kinds::Engine;
 use crate::measure::ping::spec::{Op, Spec};
 use crate::rdma::route::Path;
 use crate::tools::bench::client::{Client, Engines};
+use crate::tools::bench::ends::BenchMethod;
 use crate::tools::bench::load::Load;
-use crate::tools::bench::pinger::{Pinger, Quota};
+use crate::tools::bench::pinger::{BrokeOff, Pinger, Quota};
 use crate::tools::bench::plan::back_to_back;
 use crate::tools::bench::samples::Samples;
 
@@ -24,6 +26,18 @@ const MAX_MTU: u32 = 4096;
 const RECEIVE_BATCH: u32 = 4;
 /// Each path takes three measures for the penalty, one for placement, and two for completions.
 const MEASURES: u64 = 6;
+
+type Result<T> = std::result::Result<T, BrokeOff>;
+
+/// Turns the fault of an operation that a NIC lacks into a finding. Any other fault stays an error.
+fn finding<T>(result: Result<T>) -> Result<Finding<T>> {
+    match result {
+        Err(BrokeOff { fault, .. }) if fault.kind == ErrorKind::Unsupported => {
+            Ok(Finding::Unsupported { answer: Answer::Unsupported, cause: fault.message })
+        }
+        result => result.map(Finding::Measured),
+    }
+}
 
 /// What `ordering` will run.
 #[derive(Clone, Debug)]
@@ -94,7 +108,10 @@ pub async fn run(client: &Client, plan: &Plan, progress: &ProgressBar) -> Report
         }
         Result::Ok(())
     };
-    report.error = all.await.err().map(|fault| fault.message);
+    if let Err(BrokeOff { fault, verdict }) = all.await {
+        report.error = Some(fault.message);
+        report.verdict_of_error = Some(verdict);
+    }
     report.warnings = report.results.iter().filter_map(|answers| answers.load.as_ref()?.shortfall()).collect();
     report
 }
@@ -111,7 +128,7 @@ impl PathRun<'_> {
         };
         let mut answers = PathReport {
             path: self.path,
-            method: large.method.clone(),
+            method: BenchMethod::from(&large.method),
             load: None,
             atomic_penalty: None,
             write_placement: None,
@@ -135,11 +152,11 @@ impl PathRun<'_> {
         let all = Quota::Sent(self.plan.iterations);
         *write_placement = Some(self.sample(&mut large, all, corrupt).await?.findings.into());
         drop(large);
-        *atomic_penalty = Some(Finding::of(self.penalty(corrupt).await)?);
+        *atomic_penalty = Some(finding(self.penalty(corrupt).await)?);
         for (op, answer) in [(Op::WriteImm, write_imm_completions), (Op::Send, send_completions)] {
             let samples =
                 async { self.sample(&mut self.open(op, self.plan.size, RECEIVE_BATCH).await?, all, corrupt).await };
-            *answer = Some(Finding::of(samples.await.map(|samples| samples.findings.into()))?);
+            *answer = Some(finding(samples.await.map(|samples| samples.findings.into()))?);
         }
         Ok(())
     }
@@ -157,18 +174,19 @@ impl PathRun<'_> {
         for round in 0..self.plan.rounds as usize {
             let mut medians = [f64::NAN; 3];
             for measure in [0, 1, 2].map(|step| (round + step) % 3) {
-                medians[measure] =
-                    self.sample(&mut pingers[measure], Quota::Timed(per_round), corrupt).await?.rtt.rank(500);
+                let samples = self.sample(&mut pingers[measure], Quota::Timed(per_round), corrupt).await?;
+                medians[measure] = samples.recorder.distribution(Instant::now()).rank(500);
             }
             let [write_fetch_add, two_writes, fetch_add] = medians;
             rounds.push(Medians { write_fetch_add, two_writes, fetch_add });
         }
-        Ok(Penalty::of(rounds))
+        let [write_fetch_add, two_writes] = [0, 1].map(|measure| pingers[measure].reply_completions.clone().into());
+        Ok(Penalty::of(rounds, &ReplyCompletions { write_fetch_add, two_writes }))
     }
 
     async fn open(&self, op: Op, size: u32, batch: u32) -> Result<Pinger> {
         let opened = self.client.open(self.engines, self.plan.spec(op, size, batch), self.path, self.plan.pings());
-        opened.await.map_err(SessionEnd::into_fault)
+        Ok(opened.await.map_err(SessionEnd::into_fault)?)
     }
 
     async fn sample(&self, pinger: &mut Pinger, quota: Quota, corrupt: &mut u64) -> Result<Samples> {

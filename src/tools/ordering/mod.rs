@@ -1,7 +1,7 @@
 //! What a fabric does to the order of things, found by measurement. `docs/adaptive-routing.md` is the manual.
 
 pub mod answers;
+pub mod document;
 pub mod measure;
 pub mod penalty;
-mod report;
-mod text;
+pub mod report;

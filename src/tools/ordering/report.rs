@@ -1,19 +1,18 @@
 //! What `ordering` found. The text is made from this, and `--json` is this.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::answers::{Answer, Completions, Finding, Placement};
 use super::penalty::Penalty;
-use crate::measure::method::Method;
+use crate::export::report::provenance::Provenance;
+use crate::measure::verdict::Verdict;
 use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::Path;
-use crate::tools::bench::ends::{Ends, serialize_method};
+use crate::tools::bench::ends::{BenchMethod, Ends};
 use crate::tools::bench::load::LoadResult;
-use crate::tools::bench::provenance::Provenance;
-use crate::tools::bench::verdict::Verdict;
 
 /// A whole run, or as much of it as there was.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     #[serde(flatten)]
     pub provenance: Provenance,
@@ -23,15 +22,18 @@ pub struct Report {
     pub results: Vec<PathReport>,
     pub warnings: Vec<String>,
     pub error: Option<String>,
+    /// What `error` says of the path.
+    #[serde(skip)]
+    pub verdict_of_error: Option<Verdict>,
 }
 
 /// The answers for one service level with one traffic class. What the run did not get to is `None`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PathReport {
     #[serde(flatten)]
     pub path: Path,
-    #[serde(flatten, serialize_with = "serialize_method")]
-    pub method: Method,
+    #[serde(flatten)]
+    pub method: BenchMethod,
     pub load: Option<LoadResult>,
     pub atomic_penalty: Option<Finding<Penalty>>,
     pub write_placement: Option<Placement>,
@@ -53,13 +55,19 @@ impl PathReport {
 }
 
 impl Report {
-    /// The exit status. An answer is never a failure, whichever it is; corrupt data is.
-    pub fn status(&self) -> u8 {
-        match () {
-            () if self.error.is_some() || self.results.iter().any(|answers| answers.corrupt > 0) => Verdict::Fail,
-            () if self.results.iter().any(PathReport::is_unclear) => Verdict::Undecided,
-            () => Verdict::Pass,
-        }
-        .status()
+    pub fn corrupt(&self) -> u64 {
+        self.results.iter().map(|answers| answers.corrupt).sum()
+    }
+
+    /// An answer is never a failure, whichever it is. Corrupt data is one.
+    pub fn verdict(&self) -> Verdict {
+        let of_answers = if self.corrupt() > 0 {
+            Verdict::Fail
+        } else if self.results.iter().any(PathReport::is_unclear) {
+            Verdict::Undecided
+        } else {
+            Verdict::Pass
+        };
+        of_answers.max(self.verdict_of_error.unwrap_or(Verdict::Pass))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::measure::fleet::culprit::Culprit;
+use crate::tools::fleet::culprit::Culprit;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
-use crate::measure::fleet::culprit::Culprit;
-use crate::measure::fleet::view::{EventView, FleetPair, NodeView, PortView};
+use crate::daemon::node::snapshot::Snapshot;
+use crate::daemon::port::environment::Environment;
+use crate::daemon::port::snapshot::PortSnapshot;
+use crate::export::report::provenance::date;
+use crate::measure::fields::{Change, Fields, PEER};
+use crate::tools::fleet::culprit::Culprit;
+use crate::tools::fleet::pair::FleetPair;
 
 const MAX_LISTED: usize = 4;
 /// The fields of a port's environment that should be the same all over a fleet.
@@ -22,26 +25,29 @@ const UNIFORM_FIELDS: [&str; 10] = [
     "kernel",
 ];
 
-/// Whether an event of a pair's node concerns the pair or its port.
-fn concerns(event: &EventView, it: &FleetPair) -> bool {
-    let Some(rest) = event.subject.strip_prefix(&format!("{}:{}", it.pair.device, it.pair.port)) else { return false };
-    let after_peer = rest.strip_prefix(" > ").and_then(|rest| rest.strip_prefix(&it.pair.peer));
-    rest.is_empty() || after_peer.is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+/// The node at whose end of `pair` a field has changed, and the change as that node would tell it.
+fn located<'a>(pair: &FleetPair<'a>, change: &Change) -> (&'a str, String) {
+    match change.field.strip_prefix(PEER) {
+        Some(field) => (&pair.pair.labels.peer, Change { field: field.into(), ..change.clone() }.to_string()),
+        None => (&pair.node.node, change.to_string()),
+    }
 }
 
 /// The changes that the most nodes have seen on `pairs`. For one node, only those of that node and of its paths count.
 pub(super) fn seen_on(pairs: &[FleetPair], node: Option<&str>) -> Vec<String> {
     let mut seen = BTreeMap::<String, BTreeMap<&str, Option<f64>>>::new();
     for it in pairs {
-        let events = it.node.events.iter().filter(|event| event.kind == "change" && concerns(event, it));
-        let events = events.map(|event| (event.message.clone(), Some(event.time)));
-        let since_baseline =
-            it.pair.baseline.iter().flat_map(|it| &it.suspects).map(|change| (change.to_string(), None));
-        for (message, time) in since_baseline.chain(events) {
-            let (place, message) = match message.strip_prefix("peer_") {
-                Some(message) => (&it.pair.peer, message.into()),
-                None => (&it.node.node, message),
-            };
+        let about = it.pair.about();
+        let mut found = Vec::new();
+        for change in it.pair.baseline.iter().flat_map(|baseline| &baseline.suspects) {
+            found.push((located(it, change), None));
+        }
+        for event in it.node.events.iter().filter(|event| event.is_change_of(&about)) {
+            let told =
+                event.change.as_ref().map_or((&*it.node.node, event.message.clone()), |change| located(it, change));
+            found.push((told, Some(event.time)));
+        }
+        for ((place, message), time) in found {
             if node.is_none_or(|node| node == place) {
                 let latest = seen.entry(message).or_default().entry(place).or_default();
                 *latest = latest.or(time);
@@ -59,46 +65,43 @@ pub(super) fn seen_on(pairs: &[FleetPair], node: Option<&str>) -> Vec<String> {
     seen.into_iter().take(MAX_LISTED).map(describe).collect()
 }
 
-/// A time in seconds since the Unix epoch, in RFC 3339. A node may have sent any number.
-pub(super) fn date(time: f64) -> String {
-    let seconds = std::time::Duration::from_secs((time as u64).min(1 << 36));
-    humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + seconds).to_string()
+fn uniform_fields(port: &PortSnapshot) -> Fields {
+    let mut fields = port.environment.as_ref().map(Environment::fields).unwrap_or_default();
+    fields.retain(|name, _| UNIFORM_FIELDS.contains(&name.as_str()));
+    fields
 }
 
-/// The commonest value of each field on each rail, where over half of the ports have it.
-pub(super) struct UsualEnvironment<'a>(BTreeMap<(&'a str, &'static str), &'a Value>);
-
-fn fields(port: &PortView) -> impl Iterator<Item = (&'static str, &Value)> {
-    UNIFORM_FIELDS
-        .into_iter()
-        .filter_map(|field| Some((field, port.environment.as_ref()?.get(field).filter(|it| !it.is_null())?)))
-}
+/// The commonest value of each field on each device, where over half of the ports have it.
+pub(super) struct UsualEnvironment<'a>(BTreeMap<(&'a str, String), String>);
 
 impl<'a> UsualEnvironment<'a> {
-    pub(super) fn of(nodes: &'a [NodeView]) -> Self {
-        let mut values = BTreeMap::<_, std::collections::HashMap<&Value, usize>>::new();
+    pub(super) fn of(nodes: &'a [Snapshot]) -> Self {
+        let mut counts = BTreeMap::<_, BTreeMap<String, usize>>::new();
         for port in nodes.iter().flat_map(|node| &node.ports) {
-            fields(port).for_each(|(field, value)| {
-                *values.entry((&*port.device, field)).or_default().entry(value).or_default() += 1
-            });
+            for (field, value) in uniform_fields(port) {
+                *counts.entry((port.name.device.as_str(), field)).or_default().entry(value).or_default() += 1;
+            }
         }
-        let majority = |(key, counts): (_, std::collections::HashMap<&'a Value, usize>)| {
-            let all: usize = counts.values().sum();
-            Some((key, counts.into_iter().find(|(_, count)| 2 * count > all)?.0))
-        };
-        Self(values.into_iter().filter_map(majority).collect())
+        let mut usual = BTreeMap::new();
+        for (key, values) in counts {
+            let all: usize = values.values().sum();
+            if let Some((value, _)) = values.into_iter().find(|(_, count)| 2 * count > all) {
+                usual.insert(key, value);
+            }
+        }
+        Self(usual)
     }
 
     /// How a NIC or node differs from that.
-    pub(super) fn differences(&self, nodes: &[NodeView], culprit: Culprit) -> Vec<String> {
+    pub(super) fn differences(&self, nodes: &[Snapshot], culprit: Culprit) -> Vec<String> {
         let node = nodes.iter().find(|it| Some(&*it.node) == culprit.node());
-        let ports =
-            node.iter().flat_map(|it| &it.ports).filter(|port| culprit.rail().is_none_or(|rail| rail.0 == port.device));
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let is_meant = |port: &&PortSnapshot| culprit.rail().is_none_or(|(device, _)| device == port.name.device);
         let mut found = BTreeMap::new();
-        for (port, (field, own)) in ports.flat_map(|port| fields(port).map(move |it| (port, it))) {
-            if let Some(usual) = self.0.get(&(&*port.device, field)).filter(|usual| **usual != own) {
-                found.insert(field, format!("{field} is {}, and {} on most nodes", text(own), text(usual)));
+        for port in node.iter().flat_map(|it| &it.ports).filter(is_meant) {
+            for (field, own) in uniform_fields(port) {
+                if let Some(usual) = self.0.get(&(&port.name.device, field.clone())).filter(|usual| **usual != own) {
+                    found.insert(field.clone(), format!("{field} is {own}, and {usual} on most nodes"));
+                }
             }
         }
         found.into_values().collect()

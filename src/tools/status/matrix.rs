@@ -4,32 +4,35 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 
-use super::report::{severity, state_of};
+use super::report::severity;
 use crate::base::text::{escaped, natural_key};
-use crate::measure::fleet::view::{FleetPair, NodeView, Rail};
+use crate::daemon::health::state::Health;
+use crate::measure::verdict::Verdict;
+use crate::tools::fleet::pair::{FleetPair, Rail};
+use crate::tools::fleet::survey::Survey;
 
 /// A square matrix of more rows than this cannot be read.
 const MAX_SIDE: usize = 64;
 /// Each class of cell with its mark, for those who cannot tell the colours apart, and its meaning.
 const LEVELS: [(&str, &str, &str); 6] = [
-    ("well", "", "p99 under half the deadline"),
-    ("near", "\u{b7}", "p99 within the deadline, or on time with too few pings for a p99"),
-    ("over", "!", "over the deadline, below its objective or regressed"),
-    ("failing", "\u{203c}", "failing"),
-    ("down", "\u{d7}", "down"),
-    ("idle", "", "no data"),
+    ("well", "", "pass, with a p99 under half the deadline"),
+    ("near", "\u{b7}", "pass"),
+    ("over", "?", "undecided"),
+    ("failing", "\u{203c}", "fail"),
+    ("down", "\u{d7}", "fail: down"),
+    ("idle", "", "not probed"),
 ];
 
 fn cell(pair: Option<&FleetPair>, place: &str, shows_figure: bool) -> Markup {
     let Some(it) = pair else { return html! { span.cell.none {} } };
-    let (state, share) = (state_of(it), it.pair.share_of_deadline());
-    let (class, mark, _) = LEVELS[match (state, share) {
-        ("down", _) => 4,
-        ("failing", _) => 3,
-        ("no data" | "not probed", _) => 5,
-        ("ok", Some(..0.5)) => 0,
-        ("ok", Some(..=1.0) | None) => 1,
-        _ => 2,
+    let (state, share) = (it.health().label(), it.pair.share_of_deadline());
+    let (class, mark, _) = LEVELS[match it.health().verdict() {
+        Some(Verdict::Pass) if share.is_some_and(|share| share < 0.5) => 0,
+        Some(Verdict::Pass) => 1,
+        Some(Verdict::Undecided) => 2,
+        Some(Verdict::Fail) if it.health() == Health::Down => 4,
+        Some(Verdict::Fail) => 3,
+        None => 5,
     }];
     let percent = share.map(|share| format!("{:.0}", (100.0 * share).min(999.0)));
     let figure = percent.as_ref().map(|percent| format!(", {percent}% of the deadline")).unwrap_or_default();
@@ -73,13 +76,14 @@ fn square<'a>(title: &str, pairs: &[FleetPair<'a>], key: impl Fn(&FleetPair<'a>)
 }
 
 /// Each node with a cell for each rail. The cell shows the NIC's middle pair, so that a bad peer does not colour it.
-fn tiles(nodes: &[NodeView], pairs: &[FleetPair]) -> Markup {
+fn tiles(Survey { nodes, urls, .. }: &Survey, pairs: &[FleetPair]) -> Markup {
     let mut zones = BTreeMap::<&str, BTreeMap<&str, BTreeMap<Rail, Vec<FleetPair>>>>::new();
-    let mut zone_of: BTreeMap<_, _> = pairs.iter().map(|it| (it.ends()[1].0, it.pair.peer_zone.as_str())).collect();
+    let mut zone_of: BTreeMap<_, _> =
+        pairs.iter().map(|it| (it.ends()[1].0, it.pair.labels.peer_zone.as_str())).collect();
     zone_of.extend(nodes.iter().map(|it| (&*it.node, &*it.zone)));
     let mut pages: BTreeMap<_, _> =
         pairs.iter().filter_map(|it| Some((it.ends()[1].0, it.pair.peer_page.clone()?))).collect();
-    pages.extend(nodes.iter().map(|it| (&*it.node, format!("{}/", it.url))));
+    pages.extend(urls.iter().map(|(node, url)| (node.as_str(), format!("{url}/"))));
     pages.retain(|_, url| url.starts_with("http://") || url.starts_with("https://"));
     for (node, zone) in &zone_of {
         zones.entry(zone).or_default().entry(node).or_default();
@@ -107,15 +111,15 @@ fn tiles(nodes: &[NodeView], pairs: &[FleetPair]) -> Markup {
     }
 }
 
-pub(super) fn matrices(nodes: &[NodeView]) -> Markup {
-    let pairs = FleetPair::all(nodes);
+pub(super) fn matrices(survey: &Survey) -> Markup {
+    let pairs = FleetPair::all(&survey.nodes);
     html! {
         ul.levels { @for (class, mark, meaning) in LEVELS { li { span.cell.(class) { (mark) } " " (meaning) } } }
         p.legend { "In a matrix, a row probes a column, and the number is the p99 of their worst pair as a percentage of its deadline." }
         div.matrices {
-            (square("From zone to zone", &pairs, |it| [&it.pair.zone, &it.pair.peer_zone]))
+            (square("From zone to zone", &pairs, |it| [&it.pair.labels.zone, &it.pair.labels.peer_zone]))
             (square("From node to node", &pairs, |it| it.ends().map(|end| end.0)))
-            (tiles(nodes, &pairs))
+            (tiles(survey, &pairs))
         }
     }
 }

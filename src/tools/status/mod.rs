@@ -2,8 +2,8 @@
 
 pub mod advice;
 mod changes;
+pub mod document;
 mod matrix;
-pub mod page;
 pub mod report;
+pub mod server;
 pub mod suspect;
-pub mod text;

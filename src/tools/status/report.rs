@@ -1,33 +1,26 @@
 //! All that was found of a fleet. Every output is made from this, and `--json` holds this.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+use super::advice::Symptom;
 use super::suspect::{Suspect, suspects};
-use crate::measure::fleet::view::{FleetPair, Health, NodeView, StateView};
+use crate::base::text::{grouped, plural};
+use crate::daemon::health::state::Health;
+use crate::daemon::health::status::Status;
+use crate::daemon::node::snapshot::Snapshot;
+use crate::daemon::port::snapshot::Readiness;
 use crate::measure::method::Fabric;
 use crate::measure::regression::document::Unreachable;
+use crate::measure::stats::figures::Quantiles;
+use crate::measure::verdict::Verdict;
+use crate::tools::fleet::pair::FleetPair;
+use crate::tools::fleet::survey::Survey;
 
 const WORST_PAIRS: usize = 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Healthy,
-    Suspect,
-    Undecided,
-}
-
-/// What the hosts have answered.
-#[derive(Clone, Debug, Default)]
-pub struct Survey {
-    pub nodes: Vec<NodeView>,
-    pub unreachable: Vec<Unreachable>,
-    /// What was to be probed and was not.
-    pub gaps: Vec<String>,
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct WorstPair {
@@ -36,63 +29,68 @@ pub struct WorstPair {
     pub port: String,
     pub peer: String,
     pub probe: String,
-    pub state: &'static str,
-    pub median_seconds: Option<f64>,
-    pub p99_seconds: Option<f64>,
+    pub state: Health,
+    pub median_seconds: f64,
+    pub p99_seconds: f64,
     pub deadline_seconds: f64,
     pub miss_ratio: f64,
+    #[serde(skip)]
+    pub rtt: Quantiles,
 }
 
 /// `docs/fleet.md` describes each field.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
+    #[serde(serialize_with = "serialize_verdict")]
     pub verdict: Verdict,
     pub time: String,
     pub nodes: usize,
     pub pairs: usize,
-    pub fabrics: BTreeSet<String>,
+    /// How many of the pairs are paused.
+    pub paused: usize,
+    /// The loops that the nodes' configs list.
+    pub loops: usize,
+    pub fabrics: BTreeSet<Fabric>,
     pub suspects: Vec<Suspect>,
     pub worst_pairs: Vec<WorstPair>,
     pub unreachable: Vec<Unreachable>,
-    /// Why there is too little data. There is no pass while this lists anything.
+    /// What is undecided, and why. There is no pass while this lists anything.
     pub gaps: Vec<String>,
     pub notes: Vec<String>,
 }
 
-/// A word for how a pair is doing.
-pub(super) fn state_of(it: &FleetPair) -> &'static str {
-    match (it.pair.state, it.pair.health()) {
-        (StateView::Down, _) => "down",
-        (StateView::Idle, _) => "not probed",
-        (_, None) => "no data",
-        (_, Some(Health::Failing)) => "failing",
-        _ if it.pair.miss_ratio() > it.pair.budget() => "below objective",
-        _ if it.pair.has_regressed() => "regressed",
-        _ => "ok",
-    }
+fn serialize_verdict<S: Serializer>(verdict: &Verdict, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(match verdict {
+        Verdict::Pass => "healthy",
+        Verdict::Undecided => "undecided",
+        Verdict::Fail => "suspect",
+    })
 }
 
 /// Greater is worse.
-pub(super) fn severity(it: &FleetPair) -> (bool, Option<Health>, u64, u64) {
-    let missed = if it.pair.miss_ratio() > it.pair.budget() { it.pair.miss_ratio() } else { 0.0 };
-    let share = it.pair.share_of_deadline().unwrap_or(0.0);
-    (it.pair.state == StateView::Down, it.pair.health(), (1e6 * missed) as u64, (1e6 * share) as u64)
+pub(super) fn severity(pair: &FleetPair) -> impl Ord + use<> {
+    let health = pair.health();
+    let missed = if health == Health::Ok { 0.0 } else { pair.pair.figures.window.miss_ratio() };
+    let share = pair.pair.share_of_deadline().unwrap_or(0.0);
+    // A NaN becomes 0.
+    (health.verdict(), Reverse(health), (1e6 * missed) as u64, (1e6 * share) as u64)
 }
 
 fn worst_pairs(mut pairs: Vec<FleetPair>) -> Vec<WorstPair> {
-    pairs.retain(|it| it.pair.health().is_some());
-    pairs.sort_by_cached_key(|it| std::cmp::Reverse(severity(it)));
-    let worst = |it: &FleetPair| WorstPair {
-        node: it.node.node.clone(),
-        device: it.pair.device.clone(),
-        port: it.pair.port.clone(),
-        peer: it.pair.peer.clone(),
-        probe: it.pair.probe.clone(),
-        state: state_of(it),
-        median_seconds: it.pair.rtt_seconds.median,
-        p99_seconds: it.pair.rtt_seconds.p99,
-        deadline_seconds: it.pair.deadline_seconds,
-        miss_ratio: it.pair.miss_ratio(),
+    pairs.retain(|pair| pair.health().verdict().is_some());
+    pairs.sort_by_cached_key(|pair| Reverse(severity(pair)));
+    let worst = |&FleetPair { node, pair }: &FleetPair| WorstPair {
+        node: node.node.clone(),
+        device: pair.labels.device.clone(),
+        port: pair.labels.port.clone(),
+        peer: pair.labels.peer.clone(),
+        probe: pair.labels.probe.clone(),
+        state: pair.status.health,
+        median_seconds: pair.figures.rtt_seconds.median,
+        p99_seconds: pair.figures.rtt_seconds.p99,
+        deadline_seconds: pair.deadline_seconds,
+        miss_ratio: pair.figures.window.miss_ratio(),
+        rtt: pair.figures.rtt_seconds,
     };
     pairs.iter().take(WORST_PAIRS).map(worst).collect()
 }
@@ -106,53 +104,82 @@ fn counted(what: &str, mut items: impl Iterator<Item = impl ToString>, fix: &str
     })
 }
 
-fn gaps(nodes: &[NodeView], pairs: &[FleetPair]) -> Vec<String> {
-    let judged = pairs.iter().filter(|it| it.pair.health().is_some());
-    let covered: BTreeSet<_> = judged.flat_map(|it| it.ends().map(|end| end.0)).collect();
-    let is_open = |it: &&FleetPair| it.pair.state != StateView::Idle && it.pair.health().is_none();
-    let is_left_out =
-        |it: &&NodeView| !covered.contains(&*it.node) && (it.paused_until.is_none() || covered.is_empty());
-    let gaps = [
-        counted("no ping has been judged yet", pairs.iter().filter(is_open), "; try again in a few seconds"),
-        counted(
-            "no pair is being probed",
-            nodes.iter().filter(is_left_out).map(|it| &it.node),
-            "; check [peers] and its pauses",
-        ),
-    ];
-    gaps.into_iter().flatten().collect()
+/// A line for each state that `is_wanted`, with what the daemon says of the first pair or listed loop in it.
+fn by_state(nodes: &[Snapshot], pairs: &[FleetPair], is_wanted: fn(Health) -> bool) -> Vec<String> {
+    let mut found = BTreeMap::<Health, (String, &Status, u64)>::new();
+    for pair in pairs.iter().filter(|pair| is_wanted(pair.health())) {
+        found.entry(pair.health()).or_insert_with(|| (pair.to_string(), &pair.pair.status, 0)).2 += 1;
+    }
+    for node in nodes {
+        for listed in node.listed_loops().filter(|listed| is_wanted(listed.status.health)) {
+            let name = || format!("loop {} on {}", listed.name, node.node);
+            found.entry(listed.status.health).or_insert_with(|| (name(), &listed.status, 0)).2 += 1;
+        }
+    }
+    let line = |(name, status, count): (String, &Status, u64)| {
+        let others = if count > 1 { format!(" (like {} more)", grouped(count - 1)) } else { String::new() };
+        match status.concerns.first() {
+            Some(concern) => format!("{name}{others} {}. {}", concern.what, concern.advice),
+            None => format!("{name}{others}: {}", status.health),
+        }
+    };
+    found.into_values().map(line).collect()
 }
 
-fn notes(nodes: &[NodeView], pairs: &[FleetPair]) -> Vec<String> {
-    let is_thin = |it: &&FleetPair| it.pair.health().is_some() && it.pair.window.unjudged as f64 > it.pair.judged();
-    let is_up = |it: &&FleetPair| it.pair.state == StateView::Up;
-    let notes = [
-        counted("paused", nodes.iter().filter(|it| it.paused_until.is_some()).map(|it| &it.node), ""),
-        counted(
-            "under half of the pings were judged",
-            pairs.iter().filter(is_up).filter(is_thin),
-            "; its node's page says why",
-        ),
-    ];
-    notes.into_iter().flatten().collect()
+fn gaps(nodes: &[Snapshot], pairs: &[FleetPair]) -> Vec<String> {
+    let mut gaps = by_state(nodes, pairs, |health| health.verdict() == Some(Verdict::Undecided));
+    let is_starting = |node: &&Snapshot| node.ports.iter().any(|port| port.state == Readiness::Starting);
+    gaps.extend(counted(
+        "a port is still starting",
+        nodes.iter().filter(is_starting).map(|it| &it.node),
+        "; try again in a few seconds",
+    ));
+
+    let judged = pairs.iter().filter(|pair| pair.health().verdict().is_some());
+    let mut covered = BTreeSet::from_iter(judged.flat_map(|pair| pair.ends().map(|(node, _)| node)));
+    // A node that has no peers can still be judged by its loops.
+    let has_only_loops = |node: &&Snapshot| node.members <= 1 && node.listed_loops().next().is_some();
+    covered.extend(nodes.iter().filter(has_only_loops).map(|node| node.node.as_str()));
+    let is_left_out =
+        |node: &&Snapshot| !covered.contains(&*node.node) && (node.paused_until.is_none() || covered.is_empty());
+    gaps.extend(counted(
+        "no pair is being probed",
+        nodes.iter().filter(is_left_out).map(|it| &it.node),
+        "; check [peers] and its pauses",
+    ));
+    gaps
+}
+
+fn notes(nodes: &[Snapshot], pairs: &[FleetPair]) -> Vec<String> {
+    let mut notes =
+        by_state(nodes, pairs, |health| matches!(health, Health::Unproven | Health::Misses | Health::Unsupported));
+    notes.extend(counted("paused", nodes.iter().filter(|it| it.paused_until.is_some()).map(|it| &it.node), ""));
+    notes
 }
 
 impl Report {
-    pub fn new(Survey { nodes, unreachable, gaps: unprobed }: &Survey, now: SystemTime) -> Self {
-        let (pairs, suspects) = (FleetPair::all(nodes), suspects(nodes));
-        let gaps = [unprobed.clone(), gaps(nodes, &pairs)].concat();
-        let verdict = match () {
-            () if !suspects.is_empty() => Verdict::Suspect,
-            () if !gaps.is_empty() || !unreachable.is_empty() => Verdict::Undecided,
-            () => Verdict::Healthy,
-        };
-        let fabrics: BTreeSet<_> = pairs.iter().map(|it| &it.pair.fabric).filter(|it| !it.is_empty()).collect();
+    pub fn new(survey: &Survey, now: SystemTime) -> Self {
+        let Survey { nodes, unreachable, .. } = survey;
+        let pairs = FleetPair::all(nodes);
+        let gaps = [survey.gaps.clone(), gaps(nodes, &pairs)].concat();
+        let suspects = suspects(nodes, pairs.clone());
+
+        // Each daemon judges its own ports, pairs and loops. Only the fleet can show that a NIC is slower than its like.
+        let mut verdict = nodes.iter().filter_map(Snapshot::worst_verdict).max().unwrap_or(Verdict::Undecided);
+        if suspects.iter().any(|suspect| suspect.symptom == Symptom::Slower) {
+            verdict = Verdict::Fail;
+        }
+        if !gaps.is_empty() || !unreachable.is_empty() {
+            verdict = verdict.max(Verdict::Undecided);
+        }
         Self {
             verdict,
             time: humantime::format_rfc3339_seconds(now).to_string(),
             nodes: nodes.len(),
             pairs: pairs.len(),
-            fabrics: fabrics.into_iter().cloned().collect(),
+            paused: pairs.iter().filter(|pair| pair.health() == Health::Paused).count(),
+            loops: nodes.iter().flat_map(Snapshot::listed_loops).count(),
+            fabrics: pairs.iter().filter_map(|pair| Some(pair.pair.method.as_ref()?.fabric)).collect(),
             suspects,
             unreachable: unreachable.clone(),
             gaps,
@@ -167,43 +194,34 @@ impl Report {
             matches!(it.kind, "nic" | "node") && it.node.as_ref().is_some_and(|node| nodes.contains(node))
         };
         self.suspects.sort_by_key(|it| !is_own(it));
-        if self.verdict == Verdict::Suspect && !self.suspects.iter().any(is_own) {
+        if self.verdict == Verdict::Fail && !self.suspects.iter().any(is_own) {
             self.verdict = Verdict::Undecided;
-            self.gaps.push("the fault is not shown to be that of a checked node; check again once it is mended".into());
+            self.gaps
+                .insert(0, "the fault is not shown to be that of a checked node; check again once it is mended".into());
         }
     }
 
-    /// The exit status.
-    pub fn status(&self) -> u8 {
-        match self.verdict {
-            Verdict::Healthy => 0,
-            Verdict::Suspect => 1,
-            Verdict::Undecided => 3,
-        }
+    /// What was judged, such as `18 pairs and 1 loop of 6 nodes`.
+    pub fn scope(&self) -> String {
+        let loops = if self.loops > 0 { format!(" and {}", plural(self.loops as u64, "loop")) } else { String::new() };
+        format!("{}{loops} of {}", plural(self.pairs as u64, "pair"), plural(self.nodes as u64, "node"))
     }
 
-    /// The verdict as a sentence.
-    pub fn headline(&self) -> String {
-        let count = |number: usize, what: &str| format!("{number} {what}{}", if number == 1 { "" } else { "s" });
-        let scope = format!("{} of {}", count(self.pairs, "pair"), count(self.nodes, "node"));
-        match (self.verdict, self.suspects.first()) {
-            (Verdict::Suspect, Some(first)) if self.suspects.len() == 1 => format!("SUSPECT: {}.", first.summary),
-            (Verdict::Suspect, Some(first)) => {
-                format!("SUSPECT: {}; and {} more.", first.summary, self.suspects.len() - 1)
-            }
-            (Verdict::Healthy, _) => format!("HEALTHY: there is no suspect among {scope}."),
+    /// The reason for the verdict, as a sentence or two.
+    pub fn reason(&self) -> String {
+        let reason = match (self.verdict, &self.suspects[..], self.gaps.first()) {
+            (Verdict::Pass, ..) => format!("every objective is met on {}", self.scope()),
+            (Verdict::Fail, [only], _) => only.summary.clone(),
+            (Verdict::Fail, [first, rest @ ..], _) => format!("{}; and {} more", first.summary, rest.len()),
             _ if !self.unreachable.is_empty() => {
-                format!("UNDECIDED: {} could not be reached.", count(self.unreachable.len(), "host"))
+                format!("{} could not be reached", plural(self.unreachable.len() as u64, "host"))
             }
-            _ => format!("UNDECIDED: there is too little data on {scope}."),
+            (_, _, Some(gap)) => gap.trim_end_matches('.').into(),
+            _ => format!("see the pages of the {}", plural(self.nodes as u64, "node")),
+        };
+        match self.paused {
+            0 => format!("{reason}."),
+            paused => format!("{reason}. Paused, and not judged: {}.", plural(paused as u64, "pair")),
         }
-    }
-
-    /// What must be said beside its figures.
-    pub fn notices(&self) -> impl Iterator<Item = &'static str> {
-        [Fabric::Emulated, Fabric::SoftRoce]
-            .into_iter()
-            .filter(|it| self.fabrics.contains(&it.to_string()))
-            .filter_map(Fabric::notice)
     }
 }

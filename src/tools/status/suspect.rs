@@ -7,13 +7,21 @@ use serde::Serialize;
 use super::advice::{self, Symptom};
 use super::changes::{self, UsualEnvironment};
 use crate::base::error::{ErrorKind, Fault};
-use crate::measure::fleet::blame::Blamed;
-use crate::measure::fleet::culprit::Culprit;
-use crate::measure::fleet::diagnosis::{Diagnosis, diagnose};
-use crate::measure::fleet::slower::Slower;
-use crate::measure::fleet::switch_links::{SuspectLinks, SwitchLink};
-use crate::measure::fleet::view::{FleetPair, NodeView, PortView, StateView};
+use crate::daemon::health::state::Health;
+use crate::daemon::loops::snapshot::LoopSnapshot;
+use crate::daemon::node::snapshot::Snapshot;
+use crate::daemon::pair::labels::PairState;
+use crate::daemon::port::snapshot::PortSnapshot;
+use crate::export::report::provenance::date;
+use crate::measure::journal::{EventKind, Scope};
 use crate::measure::route::Hops;
+use crate::measure::verdict::Verdict;
+use crate::tools::fleet::blame::Blamed;
+use crate::tools::fleet::culprit::Culprit;
+use crate::tools::fleet::diagnosis::{Diagnosis, diagnose};
+use crate::tools::fleet::pair::FleetPair;
+use crate::tools::fleet::slower::Slower;
+use crate::tools::fleet::switch_links::{SuspectLinks, SwitchLink};
 
 const MAX_NODES_NAMED: usize = 20;
 
@@ -33,6 +41,8 @@ pub struct Suspect {
     pub zone: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<SwitchLink>,
+    #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
+    pub control_loop: Option<String>,
     /// It is a link that cannot be told from the suspect before it, so a reader needs its details only once.
     #[serde(skip)]
     pub is_tied: bool,
@@ -50,7 +60,7 @@ fn link_name(SwitchLink { from, to }: &SwitchLink) -> String {
 }
 
 fn is_down(it: &FleetPair) -> bool {
-    it.pair.state == StateView::Down
+    it.pair.state == PairState::Down
 }
 
 /// The error that the most pairs are down with, and one pair that has it.
@@ -103,26 +113,28 @@ impl Suspect {
         let (down, late): (Vec<FleetPair>, Vec<_>) = failing.iter().partition(|it| is_down(it));
         let symptom = if down.len() >= late.len() { Symptom::Down } else { Symptom::Late };
         let (mut evidence, error) = (Vec::new(), commonest_error(failing));
-        evidence.extend((!down.is_empty()).then(|| format!("pairs that are down: {} of its {pairs}", down.len())));
+        if !down.is_empty() {
+            evidence.push(format!("pairs that are down: {} of its {pairs}", down.len()));
+        }
         evidence.extend(error.map(|(it, fault)| format!("{it} says: {fault}")));
-        if !late.is_empty() {
-            let [missed, judged] = late
-                .iter()
-                .fold([0.0; 2], |sum, it| [sum[0] + it.pair.window.missed as f64, sum[1] + it.pair.judged()]);
+        if let Some(first) = late.first() {
+            let missed: f64 = late.iter().map(|it| it.pair.figures.window.missed as f64).sum();
+            let judged: f64 = late.iter().map(|it| it.pair.figures.window.judged() as f64).sum();
             let share = 100.0 * missed / judged;
             evidence.push(format!(
-                "pairs that miss deadlines: {} of its {pairs}, with {share:.1}% of their pings",
+                "pairs that miss deadlines: {} of its {pairs}, with {share:.2}% of their pings",
                 late.len()
             ));
+            evidence.extend(first.pair.status.concerns.first().map(|concern| format!("{first} {}", concern.what)));
         }
         let is_silent = symptom == Symptom::Down
             && error.is_some_and(|it| matches!(it.1.kind, ErrorKind::Connect | ErrorKind::Control));
         evidence.extend(unknown_route(failing).filter(|_| culprit.node().is_none() && !is_silent));
 
         // The median, since one pair may have had trouble of its own before.
-        let mut onsets: Vec<_> = failing.iter().filter_map(|it| it.pair.missing_since).collect();
+        let mut onsets: Vec<_> = failing.iter().filter_map(|it| it.pair.figures.missing_since).collect();
         onsets.sort_by(f64::total_cmp);
-        let since = onsets.get(onsets.len().saturating_sub(1) / 2).map(|&time| changes::date(time));
+        let since = onsets.get(onsets.len().saturating_sub(1) / 2).map(|&time| date(time));
         Self {
             evidence,
             since,
@@ -157,7 +169,7 @@ impl Suspect {
     }
 
     fn of_missing_daemons(failing: Vec<FleetPair>) -> Self {
-        let nodes = Vec::from_iter(BTreeSet::from_iter(failing.iter().map(|it| it.pair.peer.as_str())));
+        let nodes = Vec::from_iter(BTreeSet::from_iter(failing.iter().map(|it| it.pair.labels.peer.as_str())));
         let named = nodes[..nodes.len().min(MAX_NODES_NAMED)].join(", ")
             + if nodes.len() > MAX_NODES_NAMED { " and more" } else { "" };
         Self {
@@ -169,12 +181,43 @@ impl Suspect {
         }
     }
 
-    fn of_failed_port(node: &NodeView, port: &PortView) -> Self {
-        let (number, subject) = (port.port.to_string(), format!("{}:{}", port.device, port.port));
-        let since =
-            node.events.iter().find(|it| it.kind == "error" && it.subject == subject).map(|it| changes::date(it.time));
+    fn of_failed_port(node: &Snapshot, port: &PortSnapshot) -> Self {
+        let number = port.name.port.to_string();
+        let about = Some(Scope::Port.about(&port.name));
+        let failure = node.events.iter().find(|event| event.kind == EventKind::Error && event.about == about);
+        let since = failure.map(|event| date(event.time));
         let evidence = port.problem.iter().map(|problem| format!("its own daemon says: {problem}")).collect();
-        Self { evidence, since, ..Self::at(Culprit::Nic((&node.node, (&port.device, &number))), Symptom::Down, &[]) }
+        Self {
+            evidence,
+            since,
+            ..Self::at(Culprit::Nic((&node.node, (&port.name.device, &number))), Symptom::Down, &[])
+        }
+    }
+
+    fn of_loop(node: &Snapshot, listed: &LoopSnapshot) -> Self {
+        let (health, concerns) = (listed.status.health, &listed.status.concerns);
+        let (symptom, cause, since) = match health {
+            Health::Stopped => (Symptom::Down, "stopped", listed.last_cycle_time),
+            Health::Damaged => (Symptom::Down, "its ring is damaged", listed.last_cycle_time),
+            Health::Regressed => (Symptom::Regressed, "slower than its baseline", None),
+            Health::Runs => {
+                let longest = listed.figures.miss_runs.as_ref().and_then(|runs| runs.longest);
+                (Symptom::Late, "too many misses in a row", longest.map(|run| run.time))
+            }
+            _ => (Symptom::Late, "missing deadlines", listed.figures.missing_since),
+        };
+        Self {
+            kind: "loop",
+            node: Some(node.node.clone()),
+            control_loop: Some(listed.name.clone()),
+            symptom,
+            summary: format!("loop {} on {}: {cause}", listed.name, node.node),
+            evidence: concerns.iter().map(|concern| format!("it {}", concern.what)).collect(),
+            since: since.map(date),
+            changes: listed.baseline.iter().flat_map(|baseline| &baseline.suspects).map(ToString::to_string).collect(),
+            next: concerns.first().map(|concern| concern.advice.clone()).unwrap_or_default(),
+            ..Self::default()
+        }
     }
 
     fn of_regressed(Blamed { culprit, failing, pairs }: &Blamed) -> Self {
@@ -192,9 +235,9 @@ impl Suspect {
     }
 }
 
-/// Every suspect: first those whose pairs fail, then those that are only slower.
-pub fn suspects(nodes: &[NodeView]) -> Vec<Suspect> {
-    let Diagnosis { missing, links, failing, failed_ports, regressed, slower } = diagnose(nodes);
+/// Every suspect: first those that fail, then those that are only slower. `pairs` are all those of `nodes`.
+pub fn suspects<'a>(nodes: &'a [Snapshot], pairs: Vec<FleetPair<'a>>) -> Vec<Suspect> {
+    let Diagnosis { missing, links, failing, failed_ports, regressed, slower } = diagnose(nodes, pairs);
     let usual = std::cell::LazyCell::new(|| UsualEnvironment::of(nodes));
     let with_differences = |culprit: Culprit, mut suspect: Suspect| {
         suspect.evidence.extend(culprit.node().map(|_| usual.differences(nodes, culprit)).unwrap_or_default());
@@ -204,6 +247,10 @@ pub fn suspects(nodes: &[NodeView]) -> Vec<Suspect> {
     all.extend(links.iter().flat_map(Suspect::of_links));
     all.extend(failing.iter().map(|it| with_differences(it.culprit, Suspect::of_failing(it))));
     all.extend(failed_ports.iter().map(|(node, port)| Suspect::of_failed_port(node, port)));
+    for node in nodes {
+        let failing = node.listed_loops().filter(|listed| listed.status.health.verdict() == Some(Verdict::Fail));
+        all.extend(failing.map(|listed| Suspect::of_loop(node, listed)));
+    }
     all.extend(regressed.iter().map(|it| with_differences(it.culprit, Suspect::of_regressed(it))));
     all.extend(slower.iter().map(|it| with_differences(it.culprit, Suspect::of_slower(it))));
     all

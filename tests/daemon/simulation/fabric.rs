@@ -40,6 +40,13 @@ pub struct Conditions {
     pub duplicates: f64,
 }
 
+/// What one host's NIC adds to a share of the requests that it sends or receives.
+#[derive(Clone, Copy, Debug)]
+pub struct Slowness {
+    pub share: f64,
+    pub delay: Duration,
+}
+
 struct Packet {
     qpn: u32,
     offset: usize,
@@ -57,7 +64,11 @@ struct End {
 
 thread_local! {
     pub static CONDITIONS: Cell<Conditions> = Cell::default();
-    /// The host whose port is down.
+    /// The hosts whose NICs are slow.
+pub static SLOW: RefCell<BTreeMap<usize, Slowness>> = RefCell::default();
+/// The firmware of each host whose NIC reports one.
+pub static FIRMWARE: RefCell<BTreeMap<usize, String>> = RefCell::default();
+/// The host whose port is down.
     pub static DOWN: Cell<Option<usize>> = const { Cell::new(None) };
     /// The host whose driver does not return.
     pub static HUNG: Cell<Option<usize>> = const { Cell::new(None) };
@@ -91,6 +102,13 @@ pub fn land_what_is_due() {
             });
         }
     });
+}
+
+/// What the NIC of a queue pair adds to one request.
+fn slowness_of(qpn: u32) -> Duration {
+    let host = ENDS.with_borrow(|ends| Some(ends.get(&qpn)?.host.number));
+    let slowness = SLOW.with_borrow(|slow| slow.get(&host?).copied());
+    slowness.filter(|it| fastrand::f64() < it.share).map_or(Duration::ZERO, |it| it.delay)
 }
 
 fn gid() -> Gid {
@@ -127,7 +145,8 @@ impl Nic for Port {
     }
 
     fn facts(&self) -> NicFacts {
-        NicFacts { best_gid: Some(gid()), ..NicFacts::default() }
+        let firmware = FIRMWARE.with_borrow(|all| all.get(&self.0).cloned());
+        NicFacts { best_gid: Some(gid()), firmware, ..NicFacts::default() }
     }
 
     fn needs_self_test(&self) -> bool {
@@ -184,7 +203,9 @@ impl Qp {
         let losses =
             (0..tries).take_while(|_| !is_up(peer) || !is_up(self.qpn) || fastrand::f64() < loss).count() as u32;
         let delay = MIN_DELAY + if fastrand::f64() < late { tail.mul_f64(fastrand::f64()) } else { Duration::ZERO };
-        let at = self.free_at.max(clock::now() + path.retry_after() * losses + delay);
+        let at = self
+            .free_at
+            .max(clock::now() + path.retry_after() * losses + delay + slowness_of(self.qpn) + slowness_of(peer));
         if losses < tries { Ok(at) } else { Err(at) }
     }
 }

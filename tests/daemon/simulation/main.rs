@@ -1,13 +1,21 @@
 //! Whole nodes, with their real handshake, scheduler, ping loops, recovery and statistics, on a simulated clock and
 //! network. `RDMAPULSE_SEEDS=FIRST..END` picks the seeds, and one of them replays a failure.
 
+mod bench;
 mod clock;
+mod commands;
+mod control_loop;
 mod fabric;
+mod fleet;
+mod fleet_tests;
 mod gpu;
+mod loop_tests;
 mod member;
+mod rules;
 mod runtime;
 mod scenario;
 mod tcp;
+mod verdicts;
 
 use std::ops::Range;
 use std::time::Duration;

@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rdmapulse::config::load::Source;
-use rdmapulse::daemon::hardware::Hardware;
 use rdmapulse::daemon::node::Node;
 use rdmapulse::daemon::pair::labels::PairState;
 use rdmapulse::daemon::pair::snapshot::PairSnapshot;
-use rdmapulse::daemon::pauses::Pauses;
+use rdmapulse::daemon::port::hardware::Hardware;
+use rdmapulse::daemon::state::pauses::Pauses;
+use rdmapulse::measure::stats::counts::CountsByName;
 use tempfile::NamedTempFile;
 
 use crate::gpu::SequentialGpu;
@@ -66,11 +67,11 @@ fn config(number: usize, settings: Settings, more: &str) -> String {
 
 fn counters(pair: &PairSnapshot) -> BTreeMap<String, u64> {
     let totals = &pair.totals;
-    let named = [("sent", totals.pings()), ("unsent", totals.unsent()), ("errors", totals.errors())];
-    let all = named
-        .into_iter()
-        .flat_map(|(what, counts)| counts.into_iter().map(move |it| (format!("{what} {}", it.0), it.1)));
-    all.chain([("reconnects".into(), totals.reconnects)]).collect()
+    let CountsByName { pings, unsent } = totals.counts.into();
+    let sent = pings.into_iter().map(|(outcome, count)| (format!("sent {outcome:?}"), count));
+    let unsent = unsent.into_iter().map(|(reason, count)| (format!("unsent {reason:?}"), count));
+    let errors = totals.errors.iter().map(|(kind, &count)| (format!("errors {kind:?}"), count));
+    sent.chain(unsent).chain(errors).chain([("reconnects".into(), totals.reconnects)]).collect()
 }
 
 impl Member {
@@ -119,7 +120,7 @@ impl Member {
         let (scheduled, counters) = (pair.totals.counts.scheduled(), counters(&pair));
         assert_eq!(scheduled % burst, 0, "part of a burst is not accounted for: {counters:?}");
         assert_eq!(snapshot.rollups[0].totals.counts, pair.totals.counts);
-        let quickest = pair.latency.as_ref().map_or(f64::NAN, |it| it.rtt_seconds.min);
+        let quickest = pair.figures.rtt_seconds.min;
         let was_cut_short = gpu_budget.is_some() && quickest > 0.0;
         assert!(
             quickest.is_nan() || was_cut_short || quickest >= 1.99 * fabric::MIN_DELAY.as_secs_f64(),

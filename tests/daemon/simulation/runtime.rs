@@ -5,6 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
@@ -148,6 +149,15 @@ impl Runtime for Simulated {
     fn yield_to_other_jobs(&self) -> bool {
         block_for(Duration::from_millis(1));
         true
+    }
+
+    fn wait_until_readable(&self, file: BorrowedFd, timeout: Duration) {
+        const STEP: Duration = Duration::from_millis(20);
+        let mut left = timeout;
+        while !left.is_zero() && rustix::io::ioctl_fionread(file) == Ok(0) {
+            block_for(left.min(STEP));
+            left = left.saturating_sub(STEP);
+        }
     }
 
     fn connect(&self, peer: PeerAddress) -> BoxFuture<'static, io::Result<Box<dyn Stream>>> {

@@ -112,13 +112,16 @@ test("missed deadlines get the same verdict and advice on the page, in the text 
   const tight = { PROBES__0__DEADLINE: "1us", PROBES__0__OP: "READ", EMULATED__DELAY: "100 US" };
   const daemon = await running(t, "twin", { PEERS__STATIC: String(peer.control), ...tight });
   await withPage(browser, daemon.url, {}, async (page) => {
-    await says(page, "#verdict", "Missing deadlines");
+    await says(page, "#verdict", "FAIL: Missing deadlines");
     await says(page, "#advice", "Even the median");
-    await says(page, "#notices", "A peer is also named twin");
+    await says(page, "#pair", "It has a peer with this node's own name");
   });
   const { verdict, pairs } = await daemon.snapshot();
   assert.deepEqual([verdict.tone, verdict.title, pairs[0].health], ["bad", "Missing deadlines", "missing"]);
-  assert.match(await (await fetch(`${daemon.url}status.txt`)).text(), /Missing deadlines\. .*\nNext: .*Missing SLO/s);
+  assert.match(
+    await (await fetch(`${daemon.url}status.txt`)).text(),
+    /Missing deadlines\. .*\nNext: .*Fail: missing SLO/s,
+  );
   assert.match(daemon.log(), /answers with this node's own name/);
 });
 

@@ -10,6 +10,8 @@ import { after, test } from "node:test";
 import { assertAccessible, assertFits, launch, says, withPage } from "./browser.js";
 import { BINARY, demo, temporaryFile } from "./daemon.js";
 
+/** @import { Pair, Snapshot } from "../../../src/export/page/api.js" */
+
 const browser = await launch();
 after(() => browser.close());
 
@@ -18,14 +20,19 @@ const picture = async (page, name) =>
   process.env.RDMAPULSE_TEST_PICTURES &&
   page.screenshot({ path: `${process.env.RDMAPULSE_TEST_PICTURES}/${name}.png`, fullPage: true });
 
-test("the demo's page names an injected fault, links to each node, and says when its server is gone", async () => {
-  const fleet = await demo({ METRICS__WINDOW: "8s", PROBES__0__DEADLINE: "5ms" }, ["--nodes", "12"]);
+test("the demo's page names an injected fault, links to each node, and says when its server is gone", async (t) => {
+  // A READ needs no thread at the far end, so that even two cores can judge so many pairs.
+  const fleet = await demo({ METRICS__WINDOW: "8s", PROBES__0__OP: "read", PROBES__0__DEADLINE: "5ms" }, [
+    "--nodes",
+    "12",
+  ]);
+  t.after(() => fleet.stop());
   await withPage(browser, fleet.url, { expected: /ERR_CONNECTION|ERR_EMPTY/ }, async (page) => {
-    await says(page, "#verdict", "HEALTHY: there is no suspect among 96 pairs of 12 nodes.");
+    await says(page, "#verdict", "PASS: every objective is met on 96 pairs of 12 nodes.");
     assert.equal(await page.locator(".matrices .cell:is(.failing, .down)").count(), 0);
 
     await page.getByRole("button", { name: "dead-link" }).click();
-    await says(page, "#verdict", "SUSPECT: NIC emulated:2 of node02: down.");
+    await says(page, "#verdict", "FAIL: NIC emulated:2 of node02: down.");
     await page.locator(".nodes .cell.down").waitFor();
     assert.match(await page.locator(".nodes li:has(.down)").innerText(), /node02/);
     await picture(page, "fleet-page");
@@ -40,8 +47,8 @@ test("the demo's page names an injected fault, links to each node, and says when
   });
 });
 
-/** Node `index` of 512, in racks of 32. One rail of node 77 is late, and rail 0 has no p99. @param {number} index */
-function snapshot(index) {
+/** Node `index` of 512, in racks of 32. One rail of node 77 is late, and rail 0 has no p99. @type {(real: Snapshot, index: number) => Snapshot} */
+function snapshot(real, index) {
   const [name, zone] = [(/** @type {number} */ it) => `gpu-${it}`, (/** @type {number} */ it) => `rack${it >> 5}`];
   const peers = [1, 2].map((step) => (index & ~31) + ((index + step) & 31));
   peers.push(...[1, 2].map((step) => (index + 32 * (1 + ((index * step) % 15))) % 512));
@@ -49,24 +56,32 @@ function snapshot(index) {
     Array.from({ length: 8 }, (_, rail) => {
       const isLate = rail === 3 && [index, peer].includes(77);
       const labels = { device: `mlx5_${rail}`, port: "1", peer: name(peer), zone: zone(index), peer_zone: zone(peer) };
-      const rtt_seconds = { median: 6e-6, p99: rail === 0 ? null : isLate ? 2e-4 : 12e-6, samples: 9600 };
+      const p99 = rail === 0 ? null : isLate ? 2e-4 : 12e-6;
+      const rtt_seconds = { ...real.pairs[0].rtt_seconds, median: 6e-6, p99, samples: 9600 };
       const window = { met: 9000, missed: isLate ? 600 : 0, unjudged: 0 };
-      return { ...labels, probe: "write", state: "up", objective: 0.999, deadline_seconds: 5e-5, rtt_seconds, window };
+      /** @type {Partial<Pair>} */
+      const status = { state: "up", health: isLate ? "missing" : "ok", concerns: [], objective: 0.999 };
+      const peerEnd = { peer_device: labels.device, peer_page: null };
+      return { ...real.pairs[0], ...labels, ...peerEnd, ...status, deadline_seconds: 5e-5, rtt_seconds, window };
     }),
   );
-  return { node: name(index), zone: zone(index), time: 0, ports: [], pairs };
+  const names = { node: name(index), member: name(index), instance: name(index), zone: zone(index) };
+  return { ...real, ...names, ports: [], loops: [], events: [], slowest: [], pairs };
 }
 
 test("the saved page of 512 nodes shows the one bad NIC, with every name legible", async () => {
   const file = temporaryFile("");
+  const daemon = await demo(undefined, ["--device", "emulated"]);
+  const real = await daemon.snapshot();
+  await daemon.stop();
   const server = createServer(({ url = "" }, response) =>
-    response.end(url === "/" ? readFileSync(file) : JSON.stringify(snapshot(Number(url.split("/")[1])))),
+    response.end(url === "/" ? readFileSync(file) : JSON.stringify(snapshot(real, Number(url.split("/")[1])))),
   ).unref();
   await once(server.listen({ port: 0, host: "127.0.0.1" }), "listening");
   const url = `http://127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}/`;
   assert.deepEqual(await once(execFile(BINARY, ["status", `${url}[0-511]`, "--output", file]), "exit"), [1, null]);
   await withPage(browser, url, {}, async (page) => {
-    await says(page, "#verdict", "SUSPECT: NIC mlx5_3:1 of gpu-77: missing deadlines.");
+    await says(page, "#verdict", "FAIL: NIC mlx5_3:1 of gpu-77: missing deadlines.");
     assert.equal(await page.locator(".nodes a[href]").count(), 512);
     assert.equal(await page.locator(".nodes .cell:not(.well, .near)").count(), 1);
     assert.equal(await page.locator(".nodes .near:not([title*='%'])").count(), 512);

@@ -29,11 +29,22 @@ export function fleet(real, alter = () => ({})) {
         deadline_seconds: 50e-6,
         baseline: null,
         window: { met: 9600, missed: 0, unjudged: 0 },
-        rtt_seconds: { min: 5e-6, median, p90: 1e-5, p99: 2e-5, p999: 3e-5, max: 4e-5, samples: 9600 },
+        rtt_seconds: {
+          ...real.pairs[0].rtt_seconds,
+          min: 5e-6,
+          median,
+          p90: 1e-5,
+          p99: 2e-5,
+          p999: 3e-5,
+          max: 4e-5,
+          samples: 9600,
+        },
       };
       return { ...pair, ...alter(pair) };
     }),
   );
-  const verdict = /** @type {const} */ ({ tone: "good", title: "As the daemon says", text: "" });
-  return { ...real, demo: null, verdict, ports, pairs, loops: [], slowest: [] };
+  const verdict = { ...real.verdict, title: "As the daemon says", text: "" };
+  const inTrouble = pairs.filter(({ health }) => health !== "ok");
+  const leads = { worst: (inTrouble[0] ?? pairs[0]).id, place: null, in_trouble: inTrouble.length, change: null };
+  return { ...real, demo: null, verdict, leads, ports, pairs, loops: [], slowest: [] };
 }

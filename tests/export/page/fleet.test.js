@@ -54,10 +54,12 @@ const missing = (missed) => ({
   window: { met: 1_000_000 - missed, missed, unjudged: 1_000_000 / 4 },
 });
 
-test("the worst come first, and what they share is named", () =>
+test("the worst come first, under the daemon's word on what they share", () =>
   withFleet(async (page, change) => {
     await says(page, "#verdict", "As the daemon says");
-    await change(({ peer, id }) => (peer === "gpu-20" ? missing(50_000) : id === "mlx5_3 gpu-9" && missing(1)));
+    await change(({ peer, id }) => (peer === "gpu-20" ? missing(50_000) : id === "mlx5_3 gpu-9" && missing(1)), {
+      leads: { worst: "mlx5_0 gpu-20", place: "8 pairs, all to gpu-20", in_trouble: 8, change: null },
+    });
     await says(page, "#where", "8 pairs, all to gpu-20");
     await says(page, "#pair-title", "gpu-20");
     assert.deepEqual((await column(page, ".peer a")).slice(0, 10), [...Array(8).fill("gpu-20"), "gpu-9", "gpu-1"]);
@@ -77,7 +79,7 @@ test("the worst come first, and what they share is named", () =>
 
 test("it filters and sorts, with unknown figures last", () =>
   withFleet(async (page, change) => {
-    await change(({ peer }) => peer === "gpu-12" && { rtt_seconds: undefined });
+    await change(({ peer }) => peer === "gpu-12" && { rtt_seconds: { ...real.pairs[0].rtt_seconds, median: null } });
     await page.getByLabel("Filter pairs").fill("RACK2 mlx5_3");
     await says(page, "#pairs .card-head", "8 of 256 pairs");
     for (const order of [
@@ -123,11 +125,15 @@ test("a refresh keeps focus, scroll, the selection and open sections", () =>
 test("suspects, fallbacks, Soft-RoCE and a failed reload are shown", () =>
   withFleet(async (page, change) => {
     const suspects = [{ field: "firmware", old: "28.39", new: "28.41" }];
-    const baseline = { state: "regressed", suspects, ratios: { median: 1.3, p99: null }, reason: null };
-    const fallbacks = ["gpu", "gpu-assisted"].map((rung) => ({ rung, cause: { kind: "cuda", message: "no driver" } }));
+    const ratios = { median: 1.3, p99: null, first_median: null, jitter: null };
+    const baseline = /** @type {const} */ ({ state: "regressed", suspects, ratios, reason: null });
+    const cause = /** @type {const} */ ({ kind: "cuda", message: "no driver" });
+    const fallbacks = ["gpu", "gpu-assisted"].map((rung) => ({ rung, cause }));
+    const latest = { what: "firmware: 28.39 → 28.41", place: "32 pairs", time: null, others: 0 };
     await change(({ device }) => device === "mlx5_2" && { health: "regressed", baseline, fabric: "soft-roce" }, {
       config_last_reload_successful: false,
       ports: [{ ...real.ports[0], fallbacks }],
+      leads: { worst: "mlx5_2 gpu-1", place: "32 pairs, all from mlx5_2:1", in_trouble: 32, change: latest },
     });
     await says(page, "#where", "32 pairs, all from mlx5_2:1");
     await says(page, "#changed", "firmware: 28.39 → 28.41");
@@ -186,14 +192,16 @@ test("the worst p99 is the highest, names stay whole, and only a web page is lin
 
 test("loops that are stopped or not read, a paced probe's runs and MPS are shown", () =>
   withFleet(async (page, change) => {
+    const { environment } = real.ports[0];
     const run = { time: real.time, length: 7 };
     const miss_runs = { limit: 3, over_limit: 1, longest: run, longest_since_start: run, latest: [run] };
     await change(() => ({ miss_runs }), {
       loops: [{ ...real.loops[0], state: "stopped", health: "stopped" }],
+      leads: { worst: real.loops[0].id, place: null, in_trouble: 1, change: null },
       refused_loops: [{ name: "mirror", cause: "it has layout 2" }],
-      ports: [{ ...real.ports[0], environment: { ...real.ports[0].environment, gpu: 0, mps: true } }],
+      ports: [{ ...real.ports[0], environment: environment && { ...environment, gpu: 0, mps: true } }],
     });
-    await says(page, "#loops", /mirror is not read\. It has layout 2.*Stopped/);
+    await says(page, "#loops", /mirror is not read\. It has layout 2.*Fail: stopped/);
     await says(page, "#running", "0of 1");
     await says(page, "#pair-title", "Control loop demo");
     await says(page, "#ports summary", "MPS client");

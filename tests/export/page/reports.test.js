@@ -40,7 +40,7 @@ async function assertReadable(args, texts) {
   const { status, stderr } = spawnSync(BINARY, [...args, "--html", path], { encoding: "utf8" });
   assert.ok(status !== null && status !== 2, stderr);
   await withPage(browser, `file://${path}`, { viewport: { width: 390, height: 844 } }, async (page) => {
-    await says(page, "h1 + .banner", /^(PASS|FAIL|UNDECIDED|REGRESSED)/);
+    await says(page, "h1 + main > .banner:first-child", /^(PASS|FAIL|UNDECIDED)/);
     for (const layOut of [async () => {}, onPaper]) {
       await layOut(page);
       await assertNothingIsCut(page);

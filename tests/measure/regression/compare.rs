@@ -56,7 +56,10 @@ fn intervals_hold_as_often_as_they_claim_though_bursts_are_correlated() {
 fn thresholds_are_options() {
     let documents = maintenance(&[Fault::Slower(1.15)]);
     printed(compare(&documents, &[]), 1);
-    assert_mentions(&printed(compare(&documents, &["--median", "25%"]), 0), &["NO REGRESSION", "medians +25%"]);
+    assert_mentions(
+        &printed(compare(&documents, &["--median", "25%"]), 0),
+        &["PASS: there is no regression", "medians +25%"],
+    );
     compare(&documents, &["--median", "25"]).assert_refused(2, &["write it like"]);
 }
 
@@ -84,7 +87,7 @@ fn another_fabric_engine_or_burst_is_not_comparable() {
     for (field, value) in [("fabric", "infiniband"), ("engine", "cpu"), ("burst", "8")] {
         let mut documents = maintenance(&[Fault::None]);
         documents[1].pairs[0].method.insert(field.into(), value.into());
-        assert_mentions(&printed(compare(&documents, &[]), 3), &[&format!("not comparable: {field} "), "EMULATED"]);
+        assert_mentions(&printed(compare(&documents, &[]), 3), &[&format!("not comparable ({field} "), "EMULATED"]);
     }
 }
 
@@ -121,7 +124,7 @@ fn a_pair_that_stopped_never_passes_on_its_old_samples() {
         pair.second += 1;
         pair.tracker.missed(32, pair.now());
     }
-    assert_mentions(&printed(compare(&[before, pair.save()], &["--since", "5m"]), 1), &["regressed: miss_rate"]);
+    assert_mentions(&printed(compare(&[before, pair.save()], &["--since", "5m"]), 1), &["regressed (miss_rate"]);
 }
 
 #[test]
@@ -132,13 +135,13 @@ fn a_large_rise_that_chance_could_explain_is_no_pass() {
     pair.connect(setup(), "new");
     pair.run(100, Fault::None);
     pair.run(2, Fault::Slower(3.0));
-    assert_mentions(&printed(compare(&[before, pair.save()], &[]), 3), &["too little data: the p99 is up"]);
+    assert_mentions(&printed(compare(&[before, pair.save()], &[]), 3), &["too little data (the p99 is up"]);
 }
 
 #[test]
 fn a_fall_in_coverage_is_no_pass() {
     let mut pair = SimulatedPair::new(4);
-    pair.run(900, Fault::None);
+    pair.run(3000, Fault::None);
     let before = pair.save();
     run_on_a_busy_host(&mut pair, 900);
     let mut documents = [before, pair.save()];
@@ -147,7 +150,7 @@ fn a_fall_in_coverage_is_no_pass() {
     assert_mentions(&printed(compare(&documents, &[]), 3), &["against an unknown share before"]);
     documents[1] = documents[0].clone();
     documents[1].pairs[0].blocks.iter_mut().for_each(|block| block.unjudged = Some(block.judged / 100));
-    printed(compare(&documents, &["--p99", "50%"]), 0);
+    printed(compare(&documents, &[]), 0);
 }
 
 #[test]
@@ -213,14 +216,15 @@ fn a_report_starts_with_its_verdict_and_gives_healthy_pairs_one_line() {
     faults[7] = Fault::Slower(2.0);
     let documents = maintenance(&faults);
     let text = printed(compare(&documents, &[]), 1);
-    let top: Vec<_> = text.lines().take(7).collect();
-    for (line, start) in top.iter().zip(["REGRESSED.", "Largest change:", "Changed:", "Date:", "Before:", "After:"]) {
+    let top: Vec<_> = text.lines().filter(|line| !line.is_empty()).take(8).collect();
+    for (line, start) in top.iter().zip(["FAIL:", "The NIC is", "Largest change", "Changed", "Date", "Before", "After"])
+    {
         assert!(line.starts_with(start), "{text}");
     }
     let facts =
         ["median +10", "firmware 28.39 to 28.41", "24 series, ", "Z to ", "rdmapulse compare before.json after.json"];
     assert_mentions(&top.join("\n"), &facts);
-    assert!(text.lines().count() < 40 && text.contains("pairs are no worse"), "{text}");
+    assert!(text.lines().filter(|line| !line.is_empty()).count() < 40 && text.contains("pairs are no worse"), "{text}");
     assert_eq!(printed(compare(&documents, &["--all"]), 1).matches("bursts before").count(), 24);
 }
 
@@ -238,7 +242,7 @@ fn html_is_written_under_either_ending_or_flag_and_a_foreign_ending_is_refused()
     let (directory, documents) = (tempfile::tempdir().unwrap(), maintenance(&[Fault::None]));
     let path = |name| directory.path().join(name).display().to_string();
     for (flag, name) in [("-o", "r.htm"), ("-o", "R.HTML"), ("--html", "page")] {
-        assert_mentions(&printed(compare(&documents, &[flag, &path(name)]), 0), &["NO REGRESSION"]);
+        assert_mentions(&printed(compare(&documents, &[flag, &path(name)]), 0), &["PASS: there is no regression"]);
         assert!(std::fs::read_to_string(path(name)).unwrap().starts_with("<!DOCTYPE html>"), "{name}");
     }
     compare(&documents, &["-o", &path("r.pdf")]).assert_refused(2, &["no .pdf report"]);

@@ -50,7 +50,10 @@ fn a_slow_firmware_is_named_and_stays_a_regression_until_it_is_accepted() {
     let found = eventually("compare to be sure", || Some(run(&a, &compare)).filter(|it| it.code != Some(3)));
     assert_mentions(
         &printed(found, 1),
-        &["a emulated:1 > b emulated:1 read  regressed", "firmware 28.39 to 28.41 (pairs: 1, regressed: 1) at a"],
+        &[
+            "a emulated:1 > b emulated:1 read\n  FAIL: regressed",
+            "firmware 28.39 to 28.41 (pairs: 1, regressed: 1) at a",
+        ],
     );
 
     eventually("the verdict to be stored", || {

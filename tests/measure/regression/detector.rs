@@ -1,6 +1,6 @@
 //! The daemon's verdicts, on the model and a simulated clock.
 
-use rdmapulse::daemon::baselines::BaselineStore;
+use rdmapulse::daemon::state::baselines::BaselineStore;
 use rdmapulse::measure::method::Method;
 use rdmapulse::measure::ping::outcome::{Burst, Outcome, Timing, Unsent};
 use rdmapulse::measure::ping::spec::Spec;

@@ -4,11 +4,12 @@ use std::fs;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use rdmapulse::daemon::baselines::BaselineStore;
+use rdmapulse::daemon::state::baselines::BaselineStore;
+use rdmapulse::export::report::Form;
 use rdmapulse::measure::regression::document::Document;
 use rdmapulse::measure::regression::settings::Settings;
 use rdmapulse::tools::compare::comparison::{Rules, compare};
-use rdmapulse::tools::compare::report::{html, markdown, text};
+use rdmapulse::tools::compare::report::latency::draw;
 use serde_json::{Value, json};
 
 use crate::common::{assert_mentions, finish, rdmapulse};
@@ -24,7 +25,7 @@ fn sample(name: &str) -> String {
 fn files_of_format_1_open_even_with_a_bom_and_crlf() {
     let before = format!("\u{feff}{}", sample("before.json").replace(',', ",\r\n"));
     let text = printed(compare_texts([before.as_bytes(), sample("after.json").as_bytes()], &[]), 1);
-    assert_mentions(&text, &["b0 nic:1 write  regressed: median", "firmware 28.39 to 28.41"]);
+    assert_mentions(&text, &["b0 nic:1 write\n  FAIL: regressed (median", "firmware 28.39 to 28.41"]);
 }
 
 #[test]
@@ -75,8 +76,8 @@ proptest! {
         let texts = ["before.json", "after.json", "baselines.json"].map(|name| spoilt(name, one_in, &mut random));
         let [before, after] = [0, 1].map(|index| Document::from_json(&texts[index]).unwrap());
         let comparison = compare(&before, &after, Rules::default());
-        for form in [text::text, markdown::markdown, html::html] {
-            prop_assert!(!form(&comparison).contains("NaN"));
+        for form in [Form::Text, Form::Markdown, Form::Html] {
+            prop_assert!(!draw(&comparison, form).contains("NaN"));
         }
 
         let directory = tempfile::tempdir().unwrap();

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
+use crate::common::wrapped;
 use crate::common::{Daemon, Finished, NodeSetup, alone, assert_mentions, finish, rdmapulse};
 use crate::workspace::printed;
 
@@ -88,14 +89,17 @@ fn a_save_replaces_a_file_only_with_a_whole_result_and_harms_nothing_beside_it()
     let _alone = alone();
     let (b, dead) = (NodeSetup::new("b").start(), NodeSetup::new("dead"));
     let a = NodeSetup::new("a").probing(&[b.address()]).start();
-    let [saved, draft] = ["saved.json", "saved.json.draft"].map(|name| a.setup.path(name));
-    [&saved, &draft].iter().for_each(|path| fs::write(path, "the user's").unwrap());
+    let saved = a.setup.path("saved.json");
+    fs::write(&saved, "the user's").unwrap();
     fs::set_permissions(&saved, fs::Permissions::from_mode(0o600)).unwrap();
     a.until_gains("rtt_seconds_count", 700);
     let save = |flags: String| run(&a, &format!("baseline save --output saved.json --from {} {flags}", a.http));
 
     save(dead.address().to_string()).assert_refused(1, &["saved.json is left as it was", "saved.json.partial-1"]);
     save("--since 200ms".into()).assert_refused(3, &["too few to compare: 1", "saved.json.partial-2"]);
+    let mut on_a_full_disk = wrapped(&["prlimit", "--fsize=500"]);
+    on_a_full_disk.args(["baseline", "save", "--from", &a.http.to_string(), "--output"]).arg(&saved);
+    assert_ne!(finish(&mut on_a_full_disk).code, Some(0));
     assert_eq!(fs::read_to_string(&saved).unwrap(), "the user's");
 
     let now_against_earlier = format!("compare {0},{1} {0},{1} --until 2s --since 1s --json", a.http, dead.address());
@@ -106,7 +110,6 @@ fn a_save_replaces_a_file_only_with_a_whole_result_and_harms_nothing_beside_it()
     save(String::new()).success();
     assert_mentions(&fs::read_to_string(&saved).unwrap(), &[r#""peer":"b""#]);
     assert_eq!(saved.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(fs::read_to_string(&draft).unwrap(), "the user's");
 }
 
 #[test]

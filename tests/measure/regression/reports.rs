@@ -18,13 +18,17 @@ fn names_stay_text_in_every_form() {
     }
     let [table, markdown, page] =
         ["table", "markdown", "html"].map(|it| printed(compare(&documents, &["--format", it]), 1));
-    assert!([&table, &markdown, &page].iter().all(|text| !text.contains('\u{1b}') && !text.contains("b\n")));
+    assert!(
+        [&table, &markdown, &page]
+            .iter()
+            .all(|text| !text.contains('\u{1b}') && !text.contains("\"b\n") && !text.contains("&quot;b\n"))
+    );
     assert_mentions(&table, &["> <script>alert(1)</script> nic", r#"> a"b\n nic"#, "> a|b nic", "> =1+1 nic"]);
 
     assert_mentions(&markdown, &["&lt;script>", r"a\|b", r"\[x\](y)", "first_median"]);
     let rows: Vec<_> = markdown.lines().filter(|line| line.starts_with('|')).collect();
-    assert_eq!(rows.len(), 2 + 5 * NAMES.len());
-    assert!(rows.iter().all(|row| row.replace(r"\|", "").matches('|').count() == 8) && !markdown.contains('<'));
+    assert_eq!(rows.len(), (2 + 6) * NAMES.len());
+    assert!(rows.iter().all(|row| row.replace(r"\|", "").matches('|').count() == 6) && !markdown.contains('<'));
 
     assert_mentions(&page, &["&lt;script&gt;alert(1)", "a&quot;b"]);
     assert_eq!([page.matches("<svg").count(), page.matches("<polyline").count()], [NAMES.len(), 2 * NAMES.len()]);
@@ -40,7 +44,10 @@ fn names_stay_text_in_every_form() {
 fn a_report_goes_to_a_file_in_the_form_of_its_ending() {
     let (directory, documents) = (tempfile::tempdir().unwrap(), maintenance(&[Fault::None]));
     let [page, astray] = ["report.html", "absent/report.md"].map(|name| directory.path().join(name));
-    assert_mentions(&printed(compare(&documents, &["-o", page.to_str().unwrap()]), 0), &["NO REGRESSION"]);
+    assert_mentions(
+        &printed(compare(&documents, &["-o", page.to_str().unwrap()]), 0),
+        &["PASS: there is no regression"],
+    );
     assert!(std::fs::read_to_string(page).unwrap().starts_with("<!DOCTYPE html>"));
     printed(compare(&documents, &["-o", astray.to_str().unwrap()]), 2);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use rdmapulse::daemon::baselines::BaselineStore;
+use rdmapulse::daemon::state::baselines::BaselineStore;
 use rdmapulse::measure::regression::settings::Settings;
 use rdmapulse::measure::regression::status::BaselineState::{Healthy, Regressed, Unknown};
 
@@ -51,13 +51,15 @@ fn a_state_file_of_format_1_opens() {
 }
 
 #[test]
-fn a_full_disk_leaves_the_old_file_and_the_next_attempt_makes_up_for_it() {
+fn the_next_attempt_makes_up_for_a_write_that_failed() {
     let directory = tempfile::tempdir().unwrap();
     let pair = learn(start(&directory));
     pair.baselines.store().unwrap();
     let pair = regress(pair);
-    std::os::unix::fs::symlink("/dev/full", directory.path().join("baselines.json.draft")).unwrap();
-    assert_mentions(&format!("{:#}", pair.baselines.store().unwrap_err()), &[FILE, "No space left"]);
+    let [file, aside] = [FILE, "aside"].map(|name| directory.path().join(name));
+    fs::rename(&file, &aside).and_then(|()| fs::create_dir(&file)).unwrap();
+    assert_mentions(&format!("{:#}", pair.baselines.store().unwrap_err()), &[FILE, "Is a directory"]);
+    fs::remove_dir(&file).and_then(|()| fs::rename(&aside, &file)).unwrap();
     assert_eq!(start(&directory).state(), Healthy);
     pair.baselines.store().unwrap();
     assert_eq!(start(&directory).state(), Regressed);
@@ -133,5 +135,5 @@ fn the_learnt_baseline_stands_for_the_time_before_a_restart_with_new_firmware() 
     pair.run(600, SLOWER);
     let earlier = pair.baselines.earlier_document("15m".parse().unwrap(), pair.now());
     let report = printed(compare(&[earlier, pair.save()], &[]), 1);
-    assert_mentions(&report, &["regressed: median", "firmware 28.39 to 28.41"]);
+    assert_mentions(&report, &["regressed (median", "firmware 28.39 to 28.41"]);
 }

@@ -1,6 +1,8 @@
 //! Suspects on the simulated Clos fabric, from fixed seeds.
 
-use crate::clos::{Trial, bad_link, slow_nic};
+use rdmapulse::measure::verdict::Verdict;
+
+use crate::clos::{Trial, bad_link, missing_nic, slow_nic, sound};
 
 fn assert_names_only_the_culprit(trial: fn(u64, usize) -> Trial) {
     let trials: Vec<_> = (0..40).map(|seed| trial(seed, 2)).collect();
@@ -17,4 +19,15 @@ fn a_nic_that_is_a_fifth_slower_is_named_among_racks_at_different_distances() {
 #[test]
 fn one_bad_link_is_named_and_not_the_pairs_over_it() {
     assert_names_only_the_culprit(bad_link);
+}
+
+#[test]
+fn a_sound_fleet_passes_and_a_nic_at_three_times_its_allowed_misses_fails() {
+    for seed in 0..20 {
+        assert_eq!(
+            [sound(seed, 2).verdict, missing_nic(seed, 2).verdict],
+            [Verdict::Pass, Verdict::Fail],
+            "seed {seed}"
+        );
+    }
 }

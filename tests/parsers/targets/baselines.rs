@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
+use rdmapulse::export::report::Form;
 use rdmapulse::measure::regression::document::Document;
 use rdmapulse::tools::compare::comparison::{Rules, compare};
-use rdmapulse::tools::compare::report::{html, markdown, text};
-use rdmapulse::tools::compare::verdict::Verdict;
+use rdmapulse::tools::compare::conclusion::Conclusion;
+use rdmapulse::tools::compare::report::latency::draw;
 
 /// One pair of a stored file, in few blocks.
 static GOOD: LazyLock<Document> = LazyLock::new(|| {
@@ -25,10 +26,10 @@ pub fn check(input: &[u8]) -> bool {
     assert_eq!(Document::from_json(&serde_json::to_string(&document).unwrap()).unwrap(), document);
     for (before, after) in [(&*GOOD, &document), (&document, &*GOOD)] {
         let comparison = compare(before, after, Rules::default());
-        assert!(!text::text(&comparison).contains('\u{1b}') && !markdown::markdown(&comparison).contains('<'));
-        assert!(!html::html(&comparison).contains("<script"));
+        assert!(!draw(&comparison, Form::Text).contains('\u{1b}') && !draw(&comparison, Form::Markdown).contains('<'));
+        assert!(!draw(&comparison, Form::Html).contains("<script"));
     }
     document.pairs.truncate(1);
-    assert_ne!(compare(&document, &document, Rules::default()).verdict, Verdict::Regressed);
+    assert_ne!(compare(&document, &document, Rules::default()).verdict, Conclusion::Regressed);
     true
 }

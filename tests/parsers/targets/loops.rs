@@ -5,10 +5,10 @@ use std::time::Duration;
 use rdmapulse::base::clock::Moment;
 use rdmapulse::measure::loops::judge::CycleJudge;
 use rdmapulse::measure::loops::layout::{Cycle, HEADER_BYTES, Header, RECORDED_AT, SAMPLE_BYTES};
-use rdmapulse::measure::loops::reader::{BATCH_SAMPLES, RingBytes, RingReader, read_header};
+use rdmapulse::measure::loops::reader::{BATCH_SAMPLES, RingBytes, RingReader, Start, read_header};
+use rdmapulse::measure::recorder::{BurstDetails, Recorder, Settings, Source};
 use rdmapulse::measure::stats::counts::Counts;
-use rdmapulse::measure::stats::latency::Latency;
-use rdmapulse::measure::stats::miss_runs::MissRuns;
+use rdmapulse::measure::verdict::Objective;
 
 /// The part of the header that is in use. The input begins with it.
 const HEAD: usize = 80;
@@ -54,9 +54,21 @@ pub fn check(input: &[u8]) -> bool {
     let mut ring = Ring(head.into());
     ring.0.resize(HEADER_BYTES + 8192 * SAMPLE_BYTES, 0);
     let Ok(header) = read_header(&ring) else { return false };
-    let mut reader = RingReader::new(&ring, header, steps.len() % 2 == 0).unwrap();
+    let mut reader = RingReader::new(
+        &ring,
+        header,
+        if steps.len() % 2 == 0 { Start::Backlog { at_least: 0 } } else { Start::At(0) },
+    )
+    .unwrap();
     let (now, mut judge) = (Moment::now(), CycleJudge::new(header.period, Duration::from_micros(1)));
-    let (mut runs, mut latency) = (MissRuns::new(POLL, header.period, Some(0)), Latency::new(&[POLL], POLL));
+    let objective = Objective::new(Some(0.999), Some(0));
+    let mut recorder = Recorder::new(Settings {
+        source: Source::Loop,
+        window: POLL,
+        buckets: vec![POLL],
+        pace: header.period,
+        objective,
+    });
     for step in steps.as_chunks().0 {
         ring.apply(&header, step);
         judge.begin(POLL);
@@ -73,15 +85,21 @@ pub fn check(input: &[u8]) -> bool {
                 );
             }
             if !batch.cycles.is_empty() {
-                runs.burst(&judged.burst, |index| judge.time_of(&batch.cycles[index]), now.instant);
+                recorder.add_burst(
+                    &judged.burst,
+                    BurstDetails::default(),
+                    |index| judge.time_of(&batch.cycles[index]),
+                    now,
+                );
             }
-            latency.record(&judged.burst.pings, now.instant);
+            recorder.add_unseen(batch.lost, now);
             skipped += Counts::of(&judged.burst).scheduled() + u64::from(judged.skipped_before);
             (batches, lost) = (batches + 1, lost + batch.lost);
             assert!(batches <= header.capacity / BATCH_SAMPLES + 3, "one look takes a bounded time");
         }
         assert!(lost < 1 << 32 && skipped < 1 << 24, "no counter can be made to overflow: {lost}, {skipped}");
     }
-    latency.read(now.instant);
+    recorder.figures(now.instant);
+    recorder.judge(now.instant);
     true
 }

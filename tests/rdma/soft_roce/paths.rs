@@ -130,7 +130,8 @@ fn each_end_picks_its_own_engine() {
     for (own, other) in [(CPU, KERNEL), (KERNEL, CPU)] {
         let b = guest.node("b", other).start();
         let a = guest.node("a", own).probing(&[b.address()]).start();
-        let metrics = a.until_gains("pings_total{outcome=ok}", 16);
-        assert!(metrics.sum(&format!("rtt_seconds_count{{engine={},peer_engine={}}}", own.label, other.label)) >= 16.0);
+        a.until_gains("pings_total{outcome=ok}", 16);
+        let timed = format!("rtt_seconds_count{{engine={},peer_engine={}}}", own.label, other.label);
+        a.until(&timed, |metrics| metrics.sum(&timed) >= 16.0);
     }
 }

@@ -36,7 +36,7 @@ fn added_delay_is_a_regression_until_it_goes() {
     let compare = format!("compare before.json {} --median 300% --jitter 99999999% --miss-rate 100%", a.http);
     let found = eventually("compare to be sure", || Some(run(&a, compare.clone())).filter(|it| it.code != Some(3)));
     assert_eq!(found.code, Some(1), "{found:?}");
-    assert_mentions(&found.stdout, &["a rxe0:1 > b rxe1:1 read  regressed", "The NIC is Soft-RoCE"]);
+    assert_mentions(&found.stdout, &["a rxe0:1 > b rxe1:1 read\n  FAIL: regressed", "The NIC is Soft-RoCE"]);
 
     assert!(a.stop(Signal::TERM).success());
     a.start_again();

@@ -19,9 +19,34 @@ fn two_runs_are_compared_unless_their_engines_differ() {
     save("slow", &[("EMULATED__DELAY", "150us")], "--engine cpu -n 2000");
     save("short", &[], "--engine cpu -n 50");
     save("kernel", &[("GPU__KERNEL_ON_CPU", "true")], "--engine gpu-proxy -n 10");
-    compare("fast", "slow").exits(1).prints("read-8B  regressed: median").prints("EMULATED");
-    compare("fast", "short").exits(3).prints("too little data");
-    compare("fast", "kernel").exits(3).prints("not comparable: engine cpu to gpu-proxy");
+    compare("fast", "slow").exits(1).prints("FAIL: regressed (median").prints("EMULATED");
+    compare("fast", "short").exits(3).prints("too little data").prints("it takes bench -n 100000 before and after");
+    compare("fast", "kernel").exits(3).prints("not comparable (engine cpu to gpu-proxy");
+}
+
+#[test]
+fn stalls_that_are_too_rare_to_move_a_quantile_are_a_regression() {
+    let (_guard, directory) = (one_at_a_time(), tempfile::tempdir().unwrap());
+    let [before, after] = [("before", "0"), ("after", "0.0003")].map(|(name, share)| {
+        let variables = [("EMULATED__DELAY", "10us"), ("EMULATED__TAIL", "30ms"), ("EMULATED__TAIL_SHARE", share)];
+        let output = Server::start("bench", &variables).run("bench --engine cpu --op read -n 100000 --json");
+        let path = directory.path().join(name);
+        std::fs::write(&path, output.exits(0).stdout).unwrap();
+        path.display().to_string()
+    });
+    let report = run(&format!("compare {before} {after} --json"), &[]).exits(1).json();
+    assert_eq!(report["pairs"][0]["statistics"]["stalled"]["regressed"], true, "{report}");
+}
+
+#[test]
+fn results_of_every_release_open() {
+    for (name, verdict) in [("bench", "Pairs: 1 "), ("ordering", "PASS: ")] {
+        for release in ["0.1.0", "0.3.0"] {
+            let path = format!("{}/tests/tools/bench/format-1/{name}-{release}.json", env!("CARGO_MANIFEST_DIR"));
+            let output = run(&format!("compare {path} {path}"), &[]).prints(verdict).prints("EMULATED");
+            assert!(matches!(output.status, 0 | 3), "{output:?}");
+        }
+    }
 }
 
 #[test]

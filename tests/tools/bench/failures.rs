@@ -119,3 +119,26 @@ fn two_outputs_that_name_one_file_are_refused_before_either_touches_it() {
     server.run(&format!("bench --csv {0} --html {0}", file.path().display())).exits(2).complains("same file");
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "the user's");
 }
+
+#[test]
+fn an_older_report_stays_until_a_new_one_is_whole() {
+    let _guard = one_at_a_time();
+    let after = |sent| {
+        let (server, directory) = (Server::start("bench", &[]), tempfile::tempdir().unwrap());
+        let [page, csv] = ["report.html", "raw.csv"].map(|name| directory.path().join(name));
+        std::fs::write(&page, "the old report").unwrap();
+        let files = format!("--html {} --csv {}", page.display(), csv.display());
+        let mut client = server.client(&format!("bench --engine cpu --op read -n 4000000000 {files}")).spawn().unwrap();
+        eventually(|| csv.metadata().is_ok_and(|it| it.len() > 10_000));
+        signal(&client, sent);
+        client.wait().unwrap();
+        assert_eq!(directory.path().read_dir().unwrap().count(), 2, "no draft is left");
+        std::fs::read_to_string(page).unwrap()
+    };
+    assert_eq!(after(Signal::KILL), "the old report");
+    let page = after(Signal::HUP);
+    assert!(
+        page.contains("the run broke off") && page.contains("<polyline") && page.trim_end().ends_with("</html>"),
+        "{page}"
+    );
+}

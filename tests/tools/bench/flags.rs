@@ -114,6 +114,6 @@ fn a_deadline_gives_a_verdict_and_a_status() {
     let bench = |flags| server.run(&format!("bench --engine cpu {flags}"));
     bench("-n 500 --deadline 1s").exits(0).prints("PASS");
     bench("-n 50 --deadline 1s --objective 90%").exits(0).prints("PASS");
-    bench("-n 50 --deadline 1s").exits(3).prints("UNDECIDED").prints("needs -n 500");
+    bench("-n 50 --deadline 1s").exits(3).prints("UNDECIDED").prints("a pass takes -n 149");
     assert_eq!(bench("-n 50 --deadline 150us --json").exits(1).json()["verdict"], "fail");
 }

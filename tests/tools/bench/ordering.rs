@@ -1,6 +1,6 @@
 //! Each answer flips when, and only when, its fault is on.
 
-use crate::harness::{Server, one_at_a_time};
+use crate::harness::{Output, Server, one_at_a_time};
 
 const QUESTIONS: [&str; 4] = ["atomic_penalty", "write_placement", "write_imm_completions", "send_completions"];
 const WIRE: [(&str, &str); 2] = [("EMULATED__DELAY", "100us"), ("EMULATED__TAIL", "200us")];
@@ -39,6 +39,21 @@ fn on_the_cpu_engine() {
 #[ignore = "needs a GPU"]
 fn on_a_gpu() {
     each_answer_follows_its_fault("--engine gpu --server-engine cpu");
+}
+
+#[test]
+fn atomics_that_wait_at_one_end_only_are_found_with_their_direction() {
+    let _guard = one_at_a_time();
+    for (at_client, at_server, direction) in
+        [("true", "false", "client_to_server"), ("false", "true", "server_to_client")]
+    {
+        let server = Server::start("ordering --engine cpu", &[WIRE[0], ("EMULATED__STALL_ATOMICS", at_server)]);
+        let mut client = server.client("ordering -n 200 --rounds 10 --json");
+        client.env("RDMAPULSE_EMULATED__STALL_ATOMICS", at_client);
+        let report = Output::of(client.spawn().unwrap()).exits(0).json();
+        let penalty = &report["results"][0]["atomic_penalty"];
+        assert!(penalty["answer"] == "yes" && penalty["direction"] == direction, "{penalty}");
+    }
 }
 
 #[test]

@@ -147,7 +147,10 @@ fn a_run_that_lost_pings_starts_with_a_red_banner_and_plots_no_timeout() {
         std::fs::read_to_string(&path).unwrap()
     };
     let corrupt = page(("EMULATED__CORRUPT", "0.2"), "-s 1024 -n 100 --deadline 1s --objective 10%");
-    assert!(corrupt.contains(r#"</h1><p class="banner fail">FAIL"#) && corrupt.contains("arrived corrupt"));
+    assert!(
+        corrupt.contains(r#"</h1><main><p class="banner fail" id="verdict">FAIL"#)
+            && corrupt.contains("arrived corrupt")
+    );
     assert!(!corrupt.contains("by size"), "one size is no plot by size");
     let silent = page(("EMULATED__DELAY", "10ms"), "--op read -s 8,64 -n 3 --timeout 2ms");
     assert!(silent.contains("FAIL: 6 pings timed out") && silent.contains("&gt;2000.00"), "{silent}");

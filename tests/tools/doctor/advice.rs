@@ -50,7 +50,8 @@ fn only_a_port_with_no_link_is_sent_to_its_cable() {
             device.link("device/physfn", "../0000:10:00.0");
         }
         assert_check(&tree, "rdma-ports", Warn, advice);
-        let of_daemon = tree.host.port_is_active(&PortName { device: "mlx5_1".into(), port: 1 }).unwrap_err();
+        let of_daemon =
+            tree.host.port_is_active(&PortName { device: "mlx5_1".into(), port: 1 }).unwrap_err().to_string();
         assert_mentions(&of_daemon, advice);
         assert_eq!(of_daemon.contains("check the cable"), advice == ["check the cable"], "{of_daemon}");
     }

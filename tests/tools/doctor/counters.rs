@@ -45,9 +45,9 @@ fn a_file_that_refuses_is_not_read_again_and_a_management_function_not_at_all() 
     let (tree, refused) = (Tree::new(), &mut BTreeSet::new());
     let port = tree.infiniband("mlx5_0").dir("ports/1");
     port.break_file("counters/symbol_error").set("counters/link_downed", "1");
-    assert_eq!(read(&tree, "mlx5_0", refused).values, [("link_downed", 1)].into());
+    assert_eq!(read(&tree, "mlx5_0", refused).values, [("link_downed".into(), 1)].into());
     port.set("counters/symbol_error", "5");
-    assert_eq!(read(&tree, "mlx5_0", refused).values, [("link_downed", 1)].into());
+    assert_eq!(read(&tree, "mlx5_0", refused).values, [("link_downed".into(), 1)].into());
 
     let tree = Tree::new();
     tree.nic("mlx5_1", &behind_switch(0), 0).set("device/vpd", "SMDL=SW_MNG").set("ports/1/counters/link_downed", "1");

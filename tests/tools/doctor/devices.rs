@@ -6,7 +6,7 @@ use rdmapulse::host::gid::Gid;
 use crate::tree::{IPV4, LINK_LOCAL, Tree, V1, V2, ZERO, assert_mentions, behind_switch};
 
 fn gids(tree: &Tree, name: &str, gid_index: Option<u8>) -> Result<Vec<Gid>, String> {
-    tree.host.rdma_device(name).usable_port(1)?.allowed_gids(gid_index)
+    tree.host.rdma_device(name).usable_port(1)?.allowed_gids(gid_index).map_err(String::from)
 }
 
 fn chosen(tree: &Tree, name: &str) -> u8 {
@@ -160,12 +160,12 @@ fn a_port_that_is_not_active_says_what_to_check() {
     assert_eq!(tree.host.port_is_active(&name), Ok(()));
     for (state, fix) in [("1: DOWN", "cable"), ("2: INIT", "subnet manager"), ("5: ACTIVE_DEFER", "link error")] {
         device.set("ports/1/state", state);
-        assert_mentions(&tree.host.port_is_active(&name).unwrap_err(), &[fix]);
+        assert_mentions(&tree.host.port_is_active(&name).unwrap_err().to_string(), &[fix]);
         assert_mentions(&refusal(&tree, "mlx5_0"), &[fix]);
     }
-    assert_mentions(&tree.host.rdma_device("mlx5_0").usable_port(2).unwrap_err(), &["no port 2", "[1]"]);
+    assert_mentions(&tree.host.rdma_device("mlx5_0").usable_port(2).unwrap_err().to_string(), &["no port 2", "[1]"]);
     device.remove("ports");
-    assert_mentions(&tree.host.port_is_active(&name).unwrap_err(), &["still there"]);
+    assert_mentions(&tree.host.port_is_active(&name).unwrap_err().to_string(), &["still there"]);
 }
 
 #[test]

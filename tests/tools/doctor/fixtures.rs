@@ -43,6 +43,6 @@ fn fixtures_an_iwarp_device_does_not_hide_a_two_port_mlx4() {
     assert_eq!(tree.usable(), ["mlx4_0:1", "mlx4_0:2"]);
     assert_eq!(report.ports().map(|(_, _, port)| port.rate_gbps).collect::<Vec<_>>(), [10.0, 40.0, 40.0].map(Some));
     assert_eq!(report.devices[1].firmware.as_deref(), Some("2.31.5050"));
-    assert_mentions(report.devices[0].ports[0].problem.as_ref().unwrap(), &["iWARP"]);
+    assert_mentions(&report.devices[0].ports[0].problem.as_ref().unwrap().cause, &["iWARP"]);
     assert_eq!(status(&report, "rdma-ports"), Status::Pass);
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use rdmapulse::base::error::ErrorKind;
 use rdmapulse::base::names::PortName;
 use rdmapulse::config::load::Source;
-use rdmapulse::daemon::hardware::Hardware;
 use rdmapulse::daemon::node::Node;
+use rdmapulse::daemon::port::hardware::Hardware;
 use rdmapulse::rdma::nic::Nic;
 use rdmapulse::rdma::verbs::Verbs;
 
@@ -51,7 +52,7 @@ async fn a_node_with_no_gid_stays_up_names_the_remedy_and_blames_no_path() {
     hardware.require(&config).unwrap();
     let node = Node::start(Source::default(), config, hardware, Default::default()).await.unwrap();
     let failed = async {
-        while !node.snapshot().pairs.iter().any(|pair| pair.totals.errors()["device"] > 0) {
+        while !node.snapshot().pairs.iter().any(|pair| pair.totals.errors[&ErrorKind::Device] > 0) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };

@@ -47,7 +47,7 @@ fn text_shows_the_matrix_with_the_chosen_gpu_marked() {
                   mlx5_1    SYS   NODE*  1\n\
                   rxe0      ?*    ?      ?\n\
                   NUMA      0     1\n";
-    assert_mentions(&text, &[matrix, "WARN     gpu-nic-pairing", "fix: move the NIC", "192.0.2.12", "0 fail"]);
+    assert_mentions(&text, &[matrix, "WARN  gpu-nic-pairing", "fix: move the NIC", "192.0.2.12", "0 fail"]);
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl Handles {
     }
 
     /// # Safety
-    /// As for [`super::context::Context::run_kernel`], until the kernel is over.
+    /// As for [`crate::engine::gpu::cuda::context::Context::run_kernel`], until the kernel is over.
     pub(super) unsafe fn launch(
         &self,
         name: &CStr,

@@ -152,10 +152,19 @@ fn an_overrun_slot_is_a_miss_unless_its_ping_was_preempted() {
     own.records[0].overrun = 2;
     own.records[1] = Record { overrun: 2, jump_ns: 240 * US, ..own.records[1] };
     own.summary.overslept = 1;
-    let burst = judge(&plan(), &own, Some(&report(3, End::PeerLeft)));
+    let burst = judge(&Plan { pace_ns: 100 * US, ..plan() }, &own, Some(&report(3, End::PeerLeft)));
     assert_eq!(burst.pings[0].overrun_reason(), Unsent::Overrun);
     assert_eq!(burst.pings[1].overrun_reason(), Unsent::Preempted);
     assert_eq!((burst.overslept, burst.rest.1), (1, 0));
+}
+
+#[test]
+fn slots_that_passed_because_a_ping_was_posted_late_are_not_its_overruns() {
+    let mut own = trace(&[10, 150], End::Done);
+    own.records[0].overrun = 1;
+    own.records[1].overrun = 5;
+    let burst = judge(&Plan { pace_ns: 100 * US, ..plan() }, &own, Some(&report(2, End::PeerLeft)));
+    assert_eq!((burst.pings[0].overrun, burst.pings[1].overrun, burst.overslept), (0, 1, 5));
 }
 
 fn between(least_us: u64, most_us: u64) -> Bounds {

@@ -2,42 +2,52 @@
 
 use super::table::{self, percent};
 use crate::base::units::Seconds;
-use crate::tools::bench::provenance::period;
+use crate::export::report::provenance::period;
+use crate::measure::verdict::{Reason, Verdict};
+use crate::tools::bench::ends::Ends;
 use crate::tools::bench::report::{Report, Row};
-use crate::tools::bench::verdict::{Objective, Verdict};
 
-/// Each reason why the run has failed.
-fn failures(report: &Report) -> Vec<String> {
-    let mut failures = Vec::from_iter(report.error.iter().map(|error| format!("the run broke off: {error}")));
+/// Why a row has not passed.
+fn reason_of(report: &Report, row: &Row) -> Option<String> {
+    let deadline = Seconds(row.spec.deadline.as_secs_f64());
+    let missed = format!("{} of {} cycles missed the deadline of {deadline}", row.missed, row.tally.judged());
+    let longer =
+        |more: u64| format!("-n {}, or a --duration that holds as many", row.tally.judged().saturating_add(more));
+    let reason = match row.reason {
+        Reason::Met | Reason::Corrupt { .. } => return None,
+        Reason::TooManyMisses => {
+            format!("{missed}, so {} met it and {} must", percent(row.attainment?), percent(report.objective?))
+        }
+        Reason::RunTooLong { longest, limit } => {
+            format!("up to {longest} cycles in a row missed, and the limit is {limit}")
+        }
+        Reason::TooFew { more } => format!("too few round trips were judged, and a pass takes {}", longer(more)),
+        Reason::MaybeChance { more } => {
+            format!("{missed}, which is too many but could be chance, and a pass takes at least {}", longer(more))
+        }
+        Reason::Unseen { unseen } => {
+            format!("{unseen} cycles could not be judged, and there would be no pass if they had missed")
+        }
+        Reason::LowCoverage => format!("only {} of the cycles were judged", percent(row.coverage)),
+    };
+    Some(if report.results.len() > 1 { format!("at {}, {reason}", report.name_of(row)) } else { reason })
+}
+
+/// Each reason why the run has not passed. Of the rows that decide its verdict, the one with the most misses speaks.
+fn reasons(report: &Report) -> Vec<String> {
+    let mut reasons = Vec::from_iter(report.error.iter().map(|error| format!("the run broke off: {error}")));
     let lost = [
         (report.total(|row| row.findings.corrupt), "messages arrived corrupt"),
         (report.total(|row| row.errors), "pings failed"),
         (report.total(|row| row.timeouts), "pings timed out"),
     ];
-    failures.extend(lost.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
-    let Some((share, deadline)) = report.objective.zip(report.deadline_seconds) else { return failures };
-    let place = |row| if report.results.len() > 1 { format!(" at {}", report.name_of(row)) } else { String::new() };
-    let objective = |row: &Row| Objective { deadline: row.spec.deadline, share, max_miss_run: None };
-    let short = report.results.iter().filter(|row| objective(row).judge_share(row.tally.slo) == Verdict::Fail);
-    failures.extend(short.max_by_key(|row| row.missed).map(|row| {
-        let (missed, judged, attained) =
-            (row.missed, row.met + row.missed, percent(row.attainment.unwrap_or_default()));
-        format!(
-            "{missed} of {judged} cycles missed the deadline of {}{}, so {attained} met it and {} must",
-            Seconds(deadline),
-            place(row),
-            percent(share)
-        )
-    }));
-    let longest = report.results.iter().max_by_key(|row| row.longest_miss_run).zip(report.max_miss_run);
-    failures.extend(longest.filter(|(row, limit)| row.longest_miss_run > *limit).map(|(row, limit)| {
-        let (longest, runs) = (row.longest_miss_run, report.total(|row| row.miss_runs_over_limit.unwrap_or(0)));
-        format!(
-            "up to {longest} cycles in a row missed{}, and {runs} such runs were over the limit of {limit}",
-            place(row)
-        )
-    }));
-    failures
+    reasons.extend(lost.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    let deciding = report.results.iter().filter(|row| row.reason.verdict() == report.result);
+    reasons.extend(deciding.max_by_key(|row| row.missed).and_then(|row| reason_of(report, row)));
+    if reasons.is_empty() {
+        reasons.push("no ping was timed".into());
+    }
+    reasons
 }
 
 /// What was asked for, in words, if anything was.
@@ -56,27 +66,30 @@ fn range(report: &Report, figure: fn(&Row) -> f64) -> Option<String> {
     if low == high { low } else { Some(format!("{} to {}", low?, high?)) }
 }
 
-/// The verdict in a sentence, and its kind. A run with no deadline has one too, since it can lose pings.
-pub(super) fn verdict(report: &Report) -> (Verdict, String) {
-    match (report.status(), demand(report)) {
-        (1, _) => (Verdict::Fail, format!("FAIL: {}.", failures(report).join("; "))),
-        (0, Some(demand)) => (Verdict::Pass, format!("PASS: {demand}.")),
-        (_, Some(demand)) => (Verdict::Undecided, format!("UNDECIDED: too little data to tell if {demand}.")),
-        (_, None) if report.results.is_empty() => (Verdict::Undecided, "Nothing was measured.".into()),
-        (_, None) => {
-            let median =
-                range(report, |row| row.rtt_seconds.median).map(|it| format!(" The median round trip is {it}."));
-            let p99 = range(report, |row| row.rtt_seconds.p99).map(|it| format!(" The p99 is {it}."));
-            (Verdict::Pass, ["No ping was lost or corrupt.".into()].into_iter().chain(median).chain(p99).collect())
-        }
+/// The reason for the verdict, in a sentence or two.
+pub(super) fn reason(report: &Report) -> String {
+    if report.result != Verdict::Pass {
+        return reasons(report).join("; ") + ".";
     }
+    if let Some(demand) = demand(report) {
+        return demand + ".";
+    }
+    if report.results.is_empty() {
+        return "nothing was measured, since a NIC lacks the operation.".into();
+    }
+    let mut text = String::from("no ping was lost or corrupt.");
+    text.extend(
+        range(report, |row| row.rtt_seconds.median).map(|median| format!(" The median round trip is {median}.")),
+    );
+    text.extend(range(report, |row| row.rtt_seconds.p99).map(|p99| format!(" The p99 is {p99}.")));
+    text
 }
 
 /// How far the verdict of a paced run reaches.
 pub(super) fn reach(report: &Report) -> Option<String> {
     let pace = Seconds(report.pace_seconds.filter(|_| !report.results.is_empty())?);
-    let (slots, judged) = (report.total(|row| row.tally.cycles()), report.total(|row| row.met + row.missed));
-    let (unwatched, unjudged) = (report.total(|row| row.unwatched), report.total(|row| row.tally.slo.unjudged));
+    let (slots, judged) = (report.total(|row| row.tally.scheduled()), report.total(|row| row.met + row.missed));
+    let (unwatched, unjudged) = (report.total(|row| row.unwatched), report.total(|row| row.tally.unseen));
     let mut text =
         format!("{judged} of {slots} slots of {pace} were judged ({}).", percent(judged as f64 / slots as f64));
     if unwatched > 0 {
@@ -85,8 +98,12 @@ pub(super) fn reach(report: &Report) -> Option<String> {
         );
     }
     if unjudged > 0 {
-        text += &format!(" {unjudged} were taken up by pings that were interrupted.");
-        text.extend((report.verdict == Some(Verdict::Pass)).then_some(" The pass holds even if all of those missed."));
+        text += &format!(
+            " {unjudged} were taken up by pings that were interrupted, or passed while an end was away for long."
+        );
+        if report.verdict == Some(Verdict::Pass) {
+            text += " The pass holds even if all of those missed.";
+        }
     }
     Some(text)
 }
@@ -94,10 +111,7 @@ pub(super) fn reach(report: &Report) -> Option<String> {
 /// When and how the run was made, each with its name.
 pub(super) fn facts(report: &Report) -> Vec<(&'static str, String)> {
     let measured = report.results.first().zip(report.results.last()).map(|(first, last)| period(first.from, last.to));
-    let ends = report.ends.iter().flat_map(|ends| {
-        let fabric = format!("{}, MTU {}", ends.fabric, ends.mtu_bytes);
-        [("Client", ends.client.description()), ("Server", ends.server.description()), ("Fabric", fabric)]
-    });
+    let ends = report.ends.iter().flat_map(Ends::facts);
     let inputs = measured.map(|period| ("Measured", period)).into_iter().chain(ends);
     report.provenance.facts(inputs.chain([("Run", table::settings(report))]))
 }

@@ -1,8 +1,7 @@
-//! The output formats of a report. JSON is in `saved`, one level up.
+//! The outputs of a report. JSON is in `saved`, one level up.
 
 pub mod csv;
+pub mod document;
 mod headline;
-pub mod html;
 mod plots;
 mod table;
-pub mod text;

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::base::units::Seconds;
-use crate::tools::bench::over_time::Point;
-use crate::tools::bench::provenance::date;
+use crate::export::report::axis::percentile_ticks;
+use crate::export::report::plot::{COLOURS, FLATTENING_TAIL, Line, Plot};
+use crate::export::report::provenance::date;
+use crate::measure::stats::timeline::Point;
 use crate::tools::bench::report::{Report, Row};
-use crate::tools::html::axis::percentile_ticks;
-use crate::tools::html::plot::{COLOURS, FLATTENING_TAIL, Line, Plot};
 
 /// A row that is brief and has no pace is plotted over time only in a report of this few rows.
 const FEW_ROWS: usize = 2;
@@ -15,9 +15,9 @@ const FEW_ROWS: usize = 2;
 /// The name of a figure to plot, and how to get it from a row.
 type Figure = (&'static str, fn(&Row) -> f64);
 
-/// A timeout is no round trip, so it is left out of every line.
+/// A timeout is no round trip, so it is left out of every line. A bin of a histogram is up to 2% wide.
 fn measured(row: &Row, seconds: f64) -> f64 {
-    if row.is_lower_bound(seconds) { f64::NAN } else { seconds }
+    if row.rtt_seconds.is_lower_bound(1.02 * seconds) { f64::NAN } else { seconds }
 }
 
 /// The curves of `rows`, as far into the tail as one ping in `one_in`.

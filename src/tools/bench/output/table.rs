@@ -1,8 +1,8 @@
 //! The cells and sentences that the text and the HTML share.
 
-use crate::base::units::Seconds;
+use crate::base::units::{self, Seconds};
+use crate::export::report::provenance::exact_date;
 use crate::measure::ping::spec::Posting;
-use crate::tools::bench::provenance::exact_date;
 use crate::tools::bench::report::{Report, Row};
 
 /// How many of the slowest cycles and of the runs of misses are listed.
@@ -16,20 +16,13 @@ pub(super) fn micros(seconds: impl Into<Option<f64>>) -> String {
     seconds.into().filter(|seconds| seconds.is_finite()).map_or("-".into(), |seconds| format!("{:.2}", seconds * 1e6))
 }
 
-/// Like [`micros`], with `>` before a figure that is only the timeout.
+/// Like [`micros`], with `>` before a figure that is only a lower bound.
 fn bounded(row: &Row, seconds: f64) -> String {
-    format!("{}{}", if row.is_lower_bound(seconds) { ">" } else { "" }, micros(seconds))
+    format!("{}{}", if row.rtt_seconds.is_lower_bound(seconds) { ">" } else { "" }, micros(seconds))
 }
 
-/// Rounded down, so that a miss never reads as 100%.
 pub(super) fn percent(share: f64) -> String {
-    if share.is_nan() {
-        return "-".into();
-    }
-    if share < 1.0 && share > 0.999_999 {
-        return "99.9999%".into();
-    }
-    format!("{}%", (share * 1e6 + 1e-6).floor() / 1e4)
+    units::percent(share, 4)
 }
 
 /// The header, then a line for each row. Engines are side by side within each size and batch.
@@ -53,7 +46,7 @@ pub(super) fn cells(report: &Report) -> Vec<Vec<String>> {
         ("preempted", true, |row| row.preempted.to_string()),
         ("batch", has_batches, |row| row.batch.to_string()),
         ("per_request", has_batches, |row| micros(row.per_request_seconds)),
-        ("engines", compares_engines, |row| format!("{}/{}", row.method.engine, row.method.peer_engine)),
+        ("engines", compares_engines, |row| format!("{}/{}", row.method.engine, row.method.server_engine)),
         ("ratio", compares_engines, |row| row.median_ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"))),
         ("in_time", has_verdict, |row| row.attainment.map_or("-".into(), percent)),
         ("verdict", has_verdict, |row| row.verdict.map_or("-".into(), |verdict| verdict.to_string())),
@@ -73,7 +66,7 @@ pub(super) fn settings(report: &Report) -> String {
     let posting = if report.posting == Posting::Built { "built" } else { "staged" };
     let mut text = format!("{op}, {posting} posting, SL {}, traffic class {}", path.service_level, path.traffic_class);
     if let Some(row) = report.results.first().filter(|_| !report.varies(|row| &row.method.engine)) {
-        text += &format!(", {} engine against {}", row.method.engine, row.method.peer_engine);
+        text += &format!(", {} engine against {}", row.method.engine, row.method.server_engine);
     }
     text.extend(report.pace_seconds.map(|pace| format!(", a ping every {}", Seconds(pace))));
     text.extend(path.out_of_order.then_some(", out-of-order placement"));
@@ -91,8 +84,8 @@ pub(super) fn legend(report: &Report) -> String {
     if let Some(baseline) = report.baseline().filter(|_| report.varies(|row| &row.method.engine)) {
         text += &format!(" ratio is the median over that of {baseline}.");
     }
-    if report.results.iter().any(|row| row.is_lower_bound(row.rtt_seconds.max)) {
-        text += " A time after > is that of a ping that was given up.";
+    if report.results.iter().any(|row| row.rtt_seconds.is_lower_bound(row.rtt_seconds.max)) {
+        text += " A time after > means at least that long, because a ping was given up or could not be timed.";
     }
     text
 }
@@ -102,7 +95,8 @@ pub(super) fn slowest(report: &Report) -> Vec<Vec<String>> {
     let mut all: Vec<_> = report.results.iter().flat_map(|row| row.slowest.iter().map(move |it| (row, it))).collect();
     all.sort_by(|(_, a), (_, b)| b.rtt_seconds.total_cmp(&a.rtt_seconds));
     let lines = all.into_iter().map(|(row, cycle)| {
-        (row, [exact_date(cycle.time), bounded(row, cycle.rtt_seconds) + " us", cycle.outcome.into()])
+        let time = format!("{}{} us", if cycle.at_least { "at least " } else { "" }, micros(cycle.rtt_seconds));
+        (row, [exact_date(cycle.time), time, <&str>::from(cycle.outcome).into()])
     });
     listing(report, ["sent at", "round trip", "outcome"], lines)
 }

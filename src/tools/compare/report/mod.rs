@@ -1,8 +1,6 @@
-//! The output formats of a comparison, other than JSON. Names come from files and hosts, so each format escapes them.
+//! Describes a comparison for people.
 
-pub mod html;
-pub mod markdown;
+pub mod latency;
 pub mod ordering;
 mod summary;
-pub mod text;
 mod wording;

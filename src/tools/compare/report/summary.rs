@@ -3,14 +3,15 @@
 use strum::IntoEnumIterator;
 
 use super::wording::{MAX_NAMED, group, size_of_change};
+use crate::export::report::provenance::period;
 use crate::measure::regression::identity::{PairId, listed};
-use crate::tools::bench::provenance::period;
+use crate::measure::verdict::Verdict;
 use crate::tools::compare::comparison::{Comparison, Input};
+use crate::tools::compare::conclusion::Conclusion;
 use crate::tools::compare::pair::Pair;
-use crate::tools::compare::verdict::Verdict;
 
 /// What the series of a comparison are called together.
-pub fn kinds(comparison: &Comparison) -> &'static str {
+fn kinds(comparison: &Comparison) -> &'static str {
     let ids = || comparison.pairs.iter().map(|pair| &pair.id).chain(&comparison.missing).chain(&comparison.new);
     match (ids().any(PairId::is_loop), ids().all(PairId::is_loop)) {
         (false, _) => "Pairs",
@@ -19,18 +20,19 @@ pub fn kinds(comparison: &Comparison) -> &'static str {
     }
 }
 
-/// The whole verdict in a sentence or two.
-pub fn conclusion(comparison: &Comparison) -> String {
+/// The reason for the verdict, in a sentence or two.
+pub fn reason(comparison: &Comparison) -> String {
     let with = |verdict| comparison.pairs.iter().filter(move |pair| pair.verdict == verdict);
-    let judged = Verdict::iter().rev().map(|verdict| (with(verdict).count(), verdict.to_string()));
+    let judged = Conclusion::iter().rev().map(|verdict| (with(verdict).count(), verdict.to_string()));
     let others = [(comparison.missing.len(), "missing".into()), (comparison.new.len(), "new".into())];
     let counts: Vec<_> =
         judged.chain(others).filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}")).collect();
-    let mut text = String::from(match comparison.verdict.status() {
-        0 => "NO REGRESSION.",
-        1 => "REGRESSED.",
-        _ if comparison.pairs.is_empty() => "NO VERDICT: the two have no pair in common.",
-        _ => "NO VERDICT.",
+    let verdict = comparison.verdict.verdict();
+    let mut text = String::from(match verdict {
+        Verdict::Pass => "there is no regression.",
+        Verdict::Fail => "there is a regression.",
+        Verdict::Undecided if comparison.pairs.is_empty() => "the two have no pair in common.",
+        Verdict::Undecided => "a regression is neither shown nor ruled out.",
     });
     if !counts.is_empty() {
         text += &format!(" {}: {}.", kinds(comparison), listed(&counts));
@@ -38,18 +40,20 @@ pub fn conclusion(comparison: &Comparison) -> String {
     if !comparison.unreachable.is_empty() {
         text += &format!(" Unreachable hosts: {}.", comparison.unreachable.len());
     }
-    let worst: Vec<_> = with(Verdict::Regressed).take(MAX_NAMED).map(|pair| &pair.id).collect();
+    let worst: Vec<_> = with(Conclusion::Regressed).take(MAX_NAMED).map(|pair| &pair.id).collect();
     if !worst.is_empty() {
         text += &format!(" Worst: {}.", listed(&worst));
-    } else if let Some(worse) = comparison.groups.iter().find(|it| it.verdict == Verdict::Regressed) {
+    } else if let Some(worse) = comparison.groups.iter().find(|it| it.verdict == Conclusion::Regressed) {
         text += &format!(" Judged together, {}.", group(worse));
     } else if let Some(flaw) = comparison.flaws.first() {
         text += &format!(" {flaw}.");
-    } else if comparison.verdict.status() == 0 && with(Verdict::TooLittleData).next().is_some() {
+    } else if verdict == Verdict::Pass && with(Conclusion::TooLittleData).next().is_some() {
         text += " Those with too little data pass with the pairs that share their changes.";
-    } else if let Some(Pair { id, reason: Some(reason), .. }) = with(Verdict::TooLittleData).next() {
+    } else if let Some(Pair { id, reason: Some(reason), .. }) = with(Conclusion::TooLittleData).next() {
         text += &format!(" For {id}: {}.", reason.trim_end_matches('?'));
-    } else if comparison.verdict.status() != 0 && comparison.pairs.first().is_some_and(|it| it.verdict.status() == 0) {
+    } else if verdict != Verdict::Pass
+        && comparison.pairs.first().is_some_and(|it| it.verdict.verdict() == Verdict::Pass)
+    {
         text += " To pass without what is absent, give --allow-missing.";
     }
     text
@@ -59,7 +63,8 @@ pub fn conclusion(comparison: &Comparison) -> String {
 fn largest_change(comparison: &Comparison) -> Option<String> {
     let findings = comparison.pairs.iter().flat_map(|pair| pair.statistics.iter().map(move |it| (pair, it)));
     let known = findings.filter(|(_, (_, it))| !(it.before.value + it.after.value + it.change.value).is_nan());
-    let ranked = known.map(|(pair, (&statistic, it))| {
+    let changed = known.filter(|(_, (_, it))| it.change.value != 0.0);
+    let ranked = changed.map(|(pair, (&statistic, it))| {
         ((it.regressed, it.improved, (it.change.value / it.threshold).abs()), pair, statistic, it)
     });
     let (_, pair, statistic, finding) =
@@ -91,8 +96,10 @@ pub fn facts(comparison: &Comparison) -> Vec<(&'static str, String)> {
 
 /// The pairs that are shown one by one, worst first, and a line for all the others.
 pub fn shown_pairs(comparison: &Comparison) -> (Vec<&Pair>, Option<String>) {
-    let (shown, healthy): (Vec<_>, Vec<_>) =
-        comparison.pairs.iter().partition(|pair| comparison.shows_healthy_pairs || pair.verdict.status() != 0);
+    let (shown, healthy): (Vec<_>, Vec<_>) = comparison
+        .pairs
+        .iter()
+        .partition(|pair| comparison.shows_healthy_pairs || pair.verdict.verdict() != Verdict::Pass);
     let line = match healthy[..] {
         [] => None,
         [only] => Some(format!("{} is no worse. --all shows its figures.", only.id)),

@@ -1,6 +1,7 @@
 //! The cells and sentences that every format shares. None is escaped yet.
 
 use crate::base::units::Seconds;
+use crate::export::report::document::{Block, Cell};
 use crate::measure::method::Fabric;
 use crate::measure::regression::contrast::Finding;
 use crate::measure::regression::estimate::{Interval, Statistic};
@@ -13,17 +14,14 @@ use crate::tools::compare::pair::Pair;
 /// The most pairs that the conclusion names, and the most nodes that are named for one change.
 pub(super) const MAX_NAMED: usize = 3;
 
-/// A title, and what stands under it.
-pub type List = (&'static str, Vec<String>);
-
 pub const HEADER: [&str; 5] = ["statistic", "before", "after", "change", ""];
 
-fn cell(Interval { value, low, high }: Interval, show: impl Fn(f64) -> String) -> String {
-    match () {
-        () if value.is_nan() => "-".into(),
-        () if low.is_nan() || high.is_nan() => show(value),
-        () => format!("{} ({} to {})", show(value), show(low), show(high)),
+fn cell(Interval { value, low, high }: Interval, show: impl Fn(f64) -> String) -> Cell {
+    if value.is_nan() {
+        return String::from("-").into();
     }
+    let detail = (!low.is_nan() && !high.is_nan()).then(|| format!("({} to {})", show(low), show(high)));
+    Cell { text: show(value), detail, is_bad: false }
 }
 
 fn time(seconds: f64) -> String {
@@ -49,13 +47,16 @@ fn setting(statistic: Statistic, thresholds: &Thresholds) -> Rise {
         Statistic::P99 => thresholds.p99,
         Statistic::Jitter => thresholds.jitter,
         Statistic::MissRate => thresholds.miss_rate,
+        Statistic::Stalled => thresholds.stalled,
     }
 }
 
 /// How to write a statistic's level, and its change.
 fn writers(statistic: Statistic) -> [fn(f64) -> String; 2] {
     match statistic {
-        Statistic::MissRate => [|share| format!("{:.2}%", share * 100.0), |share| format!("{:+.2} pt", share * 100.0)],
+        Statistic::MissRate | Statistic::Stalled => {
+            [|share| format!("{:.2}%", share * 100.0), |share| format!("{:+.2} pt", share * 100.0)]
+        }
         _ => [time, rise],
     }
 }
@@ -67,7 +68,7 @@ pub fn size_of_change(statistic: Statistic, finding: &Finding) -> String {
     format!("{statistic} {}, from {} to {}", change(finding.change.value), level(before.value), level(after.value))
 }
 
-fn row(statistic: Statistic, finding: &Finding, thresholds: &Thresholds) -> [String; 5] {
+fn row(statistic: Statistic, finding: &Finding, thresholds: &Thresholds) -> [Cell; 5] {
     let [level, change] = writers(statistic);
     let is_past_its_setting = finding.change.value > setting(statistic, thresholds).0;
     let mark = match statistic {
@@ -75,22 +76,23 @@ fn row(statistic: Statistic, finding: &Finding, thresholds: &Thresholds) -> [Str
         _ if finding.improved => "better".into(),
         _ if finding.looks_worse() => "not proven".into(),
         Statistic::Jitter if is_past_its_setting => "under the floor".into(),
-        Statistic::MissRate if is_past_its_setting => "not doubled".into(),
+        Statistic::MissRate | Statistic::Stalled if is_past_its_setting => "not doubled".into(),
         _ => String::new(),
     };
     let [before, after] = [finding.before, finding.after].map(|interval| cell(interval, level));
-    [statistic.to_string(), before, after, cell(finding.change, change), mark]
+    let cells = [statistic.to_string().into(), before, after, cell(finding.change, change), mark.into()];
+    cells.map(|cell| Cell { is_bad: finding.regressed, ..cell })
 }
 
 /// A row under [`HEADER`] for each statistic that either side has.
-pub fn rows(pair: &Pair, thresholds: Thresholds) -> impl Iterator<Item = [String; 5]> {
+pub fn rows(pair: &Pair, thresholds: Thresholds) -> impl Iterator<Item = [Cell; 5]> {
     let known = pair.statistics.iter().filter(|(_, it)| !it.before.value.is_nan() || !it.after.value.is_nan());
     known.map(move |(&statistic, finding)| row(statistic, finding, &thresholds))
 }
 
-/// The verdict on a pair, and why.
-pub fn verdict(pair: &Pair) -> String {
-    pair.reason.as_ref().map_or(pair.verdict.to_string(), |reason| format!("{}: {reason}", pair.verdict))
+/// What was concluded of a pair, and why.
+pub fn conclusion(pair: &Pair) -> String {
+    pair.reason.as_ref().map_or(pair.verdict.to_string(), |reason| format!("{} ({reason})", pair.verdict))
 }
 
 /// How many bursts a pair's figures rest on, and what changed in its method or environment.
@@ -102,13 +104,14 @@ pub fn background(pair: &Pair) -> String {
 
 /// How to read the figures.
 pub fn legend(comparison: &Comparison) -> [String; 2] {
-    let (Thresholds { median, p99, jitter, miss_rate }, confidence) =
+    let (Thresholds { median, p99, jitter, miss_rate, stalled }, confidence) =
         (comparison.rules.thresholds, Rise(comparison.rules.confidence));
     [
         format!("Times are round trips. The intervals in brackets all hold together with {confidence} confidence."),
         format!(
-            "Worse means all of an interval above: medians +{median}, p99 +{p99}, jitter +{jitter}, misses +{miss_rate} of pings. \
-             There is a floor too: jitter must also rise by 1% of the median, and misses must also double or rise by \
+            "Worse means all of an interval above: medians +{median}, p99 +{p99}, jitter +{jitter}, misses +{miss_rate} of pings, \
+             stalled +{stalled} of the time. \
+             There is a floor too: jitter must also rise by 1% of the median, and misses and stalls must also double or rise by \
              25 points. A pass rules out twice that."
         ),
     ]
@@ -125,18 +128,17 @@ fn difference(Difference { change, pairs, regressed, nodes }: &Difference) -> St
     format!("{change} (pairs: {pairs}, regressed: {regressed}) at {named}{more}")
 }
 
-/// The lists that come before the pairs, under their titles. None is empty.
-pub fn lists(comparison: &Comparison) -> Vec<List> {
-    let lists = [
-        ("Why there is no pass", comparison.flaws.clone()),
-        ("Pairs judged together", comparison.groups.iter().map(group).collect()),
-        ("What changed", comparison.changes.iter().map(difference).collect()),
-        ("Missing after", comparison.missing.iter().map(ToString::to_string).collect()),
-        ("New after", comparison.new.iter().map(ToString::to_string).collect()),
-        ("Unreachable", comparison.unreachable.iter().map(|it| format!("{}: {}", it.host, it.cause)).collect()),
-        ("Warnings", comparison.warnings.clone()),
-    ];
-    lists.into_iter().filter(|(_, items)| !items.is_empty()).collect()
+/// The lists that come before the pairs, under their titles.
+pub fn lists(comparison: &Comparison) -> [Block; 7] {
+    [
+        Block::list("Why there is no pass", &comparison.flaws),
+        Block::list("Pairs judged together", comparison.groups.iter().map(group)),
+        Block::list("What changed", comparison.changes.iter().map(difference)),
+        Block::list("Missing after", &comparison.missing),
+        Block::list("New after", &comparison.new),
+        Block::list("Unreachable", comparison.unreachable.iter().map(|it| format!("{}: {}", it.host, it.cause))),
+        Block::list("Warnings", &comparison.warnings),
+    ]
 }
 
 pub(super) fn group(Group { change, pairs, verdict, worse }: &Group) -> String {

@@ -26,10 +26,10 @@ pub(super) fn ports(facts: &Facts) -> Finding {
             None if device.software => Finding::pass("usable, but Soft-RoCE times the Linux kernel and no NIC"),
             None => Finding::pass("usable"),
             Some(problem) if status == Status::Fail || facts.capable.contains(&device.name) => {
-                Finding::from_message(status, problem, "")
+                Finding::of_problem(status, problem)
             }
             // A device that could never run the probe is no fault, as long as another one is usable.
-            Some(problem) => Finding::from_message(Status::Pass, &format!("left out, as {problem}"), "").with_fix(""),
+            Some(problem) => Finding::pass(format!("left out, as {}", problem.cause)),
         };
         (name, finding)
     });
@@ -46,9 +46,8 @@ pub(super) fn gids(facts: &Facts) -> Finding {
     let judge = |port: &PortReport| match (port.chosen_gid(), &port.problem) {
         _ if port.link_layer != Some(LinkLayer::Ethernet) => Finding::pass("addressed by LID"),
         (None, _) if port.gids.is_none() => Finding::unknown("the GID table cannot be read"),
-        (None, problem) => {
-            Finding::from_message(unusable_port_status(facts), problem.as_deref().unwrap_or_default(), "")
-        }
+        (None, Some(problem)) => Finding::of_problem(unusable_port_status(facts), problem),
+        (None, None) => Finding::new(unusable_port_status(facts), "the port has no usable GID"),
         (Some(gid), _) if gid.routable => Finding::pass(format!("RoCE v2 at index {}", gid.index)),
         (Some(gid), _) if gid.v2 => Finding::warn(
             format!("the best GID, at index {}, is link-local and crosses no router", gid.index),

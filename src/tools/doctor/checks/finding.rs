@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use crate::base::error::Problem;
 use crate::tools::doctor::report::Status;
 
 /// The result of a check, or the part of it that concerns one device.
@@ -29,10 +30,8 @@ impl Finding {
         Self::new(Status::Warn, detail).with_fix(fix)
     }
 
-    /// Splits a message of the form `cause; fix`. One without a fix gets `default_fix`.
-    pub(super) fn from_message(status: Status, message: &str, default_fix: &str) -> Self {
-        let (cause, fix) = message.split_once("; ").unwrap_or((message, default_fix));
-        Self::new(status, cause).with_fix(fix)
+    pub(super) fn of_problem(status: Status, problem: &Problem) -> Self {
+        Self::new(status, &problem.cause).with_fix(&problem.fix)
     }
 
     pub(super) fn with_fix(self, fix: &str) -> Self {

@@ -1,6 +1,7 @@
 //! Checks of the GPUs and their driver. None can fail, since the `cpu` engine needs no GPU.
 
 use super::finding::{Finding, group};
+use crate::base::error::Problem;
 use crate::host::gpus::{ComputeMode, GpuInfo, Inventory};
 use crate::tools::doctor::facts::Facts;
 use crate::tools::doctor::report::Status;
@@ -28,9 +29,9 @@ pub(super) fn driver_fit(facts: &Facts) -> Finding {
     let driver = versions.driver.as_deref().unwrap_or("of unknown version");
     // Each GPU is judged as if it were in the default compute mode, so that only objections to its age remain.
     let shared = |gpu: &GpuInfo| GpuInfo { compute_mode: Some(ComputeMode::Default), mig: None, ..gpu.clone() };
-    let objections = facts.inventory().and_then(|inventory| {
-        warn_of(inventory.gpus.iter().filter_map(|gpu| inventory.objection(&shared(gpu))), "use the cpu engine")
-    });
+    let objections = facts
+        .inventory()
+        .and_then(|inventory| warn_of(inventory.gpus.iter().filter_map(|gpu| inventory.objection(&shared(gpu)))));
     match (objections, &versions.cuda) {
         (Some(objections), _) => objections,
         (None, Some(cuda)) if facts.report.gpus.iter().all(|gpu| gpu.capability.is_some()) => {
@@ -49,13 +50,13 @@ pub(super) fn mode(facts: &Facts) -> Finding {
     };
     let without_capability = |gpu: &GpuInfo| GpuInfo { capability: None, ..gpu.clone() };
     let objections = inventory.gpus.iter().filter_map(|gpu| Inventory::default().objection(&without_capability(gpu)));
-    warn_of(objections, "check that nvidia-smi works here").unwrap_or_else(|| {
+    warn_of(objections).unwrap_or_else(|| {
         Finding::pass("every GPU is in the default compute mode or is reached through MPS, and none reports MIG")
     })
 }
 
-fn warn_of(objections: impl Iterator<Item = String>, default_fix: &str) -> Option<Finding> {
-    Finding::merge(objections.map(|objection| Finding::from_message(Status::Warn, &objection, default_fix)))
+fn warn_of(objections: impl Iterator<Item = Problem>) -> Option<Finding> {
+    Finding::merge(objections.map(|objection| Finding::of_problem(Status::Warn, &objection)))
 }
 
 pub(super) fn memory(facts: &Facts) -> Finding {

@@ -1,6 +1,7 @@
 //! Whether the probe can run beside the control loops of this host.
 
 use super::finding::Finding;
+use crate::base::error::Problem;
 use crate::tools::doctor::facts::Facts;
 use crate::tools::doctor::mps_facts::MpsFacts;
 use crate::tools::doctor::report::Status;
@@ -18,14 +19,14 @@ pub(super) fn sharing(facts: &Facts) -> Finding {
         (None, _) => {
             Finding::pass(format!("there is no MPS control daemon in {place}, so kernels take turns with other jobs"))
         }
-        (_, Some(why)) => {
-            Finding::from_message(Status::Warn, &format!("the MPS control daemon in {place} is not joined: {why}"), "")
+        (_, Some(Problem { cause, fix })) => {
+            Finding::warn(format!("the MPS control daemon in {place} is not joined: {cause}"), fix)
         }
         (_, None) => Finding::warn(
             format!("{place} has a control socket, but CUDA does not say that this process is an MPS client"),
             "start nvidia-cuda-mps-control -d again, and use driver 545 or later",
         ),
     };
-    let avoided = avoided.iter().map(|why| Finding::from_message(Status::Warn, why, ""));
+    let avoided = avoided.iter().map(|why| Finding::of_problem(Status::Warn, why));
     Finding::merge([server].into_iter().chain(avoided)).expect("there is a finding")
 }

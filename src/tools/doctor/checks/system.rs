@@ -15,7 +15,7 @@ const AMPLE_LOCKED_BYTES: u64 = 64 * MIB;
 pub(super) fn verbs(facts: &Facts) -> Finding {
     let Some(live) = facts.live else { return Finding::unknown("files do not tell whether libibverbs works") };
     if let Err(message) = &live.verbs {
-        return Finding::from_message(Status::Fail, message, "install rdma-core, with its providers");
+        return Finding::new(Status::Fail, message).with_fix("install rdma-core, with its providers");
     }
     let any_opened = facts.usable_ports().any(|(_, _, port)| port.mtu.is_some());
     let closed = facts.usable_ports().filter(|(_, _, port)| port.mtu.is_none()).map(|(name, ..)| {

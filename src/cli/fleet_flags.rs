@@ -1,0 +1,42 @@
+//! The flags of every command that asks daemons.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::base::error::Invalid;
+use crate::base::units::parse_duration;
+use crate::tools::fleet::client::{Access, Fleet};
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Reaching the daemons")]
+pub(super) struct FleetOptions {
+    /// A file with the daemons' token: that of http.token_file to read, of http.admin_token_file to change things.
+    #[arg(long, env = "RDMAPULSE_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// The PEM certificates to trust, in place of the public ones. Hosts with no scheme are then asked over HTTPS.
+    #[arg(long, env = "RDMAPULSE_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// How long to wait for each host.
+    #[arg(long, value_name = "D", default_value = "60s", value_parser = parse_timeout)]
+    timeout: Duration,
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = parse_duration(text)?;
+    (!timeout.is_zero() && timeout.as_secs() <= 3600)
+        .then_some(timeout)
+        .ok_or("give more than zero, and 1h at most".into())
+}
+
+impl FleetOptions {
+    /// The files that it reads, by their flags.
+    pub(super) fn files(&self) -> [(&str, Option<&Path>); 2] {
+        [("--token-file", self.token_file.as_deref()), ("--ca-file", self.ca_file.as_deref())]
+    }
+
+    /// A client for the hosts in `lists`.
+    pub(super) fn fleet(&self, lists: &[String]) -> Result<Fleet, Invalid> {
+        let Self { token_file, ca_file, timeout } = self.clone();
+        Access { token_file, ca_file, timeout }.fleet(lists)
+    }
+}

@@ -1,0 +1,43 @@
+//! Shows the report of `status` or of `probe`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::fleet_flags::FleetOptions;
+use super::output::{print, refuse_to_overwrite, write};
+use crate::base::error::Invalid;
+use crate::export::report::Form;
+use crate::tools::fleet::survey::Survey;
+use crate::tools::status::document::draw;
+use crate::tools::status::report::Report;
+
+/// How `status` and `probe` give their report.
+#[derive(clap::Args)]
+pub(super) struct ReportOptions {
+    /// Print the report as JSON.
+    #[arg(long)]
+    json: bool,
+    /// Also write the fleet page to this file, which needs no other. A name that ends in .json gets the JSON.
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl ReportOptions {
+    pub(super) fn check(&self, access: &FleetOptions) -> Result<(), Invalid> {
+        refuse_to_overwrite(("--output", self.output.as_deref()), &access.files())
+    }
+
+    pub(super) fn show(&self, report: &Report, survey: &Survey) -> anyhow::Result<ExitCode> {
+        let json = || serde_json::to_string_pretty(report).map(|text| text + "\n");
+        if self.output.as_deref() != Some(Path::new("-")) {
+            print(if self.json { json()? } else { draw(report, survey, Form::Text) })?;
+        }
+        if let Some(path) = &self.output {
+            let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+            // `Invalid` exits with status 2. Status 1 would be taken for a suspect.
+            write("--output", path, &if is_json { json()? } else { draw(report, survey, Form::Html) })
+                .map_err(|error| Invalid(format!("{error:#}")))?;
+        }
+        Ok(report.verdict.exit_status().into())
+    }
+}

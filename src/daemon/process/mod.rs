@@ -1,0 +1,6 @@
+//! The process around a node: its signals, its MPS membership, and its restart in place.
+
+pub mod mps;
+pub mod restart;
+pub mod restart_policy;
+pub mod signals;

@@ -1,0 +1,7 @@
+//! What a node remembers: its baselines, its journal, its pauses and how far it has read each loop.
+
+pub mod baselines;
+pub mod loop_positions;
+pub mod miss_run_log;
+pub mod pauses;
+pub mod store;

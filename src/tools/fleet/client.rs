@@ -1,0 +1,259 @@
+//! Sends the same HTTP request to many daemons.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::net::Ipv6Addr;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use ureq::http::{Response, Uri};
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::{Agent, Body, RequestBuilder};
+
+use crate::base::address::HTTP_PORT;
+use crate::base::error::Invalid;
+use crate::base::files::read_text;
+use crate::base::host_ranges::expand;
+use crate::base::sync::lock;
+use crate::base::text::escaped;
+
+/// Where a daemon on this host listens unless told otherwise.
+pub(crate) const THIS_HOST: &str = "http://127.0.0.1:9785";
+const MAX_PARALLEL_REQUESTS: usize = 64;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_SECRET_BYTES: u64 = 1 << 20;
+const MAX_SAMPLES_BYTES: u64 = 256 << 20;
+/// The limit on any response other than samples. The rest is left unread.
+const MAX_MESSAGE_BYTES: u64 = 64 << 10;
+/// How much of a response is shown to the user.
+const MAX_EXCERPT_CHARS: usize = 300;
+
+/// How daemons are reached.
+#[derive(Clone, Debug)]
+pub struct Access {
+    /// The file with the token to send.
+    pub token_file: Option<PathBuf>,
+    /// The certificates to trust. With these, hosts that have no scheme are asked over HTTPS.
+    pub ca_file: Option<PathBuf>,
+    /// How long to wait for each host.
+    pub timeout: Duration,
+}
+
+/// A list of daemons, and the HTTP client that reaches them.
+#[derive(Clone)]
+pub struct Fleet {
+    /// The base URL of each daemon, without a trailing slash.
+    hosts: Vec<String>,
+    agent: Agent,
+    timeout: Duration,
+    authorization: Option<String>,
+}
+
+/// What a host answered, or why it did not.
+pub(crate) type Answer<T> = Result<T, String>;
+
+fn read_secret(flag: &str, path: &Path) -> Result<String, Invalid> {
+    read_text(path, MAX_SECRET_BYTES)
+        .map_err(|error| Invalid(format!("cannot read {flag} {}: {error}", path.display())))
+}
+
+fn authorization(path: &Path) -> Result<String, Invalid> {
+    let text = read_secret("--token-file", path)?;
+    let token = Some(text.trim()).filter(|token| !token.is_empty() && token.bytes().all(|it| it.is_ascii_graphic()));
+    let refused = || Invalid(format!("--token-file {} must hold the daemons' token, and nothing else", path.display()));
+    token.map(|token| format!("Bearer {token}")).ok_or_else(refused)
+}
+
+fn read_root_certs(path: &Path) -> Result<RootCerts, Invalid> {
+    let text = read_secret("--ca-file", path)?;
+    let items = parse_pem(text.as_bytes()).map_while(Result::ok);
+    let found: Vec<_> =
+        items.filter_map(|item| if let PemItem::Certificate(it) = item { Some(it) } else { None }).collect();
+    if found.is_empty() {
+        return Err(Invalid(format!("--ca-file {} holds no certificate; give a PEM file", path.display())));
+    }
+    Ok(found.into())
+}
+
+/// A bare host gets `scheme` and the daemon's port. A URL is taken as it is.
+fn url_of(host: &str, scheme: &str) -> Result<String, String> {
+    let url = match host {
+        _ if host.contains("://") => host.trim_end_matches('/').into(),
+        _ if host.parse::<Ipv6Addr>().is_ok() => format!("{scheme}://[{host}]:{HTTP_PORT}"),
+        _ if host.contains(':') && !host.ends_with(']') => format!("{scheme}://{host}"),
+        _ => format!("{scheme}://{host}:{HTTP_PORT}"),
+    };
+    let is_plain = |uri: Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.host().is_some_and(|name| !name.is_empty())
+            && (uri.port().is_some() || uri.host() == uri.authority().map(|it| it.as_str()))
+            && (uri.path() == "/" || host.contains("://"))
+    };
+    match () {
+        () if host.contains('@') => Err("a host must not hold a user or a password; give --token-file".into()),
+        () if !host.contains(['?', '#']) && url.parse().is_ok_and(is_plain) => Ok(url),
+        () => Err(format!("{host:?} is no host; write it like gpu-[001-128], gpu-001:9785 or https://gpu-001:9785")),
+    }
+}
+
+impl Access {
+    /// For daemons on this host that need no token.
+    pub(crate) fn local() -> Self {
+        Self { token_file: None, ca_file: None, timeout: CONNECT_TIMEOUT }
+    }
+
+    /// Expands the host ranges in `lists`, and drops repeated hosts.
+    pub(crate) fn fleet(&self, lists: &[String]) -> Result<Fleet, Invalid> {
+        let scheme = if self.ca_file.is_some() { "https" } else { "http" };
+        let names = expand(&lists.join(",")).map_err(Invalid)?;
+        let mut hosts =
+            names.iter().map(|host| url_of(host, scheme)).collect::<Result<Vec<_>, _>>().map_err(Invalid)?;
+        let mut seen = BTreeSet::new();
+        hosts.retain(|host| seen.insert(host.clone()));
+        if hosts.is_empty() {
+            return Err(Invalid("the list of hosts is empty; write it like gpu-[001-128]".into()));
+        }
+        let tls =
+            TlsConfig::builder().root_certs(self.ca_file.as_deref().map_or(Ok(RootCerts::WebPki), read_root_certs)?);
+        // A proxy or a redirect would take the token elsewhere.
+        let config = Agent::config_builder().proxy(None).max_redirects(0).tls_config(tls.build());
+        let config = config.timeout_connect(Some(CONNECT_TIMEOUT));
+        let agent = config.http_status_as_error(false).max_idle_connections(0).build().into();
+        Ok(Fleet {
+            hosts,
+            agent,
+            timeout: self.timeout,
+            authorization: self.token_file.as_deref().map(authorization).transpose()?,
+        })
+    }
+}
+
+fn read_whole(body: Body) -> Answer<String> {
+    let text = body.into_with_config().limit(MAX_SAMPLES_BYTES).read_to_string();
+    text.map_err(|error| format!("its answer cannot be read: {error}"))
+}
+
+fn read_message(body: Body) -> String {
+    let mut bytes = Vec::new();
+    // The status code has told the outcome, so a message that breaks off is shown as far as it came.
+    let _ = body.into_reader().take(MAX_MESSAGE_BYTES).read_to_end(&mut bytes);
+    String::from_utf8_lossy(&bytes).into()
+}
+
+/// The body of a successful response. Any other response becomes an error with a hint.
+fn body_of(response: Result<Response<Body>, ureq::Error>) -> Answer<Body> {
+    let response = response.map_err(|error| match error {
+        ureq::Error::Io(error) => format!("{error}; check that rdmapulse runs there, and its http.listen"),
+        ureq::Error::Timeout(_) => "no answer in time".into(),
+        other => other.to_string(),
+    })?;
+    let (status, body) = (response.status(), response.into_body());
+    let hint = match status.as_u16() {
+        200..300 => return Ok(body),
+        401 => "; check --token-file",
+        404 => "; is it rdmapulse, and of this release?",
+        _ => "",
+    };
+    Err(format!("{status}: {}{hint}", excerpt(&read_message(body))))
+}
+
+/// The start of an answer, escaped so that it stays on one line of a terminal.
+pub(crate) fn excerpt(answer: &str) -> String {
+    escaped(&answer.trim().chars().take(MAX_EXCERPT_CHARS).collect::<String>())
+}
+
+impl Fleet {
+    fn with_query_and_token<B>(
+        &self,
+        request: RequestBuilder<B>,
+        query: &[(&str, Option<String>)],
+    ) -> RequestBuilder<B> {
+        let request = request.config().timeout_global(Some(self.timeout)).build();
+        let request = request.query_pairs(query.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));
+        self.authorization.iter().fold(request, |request, value| request.header("Authorization", value))
+    }
+
+    /// Sends a GET for `path` to one host. A key of `query` with no value is left out.
+    pub(crate) fn get(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
+        body_of(self.with_query_and_token(self.agent.get(format!("{host}{path}")), query).call()).and_then(read_whole)
+    }
+
+    /// Posts `request` to `path` of one host, as JSON.
+    pub(crate) fn post_json(&self, host: &str, path: &str, request: &impl serde::Serialize) -> Answer<String> {
+        let post =
+            self.with_query_and_token(self.agent.post(format!("{host}{path}")), &[]).content_type("application/json");
+        body_of(post.send(serde_json::json!(request).to_string())).and_then(read_whole)
+    }
+
+    pub(crate) fn hosts(&self) -> &[String] {
+        &self.hosts
+    }
+
+    /// The same client for other base URLs.
+    pub(crate) fn with_hosts(&self, hosts: Vec<String>) -> Self {
+        Self { hosts, ..self.clone() }
+    }
+
+    /// The same client, with every wait changed by `change`.
+    pub(crate) fn with_timeout(self, change: impl FnOnce(Duration) -> Duration) -> Self {
+        Self { timeout: change(self.timeout), ..self }
+    }
+
+    /// The token that it sends, if there is one.
+    pub(crate) fn token(&self) -> Option<&str> {
+        self.authorization.as_ref()?.strip_prefix("Bearer ")
+    }
+
+    /// Sends an empty POST for `path` to one host. A key of `query` with no value is left out.
+    pub(crate) fn post(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
+        body_of(self.with_query_and_token(self.agent.post(format!("{host}{path}")), query).send_empty())
+            .map(read_message)
+    }
+
+    /// Runs `ask` for every host, many at a time. The results are in the order of the hosts.
+    pub(crate) fn each<T: Send>(&self, ask: impl Fn(&str) -> T + Sync) -> Vec<(&str, T)> {
+        self.each_up_to(MAX_PARALLEL_REQUESTS, ask)
+    }
+
+    /// Like [`Self::each`], with `at_once` hosts at a time.
+    pub(crate) fn each_up_to<T: Send>(&self, at_once: usize, ask: impl Fn(&str) -> T + Sync) -> Vec<(&str, T)> {
+        let (waiting, done) = (Mutex::new(self.hosts.iter().enumerate()), Mutex::new(Vec::new()));
+        let work = || {
+            for (index, host) in std::iter::from_fn(|| lock(&waiting).next()) {
+                let answer = ask(host);
+                lock(&done).push((index, (host.as_str(), answer)));
+            }
+        };
+        std::thread::scope(|scope| {
+            // If a thread cannot be spawned, the others and this one do its share.
+            (1..self.hosts.len().min(at_once))
+                .for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
+            work();
+        });
+        let mut done = std::mem::take(&mut *lock(&done));
+        done.sort_by_key(|(index, _)| *index);
+        done.into_iter().map(|(_, answer)| answer).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_host_gets_the_daemons_port_and_a_url_is_left_alone() {
+        for (host, url) in [
+            ("gpu-001", "http://gpu-001:9785"),
+            ("gpu-001:80", "http://gpu-001:80"),
+            ("::1", "http://[::1]:9785"),
+            ("[::1]", "http://[::1]:9785"),
+            ("https://gateway/gpu-001/", "https://gateway/gpu-001"),
+        ] {
+            assert_eq!(url_of(host, "http").as_deref(), Ok(url));
+        }
+        for host in ["ftp://a", "a:port", "a:99999", "a/b", "http://", "http://a?b", "user:secret@a"] {
+            assert!(!url_of(host, "http").unwrap_err().contains("secret"), "{host}");
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Asks many daemons, and turns their pairs into suspects. `docs/development/fleet.md` gives the method.
+
+pub mod blame;
+pub mod client;
+pub mod culprit;
+pub mod diagnosis;
+pub mod pair;
+pub mod plan;
+pub mod probe;
+pub mod slower;
+pub mod survey;
+pub mod switch_links;

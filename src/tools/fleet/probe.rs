@@ -1,0 +1,132 @@
+//! Has the daemons of a fleet probe each other now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::client::{Answer, Fleet};
+use super::plan::plan;
+use super::survey::Survey;
+use crate::base::address::PeerAddress;
+use crate::daemon::node::on_demand::{Request, Results, WantedPeer};
+use crate::daemon::node::snapshot::Snapshot;
+use crate::measure::regression::document::Unreachable;
+
+/// Each takes a connection and a thread for the whole run.
+const HOSTS_AT_ONCE: usize = 512;
+
+/// For how long daemons probe. They go on from `least` to `most` while a pair is undecided.
+#[derive(Clone, Copy, Debug)]
+pub struct Length {
+    pub least: Duration,
+    pub most: Duration,
+}
+
+impl Default for Length {
+    /// A health check of Slurm has a minute in all.
+    fn default() -> Self {
+        Self { least: Duration::from_secs(8), most: Duration::from_secs(30) }
+    }
+}
+
+/// A probe on demand, from its plan to its results.
+pub struct Probing {
+    /// The nodes that take part. Those under test come first.
+    survey: Survey,
+    /// The names of the nodes under test.
+    pub checked: BTreeSet<String>,
+    /// What each daemon is asked, by its base URL.
+    pub requests: BTreeMap<String, Request>,
+}
+
+/// A node, with the names that a list of peers may have for it.
+fn wanted(node: &Snapshot, url: &str) -> WantedPeer {
+    let host = url.parse::<ureq::http::Uri>().ok().and_then(|uri| Some(uri.host()?.to_owned()));
+    let as_reached = host.and_then(|host| format!("{host}:{}", node.control_port).parse::<PeerAddress>().ok());
+    let aliases = [node.member.clone()].into_iter().chain(as_reached.map(|it| it.to_string()));
+    WantedPeer { node: node.node.clone(), aliases: aliases.collect() }
+}
+
+/// The base URLs of the peers that `nodes` probe all the time.
+pub fn usual_peers(nodes: &[Snapshot]) -> Vec<String> {
+    let pages = nodes.iter().flat_map(|node| &node.pairs).filter_map(|pair| pair.peer_page.as_ref());
+    BTreeSet::from_iter(pages.map(|page| page.trim_end_matches('/').to_owned())).into_iter().collect()
+}
+
+impl Probing {
+    /// Plans a probe of the nodes of `survey`: against those that are `known_good`, or else against each other.
+    pub fn plan(mut survey: Survey, known_good: Option<Survey>, length: Length) -> Self {
+        let checked = BTreeSet::from_iter(survey.nodes.iter().map(|node| node.node.clone()));
+        let mut can_run = !checked.is_empty();
+        if let Some(mut good) = known_good {
+            good.nodes.retain(|node| !checked.contains(&node.node) && node.paused_until.is_none());
+            // A known good host that is away says nothing of the checked ones, as long as others stand in for it.
+            if good.nodes.len() < 2 {
+                survey.unreachable.extend(good.unreachable);
+            }
+            if good.nodes.is_empty() {
+                can_run = false;
+                survey.gaps.push("no known good node answered; name some whose http.listen this host can reach".into());
+            }
+            survey.nodes.extend(good.nodes);
+            survey.urls = good.urls.into_iter().chain(survey.urls).collect();
+        }
+        for node in &mut survey.nodes {
+            // Only what is probed now takes part in the verdict.
+            node.pairs.clear();
+            node.loops.clear();
+            if node.paused_until.is_some() {
+                survey.gaps.push(format!("{} is paused, and was not probed; `rdmapulse resume` ends that", node.node));
+            }
+        }
+        let mut probing = Self { survey, checked, requests: BTreeMap::new() };
+        if can_run {
+            probing.choose_pairs(length);
+        }
+        probing
+    }
+
+    fn choose_pairs(&mut self, length: Length) {
+        let Survey { nodes, urls, .. } = &mut self.survey;
+        let mut used = self.checked.clone();
+        for (node, peers) in nodes.iter().zip(plan(self.checked.len(), nodes.len() - self.checked.len())) {
+            let peers = Vec::from_iter(peers.iter().map(|&index| wanted(&nodes[index], &urls[&nodes[index].node])));
+            if peers.is_empty() {
+                continue;
+            }
+            used.insert(node.node.clone());
+            used.extend(peers.iter().map(|peer| peer.node.clone()));
+            let request =
+                Request { peers, seconds: length.least.as_secs_f64(), max_seconds: Some(length.most.as_secs_f64()) };
+            self.requests.insert(urls[&node.node].clone(), request);
+        }
+        // Known good nodes that the plan has no use for are no part of the result.
+        nodes.retain(|node| used.contains(&node.node));
+    }
+
+    /// Sends the requests with the client of `fleet`, and waits for every answer.
+    pub fn ask(&self, fleet: &Fleet, length: Length) -> BTreeMap<String, Answer<Results>> {
+        let asked = fleet.with_hosts(self.requests.keys().cloned().collect()).with_timeout(|wait| wait + length.most);
+        let ask = |host: &str| {
+            let text = asked.post_json(host, "/-/probe", &self.requests[host])?;
+            serde_json::from_str(&text).map_err(|_| "its answer cannot be read".to_owned())
+        };
+        asked.each_up_to(HOSTS_AT_ONCE, ask).into_iter().map(|(host, answer)| (host.to_owned(), answer)).collect()
+    }
+
+    /// The survey, with the pairs that have been probed. `answers` are by the URLs of the requests.
+    pub fn finish(self, mut answers: BTreeMap<String, Answer<Results>>) -> Survey {
+        let mut survey = self.survey;
+        for node in &mut survey.nodes {
+            let url = &survey.urls[&node.node];
+            match answers.remove(url) {
+                Some(Ok(Results { pairs, left_out })) => {
+                    node.pairs = pairs;
+                    survey.gaps.extend(left_out.iter().map(|why| format!("{}: {why}", node.node)));
+                }
+                Some(Err(cause)) => survey.unreachable.push(Unreachable { host: url.clone(), cause }),
+                None => {}
+            }
+        }
+        survey
+    }
+}

@@ -1,0 +1,110 @@
+//! Describes a fleet's report for people.
+
+use maud::{Markup, PreEscaped, html};
+
+use super::matrix::matrices;
+use super::report::{Report, WorstPair};
+use super::suspect::Suspect;
+use crate::base::units::Seconds;
+use crate::export::report::Form;
+use crate::export::report::document::{Block, Document, Section, Table};
+use crate::measure::verdict::Verdict;
+use crate::tools::fleet::survey::Survey;
+
+const HEADER: [&str; 7] = ["WORST PAIRS", "PROBE", "STATUS", "MEDIAN", "P99", "DEADLINE", "MISSED"];
+/// A terminal gets this many of each list. The JSON has them all.
+const MAX_IN_A_TERMINAL: usize = 10;
+const MAX_SUSPECTS_ON_A_PAGE: usize = 100;
+
+fn cells(pair: &WorstPair) -> [String; 7] {
+    // Rounded up, so that a miss never reads as none.
+    let missed = if pair.miss_ratio.is_nan() {
+        "-".into()
+    } else {
+        format!("{:.2}%", (pair.miss_ratio * 1e4 - 1e-6).ceil().abs() / 100.0)
+    };
+    [
+        format!("{} {}:{} > {}", pair.node, pair.device, pair.port, pair.peer),
+        pair.probe.clone(),
+        pair.state.label(),
+        pair.rtt.show(pair.median_seconds),
+        pair.rtt.show(pair.p99_seconds),
+        Seconds(pair.deadline_seconds).to_string(),
+        missed,
+    ]
+}
+
+/// What is known of a suspect, each line with its label.
+fn details(suspect: &Suspect) -> Vec<(&'static str, String)> {
+    if suspect.is_tied {
+        return vec![("evidence", "the same as for the link above".into())];
+    }
+    let mut lines = Vec::from_iter(suspect.evidence.iter().map(|line| ("evidence", line.clone())));
+    lines.push(("since", suspect.since.clone().unwrap_or("not known".into())));
+    lines.extend(suspect.changes.iter().map(|line| ("changed", line.clone())));
+    if suspect.changes.is_empty() {
+        lines.push(("changed", "nothing that the daemons have seen".into()));
+    }
+    lines.push(("next", suspect.next.clone()));
+    lines
+}
+
+fn more(count: usize, shown: usize) -> Option<String> {
+    (count > shown).then(|| format!("and {} more, which --json lists", count - shown))
+}
+
+fn list(title: &str, items: &[String], most: usize) -> Block {
+    Block::list(title, items.iter().take(most).cloned().chain(more(items.len(), most)))
+}
+
+/// The verdict, then the suspects, then the worst pairs. A page that is served has `controls` too.
+pub(super) fn describe(report: &Report, survey: &Survey, form: Form, controls: Option<Markup>) -> Document {
+    let is_page = form == Form::Html;
+    let mut blocks = vec![Block::Verdict(report.verdict, report.reason())];
+    blocks.extend(report.fabrics.iter().filter_map(|fabric| fabric.notice()).map(|text| Block::Notice(text.into())));
+    if is_page {
+        blocks.push(Block::PageOnly(html! { style { (PreEscaped(include_str!("fleet.css"))) } }));
+        blocks.push(Block::Legend(format!("{}, as of {}.", report.scope(), report.time)));
+        blocks.extend(controls.map(Block::PageOnly));
+    }
+
+    let most_suspects = if is_page { MAX_SUSPECTS_ON_A_PAGE } else { MAX_IN_A_TERMINAL };
+    for (number, suspect) in (1..).zip(&report.suspects).take(most_suspects) {
+        blocks.push(Block::Section(Section {
+            title: format!("{number}. {}", suspect.summary),
+            link: suspect.node.as_ref().and_then(|node| survey.urls.get(node)).map(|url| format!("{url}/")),
+            class: "suspect",
+            blocks: vec![Block::Facts(details(suspect))],
+            plot: None,
+        }));
+    }
+    blocks.extend(more(report.suspects.len(), most_suspects).map(Block::Paragraph));
+
+    let most_pairs = if is_page {
+        5
+    } else if report.verdict == Verdict::Pass {
+        3
+    } else {
+        MAX_IN_A_TERMINAL
+    };
+    let worst = Table::new(HEADER, report.worst_pairs.iter().take(most_pairs).map(cells));
+    blocks.push(Block::Table(Table { class: "worst", ..worst }));
+
+    let most_listed = if is_page { usize::MAX } else { MAX_IN_A_TERMINAL };
+    let unreachable = Vec::from_iter(report.unreachable.iter().map(|it| format!("{}: {}", it.host, it.cause)));
+    blocks.push(list("Not reached", &unreachable, most_listed));
+    let is_all_in_headline =
+        report.verdict == Verdict::Undecided && report.unreachable.is_empty() && report.gaps.len() == 1;
+    if !is_all_in_headline {
+        blocks.push(list("Undecided", &report.gaps, most_listed));
+    }
+    blocks.push(list("Notes", &report.notes, most_listed));
+    if is_page {
+        blocks.push(Block::PageOnly(matrices(survey)));
+    }
+    Document { title: "Fleet status".into(), blocks }
+}
+
+pub fn draw(report: &Report, survey: &Survey, form: Form) -> String {
+    describe(report, survey, form, None).draw(form)
+}

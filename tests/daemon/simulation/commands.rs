@@ -1,0 +1,84 @@
+//! The fleet commands, run against simulated daemons. Every answer goes through its JSON, and only HTTP is left out.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use futures_util::future::join_all;
+use rdmapulse::daemon::node::on_demand::Results;
+use rdmapulse::export::report::Form;
+use rdmapulse::measure::regression::document::{Document, Unreachable};
+use rdmapulse::tools::compare::comparison::{self, Comparison, Rules};
+use rdmapulse::tools::fleet::probe::{Length, Probing};
+use rdmapulse::tools::fleet::survey::{Survey, read_snapshot};
+use rdmapulse::tools::status::document::draw;
+use rdmapulse::tools::status::report::Report;
+
+use crate::fleet::{Daemon, Fleet};
+use crate::runtime::as_host;
+
+const REFUSED: &str = "connection refused";
+
+fn url(daemon: &Daemon) -> String {
+    format!("http://127.0.0.1:{}", 3000 + daemon.host.number)
+}
+
+fn survey<'a>(daemons: impl IntoIterator<Item = &'a Daemon>) -> Survey {
+    let answer = |daemon: &Daemon| match daemon.is_running() {
+        true => read_snapshot(&serde_json::to_string(&daemon.snapshot()).unwrap()),
+        false => Err(REFUSED.into()),
+    };
+    let answers = Vec::from_iter(daemons.into_iter().map(|daemon| (url(daemon), answer(daemon))));
+    Survey::of_answers(answers.iter().map(|(url, answer)| (url.as_str(), answer.clone())))
+}
+
+impl Fleet {
+    pub fn status(&self) -> Report {
+        Report::new(&survey(&self.daemons), SystemTime::now())
+    }
+
+    /// What `status` prints.
+    pub fn status_text(&self) -> String {
+        draw(&self.status(), &survey(&self.daemons), Form::Text)
+    }
+
+    async fn run(&self, probing: Probing) -> Report {
+        let ask = async |daemon: &Daemon| {
+            let request = probing.requests.get(&url(daemon))?.clone();
+            let results = as_host(daemon.host.clone(), daemon.node.probe_on_demand(request)).await.unwrap();
+            let read: Results = serde_json::from_str(&serde_json::to_string(&results).unwrap()).unwrap();
+            Some((url(daemon), Ok(read)))
+        };
+        let answers = BTreeMap::from_iter(join_all(self.daemons.iter().map(ask)).await.into_iter().flatten());
+        Report::new(&probing.finish(answers), SystemTime::now())
+    }
+
+    pub async fn probe(&self) -> Report {
+        self.run(Probing::plan(survey(&self.daemons), None, Length::default())).await
+    }
+
+    /// What `node-check` runs: `probe HOST --against OTHERS --own-faults`.
+    pub async fn node_check(&self, number: usize) -> Report {
+        let probing = Probing::plan(survey([&self.daemons[number]]), Some(survey(&self.daemons)), Length::default());
+        let checked = probing.checked.clone();
+        let mut report = self.run(probing).await;
+        report.judge_only(&checked);
+        report
+    }
+
+    /// What `baseline save` writes.
+    pub fn save(&self) -> Document {
+        let mut all = Document::new(Vec::new(), SystemTime::now());
+        for daemon in &self.daemons {
+            if daemon.is_running() {
+                all.pairs.extend(daemon.node.baselines().document(None, SystemTime::now()).pairs);
+            } else {
+                all.unreachable.push(Unreachable { host: url(daemon), cause: REFUSED.into() });
+            }
+        }
+        Document::from_json(&serde_json::to_string(&all).unwrap()).unwrap()
+    }
+
+    pub fn compare(&self, before: &Document) -> Comparison {
+        comparison::compare(before, &self.save(), Rules::default())
+    }
+}

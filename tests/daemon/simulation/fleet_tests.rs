@@ -1,0 +1,195 @@
+//! What the fleet commands say of a simulated fleet, beyond their verdicts.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use rdmapulse::daemon::health::state::Health;
+use rdmapulse::measure::verdict::Verdict;
+use serde_json::{Value, json};
+
+use crate::fabric::{self, Slowness};
+use crate::fleet::{Fleet, PROBE, simulate, wait};
+use crate::runtime::as_host;
+
+#[track_caller]
+fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// The only suspect of `status`, which must have these fields.
+#[track_caller]
+fn only_suspect(fleet: &Fleet, fields: Value) -> Value {
+    let report = json!(fleet.status());
+    let [only] = &report["suspects"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!(report["verdict"], "suspect");
+    for (name, value) in fields.as_object().unwrap() {
+        assert_eq!(only[name], *value, "{only}");
+    }
+    only.clone()
+}
+
+fn slow_down(number: usize, ms: u64) {
+    fabric::SLOW.with_borrow_mut(|slow| slow.insert(number, Slowness { share: 1.0, delay: Duration::from_millis(ms) }));
+}
+
+#[test]
+fn a_fleet_that_has_just_started_is_undecided_and_says_how_many_pings_it_lacks() {
+    simulate(async |fleet| {
+        fleet.start(3, |_| PROBE.into()).await;
+        assert_eq!(fleet.status().verdict, Verdict::Undecided);
+        wait(10).await;
+        assert_mentions(
+            &fleet.status_text(),
+            &["UNDECIDED: ", "(like 5 more) has had too few pings judged. A pass takes 1,3"],
+        );
+        assert!(fleet.daemons.iter().all(|daemon| daemon.snapshot().verdict.result == Verdict::Undecided));
+        assert_eq!(fleet.probe().await.verdict, Verdict::Pass);
+        wait(90).await;
+        let text = fleet.status_text();
+        assert!(
+            text.starts_with("PASS: every objective is met on 6 pairs of 3 nodes.\n") && text.lines().count() < 12,
+            "{text}"
+        );
+    });
+}
+
+#[test]
+fn status_names_a_slow_nic_a_dead_one_and_a_dead_node() {
+    simulate(async |fleet| {
+        fabric::FIRMWARE.set((0..6).map(|number| (number, "1".into())).collect());
+        fleet.start(6, |_| format!("metrics.window = '1m'\n{PROBE}objective = 0.99")).await;
+        wait(20).await;
+        assert_eq!(fleet.status().verdict, Verdict::Pass);
+
+        slow_down(2, 1);
+        fabric::FIRMWARE.with_borrow_mut(|all| all.insert(2, "2".into()));
+        wait(90).await;
+        let slow = only_suspect(
+            fleet,
+            json!({ "kind": "nic", "node": "n2", "device": "emulated", "port": "1", "symptom": "slower" }),
+        );
+        assert_mentions(
+            &slow.to_string(),
+            &["firmware is 2, and 1 on most nodes", "firmware 1 to 2 on n2", "rdmapulse doctor"],
+        );
+
+        fabric::DOWN.set(Some(2));
+        let failed_at = std::time::SystemTime::now();
+        wait(70).await;
+        let dead = only_suspect(fleet, json!({ "kind": "nic", "node": "n2", "symptom": "down" }));
+        let since = humantime::parse_rfc3339(dead["since"].as_str().unwrap()).unwrap();
+        assert!(since.duration_since(failed_at - Duration::from_secs(1)).unwrap().as_secs() < 4, "{dead}");
+        let text = fleet.status_text();
+        let order = ["FAIL: NIC emulated:1 of n2", "\n1. ", "evidence", "since", "changed", "next", "WORST PAIRS"]
+            .map(|it| text.find(it));
+        assert!(order[0] == Some(0) && order.is_sorted(), "{text}");
+
+        fleet.daemons[2].kill();
+        wait(20).await;
+        let gone = only_suspect(fleet, json!({ "kind": "node", "node": "n2" }));
+        assert_mentions(gone["next"].as_str().unwrap(), &["that rdmapulse runs there"]);
+    });
+}
+
+#[test]
+fn a_fleet_passes_beside_a_paused_node_and_says_how_many_pairs_are_paused() {
+    simulate(async |fleet| {
+        fleet.start(5, |_| format!("{PROBE}objective = 0.99")).await;
+        wait(20).await;
+        let paused = &fleet.daemons[1];
+        as_host(paused.host.clone(), paused.node.pause(None, None, Duration::from_secs(200))).await.unwrap();
+        wait(100).await;
+        assert_mentions(&fleet.status_text(), &["PASS: ", "Paused, and not judged: 4 pairs.", "paused: n1"]);
+        let probed = fleet.probe().await;
+        assert_eq!((probed.verdict, probed.suspects.len()), (Verdict::Undecided, 0));
+        assert_mentions(&probed.gaps.concat(), &["n1 is paused"]);
+        wait(110).await;
+        assert_eq!((fleet.status().verdict, fleet.status().paused), (Verdict::Pass, 0));
+    });
+}
+
+#[test]
+fn a_peer_that_declines_for_its_limits_is_no_suspect() {
+    simulate(async |fleet| {
+        fleet.start(3, |number| format!("{}{PROBE}", if number == 1 { "limits.paths = 2\n" } else { "" })).await;
+        wait(5).await;
+        let probed = fleet.probe().await;
+        assert_eq!((probed.verdict, probed.suspects.len()), (Verdict::Undecided, 0));
+        assert_mentions(&probed.gaps.concat(), &["n1 declined", "limits.paths"]);
+    });
+}
+
+#[test]
+fn a_node_check_fails_for_the_nodes_own_fault_and_never_for_a_peers() {
+    simulate(async |fleet| {
+        fleet.start(4, |_| PROBE.into()).await;
+        slow_down(1, 10);
+        wait(5).await;
+        assert_eq!(
+            [fleet.node_check(1).await.verdict, fleet.node_check(0).await.verdict],
+            [Verdict::Fail, Verdict::Undecided]
+        );
+    });
+}
+
+#[test]
+fn a_probe_with_no_objective_passes_however_late_it_is_but_not_when_it_is_down() {
+    simulate(async |fleet| {
+        fleet.start(2, |_| format!("{PROBE}objective = 'none'")).await;
+        slow_down(1, 10);
+        wait(10).await;
+        assert_mentions(
+            &fleet.status_text(),
+            &["PASS: ", "Pass: no objective", "has no objective, and is under 99.9% in time"],
+        );
+        fabric::DOWN.set(Some(1));
+        wait(10).await;
+        assert_eq!(fleet.status().verdict, Verdict::Fail);
+    });
+}
+
+#[test]
+fn a_stall_that_outlasts_the_timeout_is_shown_as_at_least_the_timeout() {
+    simulate(async |fleet| {
+        fleet.start(2, |_| PROBE.into()).await;
+        fabric::SLOW
+            .with_borrow_mut(|slow| slow.insert(1, Slowness { share: 0.02, delay: Duration::from_millis(100) }));
+        wait(60).await;
+        assert_mentions(&fleet.status_text(), &["FAIL: ", "at least 40.0 ms"]);
+        assert_mentions(&rdmapulse::export::node_report::whole(&fleet.daemons[0].snapshot()), &["at least 40.0 ms"]);
+    });
+}
+
+#[test]
+fn a_pair_that_has_been_down_for_a_whole_window_is_never_in_time() {
+    simulate(async |fleet| {
+        fleet.start(2, |_| PROBE.into()).await;
+        wait(120).await;
+        fleet.daemons[1].kill();
+        wait(310).await;
+        let figures = fleet.daemons[0].snapshot().pairs.remove(0).figures;
+        assert_eq!((figures.attainment, figures.coverage), (0.0, 1.0));
+        fleet.restart(1, async {}).await;
+        wait(10).await;
+        let text = rdmapulse::export::node_report::whole(&fleet.daemons[0].snapshot());
+        assert_mentions(&text, &["FAIL: ", "is under its objective of 99.9% in time"]);
+    });
+}
+
+#[test]
+fn a_paused_peer_that_hangs_misses_nothing() {
+    simulate(async |fleet| {
+        fleet.start(2, |_| PROBE.into()).await;
+        wait(5).await;
+        let paused = &fleet.daemons[1];
+        as_host(paused.host.clone(), paused.node.pause(None, None, Duration::from_secs(3600))).await.unwrap();
+        wait(5).await;
+        paused.host.frozen_until.store(crate::clock::now().as_millis() as u64 + 120_000, Relaxed);
+        wait(110).await;
+        let pair = fleet.daemons[0].snapshot().pairs.remove(0);
+        assert_eq!((pair.figures.window.missed, pair.status.health), (0, Health::Paused));
+        assert!(pair.figures.window.unjudged > 1600);
+    });
+}
