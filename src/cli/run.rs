@@ -60,7 +60,6 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
         None => server::bind(config.http.listen, "http.listen").await?,
     };
     let socket = listener.as_fd().try_clone_to_owned()?;
-
     let node = Node::start(source, config, hardware, pauses).await?;
     node.watch_loops(Default::default());
     info!(node = node.config().node, http = %listener.local_addr()?, control = %node.address(), "listening");

@@ -130,7 +130,6 @@ impl Link {
         (buffers.remote, buffers.rkey) = (peer.landing.iova, peer.landing.rkey);
         qp.connect(&peer.address, &self.settings.route, &self.settings.path)?;
         let ordering = qp.ordering();
-
         self.backend.send_queue().offer(&self.plan);
         self.backend.send_queue().drained().map(|_| ordering)
     }

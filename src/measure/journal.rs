@@ -195,7 +195,6 @@ impl Journal {
             let Change { field, old, new } = change;
             warn!(subject, field, old, new, "the environment has changed");
             *self.changes.entry(port.clone()).or_default() += 1;
-
             if matches!(scope, Scope::Port | Scope::Path(..)) {
                 let last = self.environments.last_changes.entry(port.to_string()).or_default();
                 if !(0.0..MERGE_SECONDS).contains(&(time - last.time)) {

@@ -21,10 +21,10 @@ fn start_released(setup: NodeSetup) -> Daemon {
 #[ignore = "needs the last release"]
 fn it_probes_and_answers_the_last_release_and_opens_the_state_that_it_stored() {
     // The delay outweighs what differs between the two builds, so that the usual thresholds can apply.
-    let stateful = "state_dir = '.'\nemulated.delay = '1ms'\nbaseline = { learn = '1s', window = '1s' }";
+    let stateful = "state_dir = '.'\nemulated.delay = '100us'\nbaseline = { learn = '1s', window = '1s' }";
     let [old, new] = ["old", "new"].map(|name| NodeSetup::new(name).with(EVERY_OPERATION).with(stateful));
     let (old_address, new_address) = (old.address(), new.address());
-    let (mut old, mut new) = (start_released(old.probing(&[new_address])), new.probing(&[old_address]).start());
+    let (mut old, new) = (start_released(old.probing(&[new_address])), new.probing(&[old_address]).start());
     for node in [&old, &new] {
         node.until_is("baseline_info{state=healthy}", 6);
         let before = node.metrics();
@@ -33,8 +33,8 @@ fn it_probes_and_answers_the_last_release_and_opens_the_state_that_it_stored() {
         assert_eq!([metrics.sum("pair_up"), metrics.since(&before, "errors_total")], [6.0, 0.0]);
     }
     let both = [old.http, new.http].map(|it| it.to_string());
-    let status = finish(&mut rdmapulse(&["status", &both[0], &both[1]]));
-    assert_mentions(&status.stdout, &["12 pairs of 2 nodes", "old emulated:1 > new"]);
+    let status = finish(&mut rdmapulse(&["status", &both[0], &both[1], "--json"])).stdout;
+    assert_mentions(&status, &[r#""nodes": 2"#, r#""pairs": 12"#, r#""suspects": []"#, r#""unreachable": []"#]);
     let saved = old.setup.path("saved.json").display().to_string();
     std::fs::write(&saved, old.get("/api/v1/baseline").1).unwrap();
     old.post_ok("/-/pause?for=1h");
@@ -54,6 +54,6 @@ fn it_probes_and_answers_the_last_release_and_opens_the_state_that_it_stored() {
     assert!(!compared.contains("not_comparable"), "{compared}");
 
     // The baselines that the last release learnt are the ones in use, since this one learns for an hour.
-    new.reconfigure("emulated.delay = '2ms'");
+    old.reconfigure("emulated.delay = '200us'");
     old.until_is("baseline_info{state=regressed}", 6);
 }

@@ -28,10 +28,8 @@ pub struct LoopSnapshot {
     pub id: String,
     pub name: String,
     pub state: LoopState,
-
     #[serde(flatten)]
     pub status: Status,
-
     /// Why it is not running, with the fix.
     pub problem: Option<String>,
     /// Whether the config lists it. Any user can make one that is not listed, so such a loop never fails a node.
@@ -47,7 +45,6 @@ pub struct LoopSnapshot {
     pub cycles: Slo,
     /// How many of the missed cycles never ran.
     pub skipped: u64,
-
     /// The slowest cycles of the window.
     pub slowest: Vec<SlowPing>,
     pub environment: Fields,

@@ -63,7 +63,6 @@ struct Observations {
     peer_absence: Option<Absence>,
     mtu: Option<u32>,
     peer_page: Option<String>,
-
     ordering: Option<NicOrdering>,
     environment: Fields,
     method: Option<Method>,

@@ -191,7 +191,6 @@ impl Session {
         if let Err(fault) = self.link.verify_path().await {
             return Err(self.recent_close_reason().await.unwrap_or(fault.into()));
         }
-
         self.channel.send(&Message::Prove).await?;
         let within = PEER_TIMEOUT + 2 * (self.settings.spec.timeout + self.settings.drain_bound());
         match self.channel.receive(within).await? {

@@ -24,7 +24,6 @@ pub struct PairSnapshot {
     #[serde(flatten)]
     pub labels: Labels,
     pub state: PairState,
-
     #[serde(flatten)]
     pub status: Status,
     pub op: Op,
@@ -44,7 +43,6 @@ pub struct PairSnapshot {
     pub routes: Vec<PathRoute>,
     pub peer_page: Option<String>,
     pub longest_miss_run: Option<u64>,
-
     pub deadline_seconds: f64,
     pub objective: Option<f64>,
     pub mtu: Option<u32>,

@@ -76,6 +76,5 @@ pub(crate) fn in_place(node: &Node, before: &RestartState, listener: OwnedFd) ->
         .env(STATE_VARIABLE, serde_json::json!(state).to_string());
     command.env(PIPE_VARIABLE, &membership().pipe_directory);
     drop(KernelsFinish);
-
     anyhow::Error::new(command.exec()).context("cannot restart in place; start rdmapulse again")
 }

@@ -72,9 +72,7 @@ export function notices({ ports, pairs, config_last_reload_successful }) {
     ...pairs.map((pair) => pair.fabric),
   ];
   const failed = ports.filter((port) => port.state === "failed");
-
   const reload = "The config before it still runs. `rdmapulse check` says what is wrong.";
-
   return h(
     "div.notices",
     { id: "notices" },

@@ -54,7 +54,6 @@ pub type OnBurst<'a> = &'a mut dyn FnMut(&Burst, u64) -> Result<()>;
 pub struct Pinger {
     pub session: Session,
     pub method: Method,
-
     /// For each of the latest bursts, how long the server's last reply took from its doorbell to its completion.
     pub reply_completions: VecDeque<Bounds>,
     has_kernel: bool,
@@ -207,7 +206,6 @@ fn stuck_fault(last: &Burst) -> BrokeOff {
             "a ping outlasts gpu.launch_limit; raise it, or use the cpu engine at that end"
         }
         Unsent::Meeting => "the two ends never ran at the same time; if they share a GPU, pass --server-engine cpu",
-
         _ => "every ping was preempted; give each end an idle core and GPU",
     };
     BrokeOff {
@@ -219,4 +217,21 @@ fn stuck_fault(last: &Burst) -> BrokeOff {
 /// Runs `work`, unless the user stops the run first.
 pub(super) async fn unless_stopped<T>(stop: &CancellationToken, work: impl Future<Output = T>) -> Result<T> {
     stop.run_until_cancelled(work).await.ok_or_else(|| ErrorKind::Other.because("interrupted by a signal"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_that_timed_no_ping_fails_only_if_the_path_gave_no_reply() {
+        let verdict_after = |reason| {
+            stuck_fault(&Burst { pings: Vec::new(), overslept: 0, rest: (reason, 8), findings: Default::default() })
+                .verdict
+        };
+        for reason in [Unsent::Preempted, Unsent::Meeting, Unsent::Budget, Unsent::LaunchLimit] {
+            assert_eq!(verdict_after(reason), Verdict::Undecided, "{reason:?}");
+        }
+        assert_eq!([Unsent::Timeout, Unsent::Blocked].map(verdict_after), [Verdict::Fail; 2]);
+    }
 }

@@ -61,7 +61,6 @@ impl Samples {
             let from = self.period.map_or(time_of(0), |[from, _]| from);
             self.period = Some([from, time_of(burst.pings.len() - 1) + seconds(last.rtt_ns as f64)]);
         }
-
         for pings in burst.pings.chunks(PINGS_PER_BURST) {
             self.blocks.extend(Some(Block::of_pings(pings, false, now.system_time())).filter(|block| block.bursts > 0));
             if self.blocks.len() >= 2 * SAVED_BLOCKS {

@@ -1,7 +1,6 @@
 // The page's plain logic, with no browser.
 
 import assert from "node:assert/strict";
-
 import { test } from "node:test";
 
 import { DASH, duration, percent, quantile } from "../../../src/export/page/format.js";
