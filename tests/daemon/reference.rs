@@ -70,6 +70,7 @@ fn snapshot_of(setup: &NodeSetup, holds: impl Fn(&Snapshot) -> bool) -> Snapshot
     let hardware = Hardware::live(&config);
     let node = runtime.block_on(Node::start(Source::default(), config, hardware, Default::default())).unwrap();
     if !node.config().loops.is_empty() {
+        let _inside = runtime.enter();
         node.watch_loops([("demo".into(), example_loop::start().unwrap())].into());
     }
     let mut snapshot = eventually("every series", || {
