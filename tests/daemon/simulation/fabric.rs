@@ -311,3 +311,8 @@ impl Drop for Qp {
         ENDS.with_borrow_mut(|ends| ends.remove(&self.qpn));
     }
 }
+
+/// Makes this share of the requests of host `number` take `ms` milliseconds longer.
+pub fn slow_down(number: usize, share: f64, ms: u64) {
+    SLOW.with_borrow_mut(|slow| slow.insert(number, Slowness { share, delay: Duration::from_millis(ms) }));
+}

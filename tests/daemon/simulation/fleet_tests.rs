@@ -7,7 +7,7 @@ use rdmapulse::daemon::health::state::Health;
 use rdmapulse::measure::verdict::Verdict;
 use serde_json::{Value, json};
 
-use crate::fabric::{self, Slowness};
+use crate::fabric::{self, slow_down};
 use crate::fleet::{Fleet, PROBE, simulate, wait};
 use crate::runtime::as_host;
 
@@ -28,10 +28,6 @@ fn only_suspect(fleet: &Fleet, fields: Value) -> Value {
         assert_eq!(only[name], *value, "{only}");
     }
     only.clone()
-}
-
-fn slow_down(number: usize, ms: u64) {
-    fabric::SLOW.with_borrow_mut(|slow| slow.insert(number, Slowness { share: 1.0, delay: Duration::from_millis(ms) }));
 }
 
 #[test]
@@ -63,7 +59,7 @@ fn status_names_a_slow_nic_a_dead_one_and_a_dead_node() {
         wait(20).await;
         assert_eq!(fleet.status().verdict, Verdict::Pass);
 
-        slow_down(2, 1);
+        slow_down(2, 1.0, 1);
         fabric::FIRMWARE.with_borrow_mut(|all| all.insert(2, "2".into()));
         wait(90).await;
         let slow = only_suspect(
@@ -125,7 +121,7 @@ fn a_peer_that_declines_for_its_limits_is_no_suspect() {
 fn a_node_check_fails_for_the_nodes_own_fault_and_never_for_a_peers() {
     simulate(async |fleet| {
         fleet.start(4, |_| PROBE.into()).await;
-        slow_down(1, 10);
+        slow_down(1, 1.0, 10);
         wait(5).await;
         assert_eq!(
             [fleet.node_check(1).await.verdict, fleet.node_check(0).await.verdict],
@@ -138,7 +134,7 @@ fn a_node_check_fails_for_the_nodes_own_fault_and_never_for_a_peers() {
 fn a_probe_with_no_objective_passes_however_late_it_is_but_not_when_it_is_down() {
     simulate(async |fleet| {
         fleet.start(2, |_| format!("{PROBE}objective = 'none'")).await;
-        slow_down(1, 10);
+        slow_down(1, 1.0, 10);
         wait(10).await;
         assert_mentions(
             &fleet.status_text(),
@@ -154,8 +150,7 @@ fn a_probe_with_no_objective_passes_however_late_it_is_but_not_when_it_is_down()
 fn a_stall_that_outlasts_the_timeout_is_shown_as_at_least_the_timeout() {
     simulate(async |fleet| {
         fleet.start(2, |_| PROBE.into()).await;
-        fabric::SLOW
-            .with_borrow_mut(|slow| slow.insert(1, Slowness { share: 0.02, delay: Duration::from_millis(100) }));
+        slow_down(1, 0.02, 100);
         wait(60).await;
         assert_mentions(&fleet.status_text(), &["FAIL: ", "at least 40.0 ms"]);
         assert_mentions(&rdmapulse::export::node_report::whole(&fleet.daemons[0].snapshot()), &["at least 40.0 ms"]);

@@ -9,7 +9,7 @@ use rdmapulse::measure::verdict::Verdict;
 
 use crate::bench::{self, bench, client_host};
 use crate::control_loop::{LATE_NS, Program};
-use crate::fabric::{self, Slowness};
+use crate::fabric::{self, slow_down};
 use crate::fleet::{Fleet, PROBE, simulate, wait};
 use crate::rules::{SCRAPE_SECONDS, Scrapes};
 
@@ -76,14 +76,11 @@ fn expected(fault: Fault) -> [Expected; PLACES.len()] {
 }
 
 fn inject(fault: Fault, fleet: &Fleet) {
-    let slow = |number, share, ms| {
-        fabric::SLOW.with_borrow_mut(|slow| slow.insert(number, Slowness { share, delay: Duration::from_millis(ms) }));
-    };
     match fault {
-        Fault::EveryPingLate => (0..NODES).chain([bench::CLIENT]).for_each(|number| slow(number, 1.0, 3)),
-        Fault::NicMissesSome => slow(VICTIM, 0.04, 15),
-        Fault::RareStalls => slow(VICTIM, 0.005, 300),
-        Fault::NicSlower => slow(VICTIM, 1.0, 1),
+        Fault::EveryPingLate => (0..NODES).chain([bench::CLIENT]).for_each(|number| slow_down(number, 1.0, 3)),
+        Fault::NicMissesSome => slow_down(VICTIM, 0.04, 15),
+        Fault::RareStalls => slow_down(VICTIM, 0.005, 300),
+        Fault::NicSlower => slow_down(VICTIM, 1.0, 1),
         Fault::PortDown => fabric::DOWN.set(Some(VICTIM)),
         Fault::NodeDead => fleet.daemons[VICTIM].kill(),
         _ => {}
