@@ -127,7 +127,9 @@ impl LoopSeries {
     fn gap_before(&self, began: f64, now: Moment) -> Option<(u64, f64)> {
         let last = self.last_cycle.filter(|last| last.is_of_earlier_program && self.is_expected_to_run())?;
         let period = self.settings.period?.as_secs_f64();
-        let longest = now.instant.saturating_duration_since(last.read.instant).as_secs_f64() + CLOCK_SLACK_SECONDS;
+        let before_it_was_read = (last.read.unix_seconds() - last.began).max(0.0);
+        let since_it_was_read = now.instant.saturating_duration_since(last.read.instant).as_secs_f64();
+        let longest = before_it_was_read + since_it_was_read + CLOCK_SLACK_SECONDS;
         let periods = ((began - last.began).min(longest) / period).round() as u64;
         Some((periods.saturating_sub(1), last.began + period))
     }

@@ -15,6 +15,10 @@ use crate::measure::loops::reader::{Batch, RingReader, Start};
 /// A ring's header may claim any age, and its age bounds how many cycles it can have lost.
 const LONGEST_UNREAD: Duration = Duration::from_secs(7 * 86_400);
 
+/// A stall holds up the recording of the stalled cycle, and perhaps of the one before it. The cycle before those was
+/// recorded before the stall began. Each of the three may be found by a look of its own.
+const LOOKS_ACROSS_A_STALL: usize = 3;
+
 /// A ring that is being read.
 pub(crate) struct RingTail {
     pub(crate) file: RingFile,
@@ -22,8 +26,8 @@ pub(crate) struct RingTail {
     judge: CycleJudge,
     /// The last two looks, older first.
     looks: [Instant; 2],
-    /// The last cycle that was judged ran after this.
-    last_cycle_after: Instant,
+    /// For each of the last looks that found cycles, oldest first: a time after which those were recorded.
+    recorded_after: [Instant; LOOKS_ACROSS_A_STALL],
     has_clock: bool,
 }
 
@@ -33,7 +37,14 @@ impl RingTail {
         let age = Duration::from_nanos((now.wall_ns as u64).saturating_sub(file.header.opened_ns));
         let since = now.instant.checked_sub(age.min(LONGEST_UNREAD)).unwrap_or(now.instant);
         let judge = CycleJudge::new(settings.period, settings.deadline);
-        Ok(Self { file, reader, judge, looks: [since; 2], last_cycle_after: since, has_clock: false })
+        Ok(Self {
+            file,
+            reader,
+            judge,
+            looks: [since; 2],
+            recorded_after: [since; LOOKS_ACROSS_A_STALL],
+            has_clock: false,
+        })
     }
 
     pub(crate) fn position(&self) -> RingPosition {
@@ -43,7 +54,7 @@ impl RingTail {
     /// Sees how far the writer has come.
     pub(crate) fn look(&mut self, series: &Mutex<LoopSeries>, now: Moment) {
         self.looks = [self.looks[1], now.instant];
-        self.judge.begin(now.instant - self.last_cycle_after);
+        self.judge.begin(now.instant - self.recorded_after[0]);
         let newest = self.reader.look(self.file.bytes(), now.instant - self.looks[0]);
         self.has_clock = matches!(newest, Ok(Some(_)));
         match newest {
@@ -63,13 +74,16 @@ impl RingTail {
             }
         };
         if let Some(last) = cycles.last() {
-            self.last_cycle_after = self.looks[0];
+            if !self.recorded_after.contains(&self.looks[0]) {
+                self.recorded_after[0] = self.looks[0];
+                self.recorded_after.rotate_left(1);
+            }
             if !self.has_clock {
                 self.judge.set_clock(last, now);
             }
         }
         let judged = self.judge.judge(&cycles);
-        lock(series).record(&judged, lost, |index| self.judge.time_of(&cycles[index]), self.last_cycle_after, now);
+        lock(series).record(&judged, lost, |index| self.judge.time_of(&cycles[index]), self.looks[0], now);
         true
     }
 }

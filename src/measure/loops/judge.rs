@@ -45,7 +45,7 @@ impl CycleJudge {
         }
     }
 
-    /// Starts on the cycles of one look, all of which ran within `span` after the last that was judged.
+    /// Starts on the cycles of one look. They, and the last that was judged, all began within the last `span`.
     pub fn begin(&mut self, span: Duration) {
         self.credit_ns = nanos(span + CLOCK_SLACK);
     }

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
-use rdmapulse::base::clock::{Moment, now_ns};
+use rdmapulse::base::clock::{Moment, nanos, now_ns};
 use rdmapulse::measure::loops::layout::{Cycle, Header, RECORDED_AT};
 use tokio::time::sleep;
 
@@ -58,6 +58,13 @@ impl Program {
             self.ring.write_all_at(&self.recorded.to_le_bytes(), RECORDED_AT).unwrap();
             cycles -= count;
         }
+    }
+
+    /// Runs one cycle that takes `length`, and records it at its end. The next cycle is due after that.
+    pub async fn stall(&mut self, length: Duration) {
+        sleep(length).await;
+        self.run(1, nanos(length) as u32).await;
+        self.next_start_ns += nanos(length);
     }
 
     pub async fn run_in_time(&mut self, seconds: u64) {

@@ -1,11 +1,13 @@
 //! How the cycles of a loop are counted when its program or its daemon comes and goes.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rdmapulse::daemon::health::state::Health;
 use rdmapulse::daemon::loops::snapshot::LoopSnapshot;
 use rdmapulse::measure::stats::counts::Slo;
 use rdmapulse::measure::verdict::Verdict;
+use tokio::time::sleep;
 
 use crate::control_loop::{IN_TIME_NS, LATE_NS, Program};
 use crate::fleet::{Fleet, simulate, wait};
@@ -44,6 +46,25 @@ fn the_gap_between_two_programs_is_missed_cycles_of_a_listed_loop_only() {
         let text = fleet.status_text();
         assert!(text.starts_with("FAIL: loop mirror on n0: missing deadlines."), "{text}");
     });
+}
+
+#[test]
+fn a_stall_is_a_run_of_misses_even_if_the_daemon_reads_the_stalled_cycle_before_the_next() {
+    for is_restarted in [false, true] {
+        simulate(async |fleet| {
+            let folder = start(fleet).await;
+            let mut program = Program::start(&folder, "mirror");
+            program.run_in_time(2).await;
+            program.stall(Duration::from_secs(3)).await;
+            sleep(Duration::from_millis(200)).await;
+            if is_restarted {
+                program = Program::start(&folder, "mirror");
+            }
+            program.run_in_time(2).await;
+            let run = longest_run(&read(fleet).await);
+            assert!((3000..3400).contains(&run), "{run} misses in a row; restarted: {is_restarted}");
+        });
+    }
 }
 
 #[test]
