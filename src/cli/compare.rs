@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::baseline::fetch_samples;
 use super::bench::parse_share;
 use super::fleet_flags::FleetOptions;
-use super::output::{print, refuse_to_overwrite, write};
+use super::output::{print, refuse_to_overwrite, write_report};
 use crate::base::error::Invalid;
 use crate::export::report::Form;
 use crate::export::report::provenance::{Provenance, without_credentials};
@@ -126,18 +126,16 @@ impl Options {
             Format::Markdown => draw(found, Form::Markdown),
             Format::Html => draw(found, Form::Html),
         };
-        // `Invalid` exits with status 2. Status 1 would be taken for a regression.
-        let save = |flag, path, text: &str| write(flag, path, text).map_err(|error| Invalid(format!("{error:#}")));
         match self.output.as_deref().filter(|&path| path != Path::new("-")) {
             None => print(report)?,
             Some(path) => {
                 print(draw(found, Form::Text))?;
-                save("--output", path, &report)?;
+                write_report("--output", path, &report)?;
             }
         }
         // Two names of a new file can be told apart only now.
         refuse_to_overwrite(("--html", self.html.as_deref()), &[("--output", self.output.as_deref())])?;
-        Ok(self.html.iter().try_for_each(|path| save("--html", path, &draw(found, Form::Html)))?)
+        Ok(self.html.iter().try_for_each(|path| write_report("--html", path, &draw(found, Form::Html)))?)
     }
 
     fn compare_latency(&self) -> anyhow::Result<Conclusion> {

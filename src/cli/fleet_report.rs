@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::fleet_flags::FleetOptions;
-use super::output::{print, refuse_to_overwrite, write};
+use super::output::{print, refuse_to_overwrite, write_report};
 use crate::base::error::Invalid;
 use crate::export::report::Form;
 use crate::tools::fleet::survey::Survey;
@@ -34,9 +34,7 @@ impl ReportOptions {
         }
         if let Some(path) = &self.output {
             let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-            // `Invalid` exits with status 2. Status 1 would be taken for a suspect.
-            write("--output", path, &if is_json { json()? } else { draw(report, survey, Form::Html) })
-                .map_err(|error| Invalid(format!("{error:#}")))?;
+            write_report("--output", path, &if is_json { json()? } else { draw(report, survey, Form::Html) })?;
         }
         Ok(report.verdict.exit_status().into())
     }

@@ -36,6 +36,11 @@ pub(super) fn write(flag: &str, path: &Path, text: &str) -> anyhow::Result<()> {
     written.with_context(|| format!("cannot write {flag} {}", path.display()))
 }
 
+/// Like [`write`], for a command whose exit status is a verdict. `Invalid` exits with status 2, which is none.
+pub(super) fn write_report(flag: &str, path: &Path, text: &str) -> Result<(), Invalid> {
+    write(flag, path, text).map_err(|error| Invalid(format!("{error:#}")))
+}
+
 /// Refuses a path that [`write`] could not replace, and leaves any file there as it is.
 pub(super) fn check_writable(flag: &str, path: &Path) -> Result<(), Invalid> {
     let tried = if path.is_dir() {

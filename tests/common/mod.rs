@@ -4,6 +4,7 @@
 mod command;
 pub mod control_loop;
 mod daemon;
+mod mentions;
 mod metrics;
 
 use std::fs::File;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use command::{Finished, Process, finish, new_key, rdmapulse, wrapped};
 pub use daemon::{Daemon, NodeSetup, reserved_port};
+pub use mentions::assert_mentions;
 pub use metrics::Metrics;
 use rustix::fs::{FlockOperation, flock};
 
@@ -37,14 +39,6 @@ pub fn eventually<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
         assert!(began.elapsed() < WAIT_LIMIT, "waited {WAIT_LIMIT:?} for {what}");
         // The polls grow further apart, since each takes a core from one of the two ends.
         std::thread::sleep((began.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(500)));
-    }
-}
-
-/// Fails unless `text` has every one of `parts`.
-#[track_caller]
-pub fn assert_mentions(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
 }
 

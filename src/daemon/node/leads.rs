@@ -82,8 +82,7 @@ fn last_change(some: &[Subject], newest_first: &[Event]) -> Option<LatestChange>
 pub(super) fn leads(node: &Snapshot) -> Option<Leads> {
     let mut subjects = Subject::all_of(node);
     let in_trouble = subjects.iter().filter(|subject| subject.status.health.is_trouble()).count();
-    // A NaN becomes 0.
-    let nearness = |subject: &Subject| (subject.figures.rtt_seconds.p99 / subject.deadline_seconds).max(0.0);
+    let nearness = |subject: &Subject| subject.figures.share_of_deadline(subject.deadline_seconds).unwrap_or(0.0);
     let worst = match subjects.iter().find(|subject| subject.status.health.is_trouble()) {
         Some(worst) => *worst,
         None => *subjects.iter().min_by(|a, b| nearness(b).total_cmp(&nearness(a)))?,

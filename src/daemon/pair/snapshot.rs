@@ -67,6 +67,6 @@ impl PairSnapshot {
 
     /// Its p99 as a share of its deadline.
     pub fn share_of_deadline(&self) -> Option<f64> {
-        Some(self.figures.rtt_seconds.p99 / self.deadline_seconds).filter(|share| share.is_finite())
+        self.figures.share_of_deadline(self.deadline_seconds)
     }
 }

@@ -177,3 +177,10 @@ pub struct Figures {
     #[serde(skip)]
     pub stages: StageTotals,
 }
+
+impl Figures {
+    /// The p99 as a share of the deadline, if it is known.
+    pub fn share_of_deadline(&self, deadline_seconds: f64) -> Option<f64> {
+        Some(self.rtt_seconds.p99 / deadline_seconds).filter(|share| share.is_finite())
+    }
+}

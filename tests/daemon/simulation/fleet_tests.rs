@@ -9,14 +9,8 @@ use serde_json::{Value, json};
 
 use crate::fabric::{self, slow_down};
 use crate::fleet::{Fleet, PROBE, simulate, wait};
+use crate::mentions::assert_mentions;
 use crate::runtime::as_host;
-
-#[track_caller]
-fn assert_mentions(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
-    }
-}
 
 /// The only suspect of `status`, which must have these fields.
 #[track_caller]

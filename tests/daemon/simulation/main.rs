@@ -11,6 +11,8 @@ mod fleet_tests;
 mod gpu;
 mod loop_tests;
 mod member;
+#[path = "../../common/mentions.rs"]
+mod mentions;
 mod rules;
 mod runtime;
 mod scenario;

@@ -5,7 +5,8 @@ use rdmapulse::tools::doctor::examine;
 use rdmapulse::tools::doctor::report::Status::{Pass, Unknown, Warn};
 
 use crate::checks::assert_check;
-use crate::tree::{Tree, assert_mentions};
+use crate::mentions::assert_mentions;
+use crate::tree::Tree;
 
 /// Sets the `current` or `max` rate of a function's link.
 fn set_link(tree: &Tree, function: &str, which: &str, speed: u8, lanes: u8) {

@@ -6,7 +6,8 @@ use rdmapulse::tools::doctor::examine;
 use rdmapulse::tools::doctor::facts::DriverFacts;
 use rdmapulse::tools::doctor::report::Status::{self, Fail, Pass, Unknown, Warn};
 
-use crate::tree::{IPV4, LINK_LOCAL, Tree, V1, V2, assert_mentions, behind_switch};
+use crate::mentions::assert_mentions;
+use crate::tree::{IPV4, LINK_LOCAL, Tree, V1, V2, behind_switch};
 
 #[track_caller]
 fn assert_check_live(tree: &Tree, live: Option<&DriverFacts>, id: &str, status: Status, words: &[&str]) {

@@ -3,7 +3,8 @@
 use rdmapulse::base::names::PortName;
 use rdmapulse::host::gid::Gid;
 
-use crate::tree::{IPV4, LINK_LOCAL, Tree, V1, V2, ZERO, assert_mentions, behind_switch};
+use crate::mentions::assert_mentions;
+use crate::tree::{IPV4, LINK_LOCAL, Tree, V1, V2, ZERO, behind_switch};
 
 fn gids(tree: &Tree, name: &str, gid_index: Option<u8>) -> Result<Vec<Gid>, String> {
     tree.host.rdma_device(name).usable_port(1)?.allowed_gids(gid_index).map_err(String::from)

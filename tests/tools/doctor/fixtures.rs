@@ -6,7 +6,8 @@ use std::process::Command;
 use rdmapulse::tools::doctor::examine;
 use rdmapulse::tools::doctor::report::{Report, Status};
 
-use crate::tree::{Tree, assert_mentions};
+use crate::mentions::assert_mentions;
+use crate::tree::Tree;
 
 fn unpack(archive: &str) -> (Tree, Report) {
     let folder = std::env::var_os("RDMAPULSE_TEST_FIXTURES").expect("RDMAPULSE_TEST_FIXTURES is not set");

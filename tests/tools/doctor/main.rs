@@ -5,6 +5,8 @@ mod checks;
 mod counters;
 mod devices;
 mod fixtures;
+#[path = "../../common/mentions.rs"]
+mod mentions;
 mod node;
 mod output;
 mod topology;

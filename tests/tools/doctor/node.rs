@@ -10,7 +10,8 @@ use rdmapulse::daemon::port::hardware::Hardware;
 use rdmapulse::rdma::nic::Nic;
 use rdmapulse::rdma::verbs::Verbs;
 
-use crate::tree::{IPV4, Tree, V2, assert_mentions};
+use crate::mentions::assert_mentions;
+use crate::tree::{IPV4, Tree, V2};
 
 const DEVICE: &str = "in_files0";
 

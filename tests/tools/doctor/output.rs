@@ -4,7 +4,8 @@ use rdmapulse::tools::doctor::examine;
 use rdmapulse::tools::doctor::report::{Check, Report, Status};
 use serde_json::{Value, json};
 
-use crate::tree::{Tree, assert_mentions};
+use crate::mentions::assert_mentions;
+use crate::tree::Tree;
 
 fn to_json(report: &Report) -> Value {
     serde_json::to_value(report).unwrap()

@@ -187,10 +187,3 @@ impl Tree {
 pub fn behind_switch(slot: u8) -> String {
     format!("00 00:01.0 01:00.0 02:{slot:02x}.0 {:02x}:00.0", slot + 0x10)
 }
-
-#[track_caller]
-pub fn assert_mentions(text: &str, words: &[&str]) {
-    for word in words {
-        assert!(text.contains(word), "{word:?} is not in: {text}");
-    }
-}

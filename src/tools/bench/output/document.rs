@@ -3,8 +3,7 @@
 use super::table::micros;
 use super::{headline, plots, table};
 use crate::export::report::Form;
-use crate::export::report::document::{Block, Cell, Document, Layout, Table};
-use crate::measure::verdict::Verdict;
+use crate::export::report::document::{Block, Document, Layout, Table};
 use crate::tools::bench::report::{Report, Row};
 
 /// The columns that tell the rows apart, which both tables of a page start with.
@@ -15,16 +14,15 @@ const BAR_WIDTH: u64 = 50;
 /// How many of the worst cycles a terminal is shown.
 const LISTED_IN_A_TERMINAL: usize = 3;
 
-/// The columns of `lines` that have these names. The first line is the header.
-fn columns(title: Option<&str>, lines: &[Vec<String>], names: &[&str]) -> Table {
-    let places = Vec::from_iter(names.iter().filter_map(|name| lines[0].iter().position(|own| own == name)));
-    let cell = |line: &[String], place: usize| {
-        let is_bad = lines[0][place] == "verdict" && line[place] == Verdict::Fail.to_string();
-        Cell { is_bad, ..line[place].clone().into() }
-    };
-    let rows = lines[1..].iter().map(|line| Vec::from_iter(places.iter().map(|&place| cell(line, place))));
-    let table = Table::new(places.iter().map(|&place| &lines[0][place]), rows);
-    Table { title: title.map(Into::into), class: "cards", layout: Layout::Right, ..table }
+/// The columns of `all` that have these names.
+fn columns(title: &str, all: &Table, names: &[&str]) -> Table {
+    let places = Vec::from_iter(names.iter().filter_map(|name| all.header.iter().position(|own| own == name)));
+    Table {
+        title: Some(title.into()),
+        header: places.iter().map(|&place| all.header[place].clone()).collect(),
+        rows: all.rows.iter().map(|row| places.iter().map(|&place| row[place].clone()).collect()).collect(),
+        ..*all
+    }
 }
 
 /// The runs of misses and the slowest cycles, with `most` rows of each.
@@ -55,9 +53,7 @@ fn histogram(report: &Report, row: &Row) -> Block {
 }
 
 fn results_in_a_terminal(report: &Report, has_histograms: bool) -> Vec<Block> {
-    let lines = table::cells(report);
-    let names = Vec::from_iter(lines[0].iter().map(String::as_str));
-    let mut blocks = vec![Block::Legend(table::legend(report)), Block::Table(columns(None, &lines, &names))];
+    let mut blocks = vec![Block::Legend(table::legend(report)), Block::Table(table::results(report))];
     if report.pace_seconds.is_some() || report.max_miss_run.is_some() {
         blocks.extend(worst_cycles(report, LISTED_IN_A_TERMINAL));
     }
@@ -68,16 +64,16 @@ fn results_in_a_terminal(report: &Report, has_histograms: bool) -> Vec<Block> {
 }
 
 fn results_on_a_page(report: &Report) -> Vec<Block> {
-    let lines = table::cells(report);
-    let others = lines[0].iter().map(String::as_str).filter(|name| !NAMING.contains(name) && !LEADING.contains(name));
+    let all = table::results(report);
+    let others = all.header.iter().map(String::as_str).filter(|name| !NAMING.contains(name) && !LEADING.contains(name));
     let others = Vec::from_iter(NAMING.into_iter().chain(others));
     let subject = report.ends.as_ref().map_or(String::new(), |ends| format!("{}, {} fabric", report.op, ends.fabric));
     let mut blocks = vec![
-        Block::Table(columns(Some("Round trips, in microseconds"), &lines, &[&NAMING[..], &LEADING].concat())),
+        Block::Table(columns("Round trips, in microseconds", &all, &[&NAMING[..], &LEADING].concat())),
         Block::Plots(plots::all(report), subject),
     ];
     blocks.extend(worst_cycles(report, usize::MAX));
-    blocks.push(Block::Table(columns(Some("Other figures"), &lines, &others)));
+    blocks.push(Block::Table(columns("Other figures", &all, &others)));
     blocks.push(Block::Legend(table::legend(report)));
     blocks
 }

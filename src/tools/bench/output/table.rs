@@ -1,8 +1,10 @@
 //! The cells and sentences that the text and the HTML share.
 
 use crate::base::units::{self, Seconds};
+use crate::export::report::document::{Cell, Layout, Table};
 use crate::export::report::provenance::exact_date;
 use crate::measure::ping::spec::Posting;
+use crate::measure::verdict::Verdict;
 use crate::tools::bench::report::{Report, Row};
 
 /// How many of the slowest cycles and of the runs of misses are listed.
@@ -25,8 +27,8 @@ pub(super) fn percent(share: f64) -> String {
     units::percent(share, 4)
 }
 
-/// The header, then a line for each row. Engines are side by side within each size and batch.
-pub(super) fn cells(report: &Report) -> Vec<Vec<String>> {
+/// Every column that the report has. Engines are side by side within each size and batch.
+pub(super) fn results(report: &Report) -> Table {
     let (compares_engines, has_verdict) = (report.varies(|row| &row.method.engine), report.verdict.is_some());
     let has_batches = report.results.iter().any(|row| row.batch > 1);
     let is_paced = report.pace_seconds.is_some();
@@ -56,8 +58,14 @@ pub(super) fn cells(report: &Report) -> Vec<Vec<String>> {
     let shown = || columns.iter().filter(|(_, shown, _)| *shown);
     let mut rows: Vec<_> = report.results.iter().collect();
     rows.sort_by_key(|row| (row.size_bytes, row.batch));
-    let header = shown().map(|(name, ..)| (*name).to_owned()).collect();
-    [header].into_iter().chain(rows.iter().map(|row| shown().map(|(.., cell)| cell(row)).collect())).collect()
+    let cells = |row: &Row| {
+        let is_failed = row.verdict == Some(Verdict::Fail);
+        Vec::from_iter(
+            shown().map(|(name, _, text)| Cell { is_bad: is_failed && *name == "verdict", ..text(row).into() }),
+        )
+    };
+    let table = Table::new(shown().map(|(name, ..)| name), rows.into_iter().map(cells));
+    Table { class: "cards", layout: Layout::Right, ..table }
 }
 
 /// The settings of the run, on one line.
