@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from .promql import PAIR, PORT_PROBE, by, join, lines, nest, select
 
 MET, MISSED, JUDGED = 'result="met"', 'result="missed"', 'result=~"met|missed"'
+NOT_BACKGROUND = 'probe!="background"'
+"""Leaves out the probe whose times follow the job's traffic."""
 
 
 @dataclass(frozen=True)

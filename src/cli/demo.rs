@@ -33,7 +33,7 @@ use crate::engine::self_test::self_test;
 use crate::export::http::server;
 use crate::export::http::service::Service;
 use crate::export::node_report;
-use crate::measure::method::Fabric;
+use crate::measure::method::{Fabric, is_on_a_gpu};
 use crate::rdma::emulated;
 use crate::tools::doctor;
 use crate::tools::fleet::client::Access;
@@ -73,10 +73,11 @@ pub(super) struct Options {
 
 /// The demo probes more often than the daemon, so that the 99th percentile and a verdict show within seconds.
 /// Its objective and its thresholds are wide, because the host may be busy with other work.
-const DEFAULTS: [(&str, &str); 12] = [
+const DEFAULTS: [(&str, &str); 13] = [
     ("LOOPS__0", "{ name = 'demo', objective = 0.9, max_miss_run = 20 }"),
     ("PROBES__0__INTERVAL", "200ms"),
     ("PROBES__0__OBJECTIVE", "0.99"),
+    ("BACKGROUND__OBJECTIVE", "0.99"),
     ("GPU__BUDGET", "2%"),
     ("RDMA__REFRESH", "1s"),
     ("BASELINE__LEARN", "10s"),
@@ -186,7 +187,7 @@ fn introduction(port: &PortSnapshot, why_emulated: Option<String>, http: SocketA
         Some(Fabric::SoftRoce) => "The NIC is Soft-RoCE: real RDMA, in software. Hardware is far quicker.".into(),
         _ => "The NIC is real, and both nodes share it. No cable or switch is in these times.".into(),
     };
-    let gpu = port.environment.as_ref().filter(|it| it.gpu.is_some() && !it.engine.ends_with("cpu"));
+    let gpu = port.environment.as_ref().filter(|it| it.gpu.is_some() && is_on_a_gpu(&it.engine));
     let poster = if gpu.is_some() {
         "A CUDA kernel posts and times each ping."
     } else {

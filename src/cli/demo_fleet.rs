@@ -15,7 +15,7 @@ use crate::tools::doctor;
 
 const NODES_IN_A_ZONE: usize = 4;
 /// The window is short, so that a fault shows and clears within seconds. The limits allow for a busy host.
-const DEFAULTS: [(&str, &str); 9] = [
+const DEFAULTS: [(&str, &str); 11] = [
     ("RDMA__DEVICES", "emulated:1,emulated:2"),
     ("RDMA__REFRESH", "1s"),
     ("GPU__ENGINE", "cpu"),
@@ -24,6 +24,8 @@ const DEFAULTS: [(&str, &str); 9] = [
     ("EMULATED__FIRMWARE", "emulated"),
     ("PROBES__0__DEADLINE", "200us"),
     ("PROBES__0__OBJECTIVE", "0.99"),
+    ("BACKGROUND__RATE", "20"),
+    ("BACKGROUND__OBJECTIVE", "0.99"),
     ("PEERS__FANOUT", "4"),
 ];
 
@@ -54,9 +56,7 @@ pub(super) async fn start(
             ("PEERS__ZONES", zones.clone()),
         ];
         let set = |(key, value): (&str, String)| (format!("RDMAPULSE_{key}"), value);
-        // Nodes with one interval send in the same half of each second. These share the host's cores, so they drift apart.
-        let interval = ("PROBES__0__INTERVAL", format!("{}ms", 1000 - 200 * index / count));
-        let defaults = DEFAULTS.into_iter().map(|(key, value)| (key, value.into())).chain([interval]).map(set);
+        let defaults = DEFAULTS.into_iter().map(|(key, value)| (key, value.into())).map(set);
         let source = Source {
             environment: defaults.chain(variables.iter().cloned()).chain(own.map(set)).collect(),
             ..Source::default()

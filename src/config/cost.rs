@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Config;
 use crate::base::units::Seconds;
+use crate::engine::background::READS_AT_ONCE;
 use crate::engine::kinds::Engine;
 use crate::measure::ping::spec::ASSUMED_RTT;
 use crate::measure::schedule::budget::SWITCH_COST;
@@ -14,6 +15,23 @@ use crate::measure::schedule::budget::SWITCH_COST;
 pub struct Cost<'a>(pub &'a Config, pub usize);
 
 impl Cost<'_> {
+    fn background(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rate, peers) = (self.0.background.rate, self.1);
+        if rate == 0 {
+            return writeln!(f, "probe background: off");
+        }
+        // A port that has peers also reads its own memory.
+        let queue_pairs = if peers == 0 { 0 } else { peers + 1 };
+        let polling = ASSUMED_RTT.as_secs_f64() * queue_pairs.div_ceil(READS_AT_ONCE) as f64 * f64::from(rate);
+        writeln!(
+            f,
+            "probe background: {rate} READs of 8 B a second, to each peer and to the port itself; {} pings/s, \
+             {:.2}% of a core while polling, no GPU time",
+            queue_pairs * rate as usize,
+            100.0 * polling,
+        )
+    }
+
     fn gpu(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Config { gpu, probes, .. } = self.0;
         if gpu.engine.0 == Some(Engine::Cpu) {
@@ -63,7 +81,7 @@ impl fmt::Display for Cost<'_> {
         writeln!(
             f,
             "node {node}: {peers} peer(s) and {} probe(s), so {} queue pair(s) out of each port",
-            probes.len(),
+            self.0.all_probes().count(),
             peers * self.0.paths_to_a_peer()
         )?;
         for probe in probes {
@@ -81,6 +99,7 @@ impl fmt::Display for Cost<'_> {
                 100.0 * per_second * spec.assumed_length().as_secs_f64(),
             )?;
         }
+        self.background(f)?;
         self.gpu(f)?;
         writeln!(
             f,

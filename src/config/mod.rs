@@ -1,5 +1,6 @@
 //! The config: its keys and defaults. `docs/configuration.md` describes each.
 
+pub mod background;
 pub mod bench;
 pub mod choice;
 pub mod control_loop;
@@ -17,6 +18,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use background::Background;
 use bench::Bench;
 use choice::Choice;
 use control_loop::ControlLoop;
@@ -55,6 +57,7 @@ pub struct Config {
     pub limits: Limits,
     pub bench: Bench,
     pub emulated: Conditions,
+    pub background: Background,
     pub probes: Vec<Probe>,
     pub loops: Vec<ControlLoop>,
 }
@@ -78,9 +81,17 @@ impl Default for Config {
             limits: Limits::default(),
             bench: Bench::default(),
             emulated: Conditions::default(),
+            background: Background::default(),
             probes: vec![Probe::default()],
             loops: Vec::new(),
         }
+    }
+}
+
+impl Config {
+    /// The probes of `[[probes]]`, and then the background probe.
+    pub fn all_probes(&self) -> impl Iterator<Item = Probe> {
+        self.probes.iter().cloned().chain(self.background.probe())
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::base::units;
-use crate::measure::ping::spec::{Op, Posting, REARM_GAP, Spec};
+use crate::measure::ping::spec::{BACKGROUND, Op, Posting, REARM_GAP, Spec};
 use crate::measure::verdict::{DEFAULT_OBJECTIVE, Objective};
 use crate::rdma::route::Path;
 
@@ -95,7 +95,7 @@ impl Probe {
         let Self { op, size, batch, interval, pace, deadline, timeout, posting, continuous, .. } = *self;
         let spec = Spec { op, size, batch, interval, pace, deadline, timeout, posting, continuous, ..Spec::default() };
         let burst = if continuous { spec.slots_in(interval.saturating_sub(REARM_GAP)) } else { spec.burst };
-        Spec { burst: self.burst.unwrap_or(burst), ..spec }
+        Spec { burst: self.burst.unwrap_or(burst), background: self.name == BACKGROUND, ..spec }
     }
 
     /// The node's path with what this probe sets for itself, once for each flow label.

@@ -6,11 +6,12 @@ use std::time::Duration;
 use rustix::thread::CpuSet;
 
 use super::Config;
+use super::background::Background;
 use super::probe::MAX_PATHS;
 use crate::base::names::check_name;
 use crate::engine::kinds::{Engine, QueueMemory};
 use crate::measure::loops::layout;
-use crate::measure::ping::spec::Spec;
+use crate::measure::ping::spec::{BACKGROUND, MAX_TIMEOUT, Spec};
 use crate::rdma::emulated;
 use crate::rdma::needs::MAX_INLINE;
 use crate::rdma::route::Path;
@@ -23,6 +24,7 @@ const MIN_REFRESH: Duration = Duration::from_millis(100);
 const HOUR: Duration = Duration::from_secs(3600);
 /// The most queue pairs that one port probes on.
 const MAX_PATHS_OUT: usize = 16_384;
+const MAX_BACKGROUND_RATE: u32 = 1000;
 const MAX_BUCKETS: usize = 256;
 
 pub(crate) fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> {
@@ -71,6 +73,7 @@ impl Config {
         self.check_hardware()?;
         self.check_metrics()?;
         self.check_loops()?;
+        self.check_background()?;
         self.check_probes()
     }
 
@@ -136,6 +139,17 @@ impl Config {
         Ok(())
     }
 
+    fn check_background(&self) -> Result<(), String> {
+        let Background { rate, deadline, objective } = self.background;
+        require(rate <= MAX_BACKGROUND_RATE, || {
+            format!("background.rate is {rate}; it must be at most {MAX_BACKGROUND_RATE} pings a second, or 0 for none")
+        })?;
+        within("background.deadline", deadline, Duration::from_micros(1), MAX_TIMEOUT)?;
+        require(objective.is_none_or(|share| share > 0.0 && share < 1.0), || {
+            "background.objective must be above 0 and below 1, such as 0.999, or \"none\"".into()
+        })
+    }
+
     /// A kernel leaves at `gpu.launch_limit`, so the end of a longer burst would never be sent.
     fn check_fits_a_launch(&self, spec: &Spec) -> Result<(), String> {
         let (length, limit) = (spec.paced_length(), self.gpu.launch_limit);
@@ -154,6 +168,9 @@ impl Config {
         for (index, probe) in self.probes.iter().enumerate() {
             let rules = || {
                 check_name("name", &probe.name)?;
+                require(probe.name != BACKGROUND, || {
+                    "that is the name of the probe of [background]; give this one another".into()
+                })?;
                 require(self.probes[..index].iter().all(|other| other.name != probe.name), || {
                     "name is taken by an earlier probe; give each its own".into()
                 })?;
@@ -194,7 +211,7 @@ impl Config {
 
     /// Queue pairs from one port to one peer, for all probes together.
     pub fn paths_to_a_peer(&self) -> usize {
-        self.probes.iter().map(|probe| probe.paths(self.rdma.path(0)).len()).sum()
+        self.all_probes().map(|probe| probe.paths(self.rdma.path(0)).len()).sum()
     }
 
     /// `peers.fanout`, or as many peers as a port has queue pairs for. A file or DNS may bring any number.

@@ -3,6 +3,7 @@
 use config::{Map, Value};
 use serde_aux::serde_introspection::serde_introspect;
 
+use super::background::Background;
 use super::bench::Bench;
 use super::control_loop::ControlLoop;
 use super::limits::Limits;
@@ -96,7 +97,7 @@ impl Variable<'_> {
 }
 
 /// The keys of each table. Those of a list are given for the table with this number.
-fn tables(number: usize) -> [(String, &'static [&'static str]); 14] {
+fn tables(number: usize) -> [(String, &'static [&'static str]); 15] {
     [
         ("http".into(), serde_introspect::<Http>()),
         ("control".into(), serde_introspect::<Control>()),
@@ -109,6 +110,7 @@ fn tables(number: usize) -> [(String, &'static [&'static str]); 14] {
         ("baseline__thresholds".into(), serde_introspect::<Thresholds>()),
         ("limits".into(), serde_introspect::<Limits>()),
         ("bench".into(), serde_introspect::<Bench>()),
+        ("background".into(), serde_introspect::<Background>()),
         ("emulated".into(), serde_introspect::<Conditions>()),
         (format!("probes__{number}"), serde_introspect::<Probe>()),
         (format!("loops__{number}"), serde_introspect::<ControlLoop>()),

@@ -98,6 +98,16 @@ pub struct Link {
     port_engine: Arc<PortEngine>,
 }
 
+/// The initiator's end of a path of the background probe, once it is connected.
+pub struct ReadLink {
+    pub(super) queue_pair: Box<CpuQueuePair>,
+    pub(super) settings: LinkSettings,
+    pub(super) plan: Plan,
+    /// The other end of a loopback, which must outlast the READs.
+    pub(super) responder: Option<Link>,
+    pub(super) port_engine: Arc<PortEngine>,
+}
+
 impl Link {
     /// Makes the queue pair and its buffers.
     pub fn open(port_engine: Arc<PortEngine>, settings: LinkSettings) -> Result<Self> {
@@ -105,14 +115,23 @@ impl Link {
         let plan = port_engine.plan(&spec, role, fabric, route.mtu);
         let (inline, jump) = (port_engine.inline.max(SIGNAL_BYTES), thread_jump(fabric, &spec, route.mtu));
         let layout = BufferLayout { plan, inline, out_of_order: settings.path.out_of_order, jump };
-        let (mut backend, landing) = match &port_engine.kernel {
+        let (mut backend, landing) = match port_engine.attachment(&spec, role) {
             None => CpuQueuePair::open(port_engine.nic.as_ref(), &layout)
                 .map(|(cpu, keys)| (Backend::Cpu(cpu.into()), keys))?,
-            Some(kernel) => KernelQueuePair::attach(port_engine.nic.as_ref(), &kernel.attachment, &layout)
+            Some(attachment) => KernelQueuePair::attach(port_engine.nic.as_ref(), &attachment, &layout)
                 .map(|(queue_pair, keys)| (Backend::Kernel(queue_pair.into()), keys))?,
         };
         let endpoint = Endpoint { address: backend.parts().0.address(), landing, takes_proof: true };
         Ok(Self { backend, endpoint, settings, plan, proof: layout.proof(), port_engine })
+    }
+
+    /// Hands its queue pair over to the background probe.
+    pub fn into_read_link(self) -> Result<ReadLink> {
+        let Self { backend: Backend::Cpu(queue_pair), settings, plan, port_engine, .. } = self else {
+            return Err(ErrorKind::Other.because("the link was not opened for the background probe"));
+        };
+
+        Ok(ReadLink { queue_pair, settings, plan, responder: None, port_engine })
     }
 
     pub fn endpoint(&self) -> Endpoint {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::gpu::launcher::Booking;
-use super::link::{Link, LinkSettings};
+use super::link::{Link, LinkSettings, ReadLink};
 use super::port_engine::{PortEngine, Reservation};
 use crate::base::error::{ErrorKind, Fault, Result};
 use crate::measure::ping::judge::judge;
@@ -57,6 +57,14 @@ impl Loopback {
         responder.connect(&initiator.endpoint())?;
         initiator.verify_path()?;
         Ok(Self { port_engines, links: Some((initiator, responder)), spec, lead: LEAD, next_seq: 1 })
+    }
+
+    /// Hands both ends over to the background probe.
+    pub fn into_read_link(self) -> Result<ReadLink> {
+        let (initiator, responder) = self.links.ok_or_else(links_have_failed)?;
+        let mut link = initiator.into_read_link()?;
+        link.responder = Some(responder);
+        Ok(link)
     }
 
     /// Whether the messages in both landing buffers are as they were sent. It takes two answered pings to fill all

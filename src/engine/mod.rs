@@ -1,5 +1,6 @@
 //! The engines, which post the pings and keep time, and the choice between them.
 
+pub mod background;
 mod buffers;
 mod cpu;
 mod drain;

@@ -103,6 +103,19 @@ impl PortEngine {
         format!("{}{}", self.engine(), if self.kernel_is_on_cpu() { "-on-cpu" } else { "" })
     }
 
+    /// How one end of a path is attached to the GPU, if it is. The background probe runs no kernel. Its responder has its
+    /// buffers on the GPU all the same, on a queue pair that the driver makes.
+    pub(super) fn attachment(&self, spec: &Spec, role: Role) -> Option<Attachment> {
+        let attachment = self.kernel.as_ref()?.attachment.clone();
+        match (spec.background, role) {
+            (false, _) => Some(attachment),
+            (true, Role::Initiator) => None,
+            (true, Role::Responder) => {
+                Some(Attachment { engine: Engine::GpuProxy, queues: QueueMemory::Host, ..attachment })
+            }
+        }
+    }
+
     /// Whether its context has failed for good.
     pub fn is_broken(&self) -> bool {
         self.kernel.as_ref().is_some_and(|kernel| kernel.attachment.gpu.is_broken())

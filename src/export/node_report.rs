@@ -111,6 +111,14 @@ pub fn port(port: &PortSnapshot) -> String {
             &format!(": {} engine{gpu}, {} memory, {} queues, {} fabric", it.engine, it.memory, it.queues, it.fabric);
     }
     text.extend(port.problem.iter().map(|problem| format!(": {problem}")));
+    if let Some(loopback) = &port.loopback {
+        let rtt = &loopback.figures.rtt_seconds;
+        match &loopback.problem {
+            Some(problem) => text += &format!("\n  loopback: {problem}"),
+            None if rtt.median.is_nan() => {}
+            None => text += &format!("\n  loopback: median {}, max {}", rtt.show(rtt.median), rtt.show(rtt.max)),
+        }
+    }
     text.extend(by_cause(&port.fallbacks).map(|(names, cause)| format!("\n  not {names}: {cause}")));
     text + "\n"
 }

@@ -50,3 +50,8 @@ pub struct Method {
     #[serde(skip)]
     pub gpu_queues: [bool; 2],
 }
+
+/// Whether a kernel on a real GPU posts the pings of the engine with this label.
+pub fn is_on_a_gpu(engine: &str) -> bool {
+    !engine.ends_with("cpu")
+}

@@ -40,7 +40,7 @@ pub fn reserved_port() -> TcpSocket {
 }
 
 impl NodeSetup {
-    /// A node on the emulated NIC and the `cpu` engine, with limits that a busy machine can meet.
+    /// A node on the emulated NIC and the `cpu` engine, with one probe whose limits a busy machine can meet.
     pub fn new(node: &str) -> Self {
         let control = reserved_port();
         let listen = control.local_addr().unwrap().to_string();
@@ -50,6 +50,7 @@ impl NodeSetup {
             control.listen = listen
             rdma.devices = ["emulated"]
             gpu.engine = "cpu"
+            background.rate = 0
             probes = [{}]
         };
         let probe = toml! {
@@ -64,6 +65,12 @@ impl NodeSetup {
     /// Merges some TOML into the config.
     pub fn with(mut self, changes: &str) -> Self {
         self.change(changes);
+        self
+    }
+
+    /// Gives it the background probe that it has by default.
+    pub fn with_default_background(mut self) -> Self {
+        self.config.remove("background");
         self
     }
 

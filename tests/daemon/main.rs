@@ -4,6 +4,7 @@
 mod common;
 
 mod accounting;
+mod background;
 mod bad_input;
 mod commands;
 mod environment;

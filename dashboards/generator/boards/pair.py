@@ -43,9 +43,13 @@ def _latency() -> list[Json]:
     return [
         graph(
             "Round trip",
-            "Quantiles over the daemon's window. Of several pairs, each line is the worst one's.",
+            "Quantiles over the daemon's window. Of several pairs, each line is the worst one's. "
+            "The loopback crosses no switch, so if it is slow the time goes in this host.",
             "s",
-            {"quantile {{quantile}}": by("max", "quantile", window)},
+            {
+                "quantile {{quantile}}": by("max", "quantile", window),
+                "loopback p99": f'max(rdmapulse_loopback_rtt_window_seconds{{{PORTS}, quantile="0.99"}})',
+            },
             limits=DEADLINE,
             log=True,
         ),

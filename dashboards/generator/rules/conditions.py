@@ -107,8 +107,8 @@ def late_p99(subject: Subject) -> Condition:
     )
 
 
-def high_jitter(subject: Subject) -> Condition:
-    jitter = subject.over_deadline(subject.metric("jitter_seconds", 'kind="ipdv"'))
+def high_jitter(subject: Subject, matchers: str = "") -> Condition:
+    jitter = subject.over_deadline(subject.metric("jitter_seconds", 'kind="ipdv"', matchers))
     return Condition(
         "HighJitter",
         f"{jitter} > {JITTER_SHARE}",

@@ -3,7 +3,8 @@
 `rdmapulse status` has the same method and thresholds. docs/development/fleet.md explains them.
 """
 
-from ..promql import LINK, PAIR, PORT, RAIL, by, copy, either, lines, nest, tag
+from ..promql import LINK, PAIR, PORT, RAIL, by, copy, either, lines, nest, select, tag
+from ..subjects import NOT_BACKGROUND
 from .model import NODE, RAIL_NAME, Clock, Rule, alert, few_or_count, one_or_many, record
 from .per_subject import FEW
 from .slo import FAILING
@@ -32,7 +33,8 @@ def _quantile(share: float, labels: str, body: str) -> str:
 
 def _medians() -> str:
     """Pairs within zones are alike. Pairs across zones are alike only between the same two."""
-    medians = by("max", f"{LINK}, {METHOD}", 'rdmapulse_rtt_window_seconds{quantile="0.5"} > 0')
+    window = select("rdmapulse_rtt_window_seconds", 'quantile="0.5"', NOT_BACKGROUND)
+    medians = by("max", f"{LINK}, {METHOD}", f"{window} > 0")
     inside = copy(by("group", "zone", "rdmapulse_pair_up"), peer_zone="zone")
     across = copy(
         f"{medians} unless on (zone, peer_zone) {inside}", from_zone="zone", to_zone="peer_zone"

@@ -1,7 +1,7 @@
 """The alerts that can wait for the morning. None repeats what a page says of a link."""
 
 from ..promql import LINK, PAIR, PORT, by, copy, either, lines
-from ..subjects import LOOPS, PAIRS
+from ..subjects import LOOPS, NOT_BACKGROUND, PAIRS
 from . import conditions, per_subject
 from .conditions import Condition
 from .missing import MISSING
@@ -37,7 +37,7 @@ def of_pairs(clock: Clock) -> list[Rule]:
     )
     every = [
         conditions.late_p99(PAIRS),
-        conditions.high_jitter(PAIRS),
+        conditions.high_jitter(PAIRS, NOT_BACKGROUND),
         conditions.regression(PAIRS),
         Condition(
             "CompletionErrors",

@@ -95,6 +95,9 @@ pub struct Offer {
     pub engine: String,
     /// Whether its bursts share kernel launches, and so should keep to the fleet's ticks.
     pub launches: bool,
+    /// Whether it knows the background probe. Release 0.3.0 does not, and would not count it against its limits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub background: bool,
     /// Where its status page is, if it serves one.
     pub page: Option<PageAddress>,
     /// The responder's queue pair and memory.

@@ -52,6 +52,7 @@ impl Node {
             loops: LoopRegistry::new(GpuClaim::read_all(&config)),
             hardware,
             tracer: Arc::default(),
+            background_threads: Default::default(),
             on_demand: Semaphore::new(on_demand::MAX_AT_ONCE),
             source,
             identity: Arc::new(Identity::new(config.node.clone(), secrets.keys)),

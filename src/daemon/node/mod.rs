@@ -41,6 +41,7 @@ use super::state::store::StateStore;
 use crate::base::sync::lock;
 use crate::config::Config;
 use crate::config::load::Source;
+use crate::engine::background::threads::BackgroundThreads;
 use crate::measure::journal::Event;
 
 /// A node. Its tasks run until [`Node::shut_down`].
@@ -59,6 +60,7 @@ pub struct Node {
     state_store: Arc<StateStore>,
     running: Mutex<RunningProbes>,
     tracer: Arc<Tracer>,
+    background_threads: BackgroundThreads,
     /// A permit for each probe on demand that may run at once.
     on_demand: Semaphore,
     loops: LoopRegistry,

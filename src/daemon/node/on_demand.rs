@@ -141,9 +141,10 @@ impl Node {
         for port in &ports {
             let (name, metrics) = (port.nic.name(), Metrics::default());
             let (path, rail) = (config.rdma.path(0), config.rdma.rail(&name));
+            let probe = probe_of(&config, length);
             let probe = PortProbe::new(
                 name,
-                ProbeSettings { probe: probe_of(&config, length), path, metrics, zone: zone.clone(), rail },
+                ProbeSettings { routed_as: probe.name.clone(), probe, path, metrics, zone: zone.clone(), rail },
             );
             running.extend(members.values().map(|member| probe.start_pair(self, (&identity, &records), port, member)));
         }

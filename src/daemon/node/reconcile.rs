@@ -57,6 +57,9 @@ impl PortProbe {
             lock(&pair.peer).clone_from(member);
             self.pairs.insert(member.name.clone(), pair);
         }
+        let needs_loopback = self.settings.probe.spec().background && !members.is_empty();
+        let running = self.loopback.take();
+        self.loopback = needs_loopback.then(|| running.unwrap_or_else(|| self.start_loopback(node, port)));
     }
 }
 
@@ -70,8 +73,12 @@ impl RunningProbes {
         let mut old = std::mem::take(self);
         for name in ports {
             let port = old.ports.remove(&name).unwrap_or_else(|| RunningPort::start(node, name.clone()));
-            for probe in &config.probes {
+            for probe in config.all_probes() {
+                // The background probe takes the route of the first probe, so that the two see one path.
+                let routed_as =
+                    config.probes.first().filter(|_| probe.spec().background).unwrap_or(&probe).name.clone();
                 let settings = ProbeSettings {
+                    routed_as,
                     probe: probe.clone(),
                     path: config.rdma.path(0),
                     metrics: Metrics { detail: Detail::Full, ..config.metrics.clone() },

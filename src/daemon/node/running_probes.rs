@@ -13,10 +13,12 @@ use crate::config::probe::Probe;
 use crate::daemon::pair::identity::Peer;
 use crate::daemon::pair::rollup::Rollup;
 use crate::daemon::pair::series::Series;
+use crate::daemon::port::loopback::LoopbackSeries;
 use crate::daemon::port::snapshot::PortSnapshot;
 use crate::daemon::port::state::LocalPort;
 use crate::daemon::state::pauses::Pauses;
 use crate::host::counters::Counters;
+use crate::measure::ping::spec::BACKGROUND;
 use crate::rdma::route::Path;
 
 pub(super) type Task = AbortOnDropHandle<()>;
@@ -33,6 +35,8 @@ pub(super) struct RunningPort {
 #[derive(Clone, PartialEq)]
 pub(super) struct ProbeSettings {
     pub(super) probe: Probe,
+    /// The name of the probe whose flow label it takes.
+    pub(super) routed_as: String,
     pub(super) path: Path,
     pub(super) metrics: Metrics,
     pub(super) zone: String,
@@ -45,6 +49,8 @@ pub(super) struct PortProbe {
     pub(super) rollup: Arc<Mutex<Rollup>>,
     /// By the member's name.
     pub(super) pairs: BTreeMap<String, RunningPair>,
+    /// The background probe has one for as long as it has pairs.
+    pub(super) loopback: Option<(Arc<Mutex<LoopbackSeries>>, Task)>,
 }
 
 pub(super) struct RunningPair {
@@ -81,6 +87,11 @@ impl RunningProbes {
         let snapshot =
             |port: &RunningPort| PortSnapshot { counters: lock(&port.counters).clone(), ..lock(&port.status).clone() };
         self.ports.values().map(snapshot).collect()
+    }
+
+    pub(super) fn loopback_of(&self, port: &PortName) -> Option<Arc<Mutex<LoopbackSeries>>> {
+        let (series, _) = self.probes.get(&(port.clone(), BACKGROUND.into()))?.loopback.as_ref()?;
+        Some(series.clone())
     }
 
     pub(super) fn series(&self) -> Vec<Arc<Mutex<Series>>> {

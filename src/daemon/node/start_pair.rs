@@ -1,4 +1,4 @@
-//! Starts the tasks of one pair.
+//! Starts the tasks of one pair, and that of a loopback.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -16,6 +16,7 @@ use crate::daemon::pair::initiator::Pair;
 use crate::daemon::pair::labels::Labels;
 use crate::daemon::pair::rollup::Rollup;
 use crate::daemon::pair::series::Series;
+use crate::daemon::port::loopback::{LoopbackSeries, PortLoopback};
 use crate::daemon::port::state::LocalPort;
 use crate::daemon::state::store::NodeRecords;
 use crate::measure::schedule::timetable::stable_hash;
@@ -24,7 +25,16 @@ use crate::rdma::route::Path;
 impl PortProbe {
     pub(super) fn new(port: PortName, settings: ProbeSettings) -> Self {
         let rollup = Arc::new(Mutex::new(Rollup::new(port, settings.probe.clone(), settings.metrics.clone())));
-        Self { settings, rollup, pairs: BTreeMap::new() }
+        Self { settings, rollup, pairs: BTreeMap::new(), loopback: None }
+    }
+
+    pub(super) fn start_loopback(&self, node: &Node, port: &LocalPort) -> (Arc<Mutex<LoopbackSeries>>, Task) {
+        let ProbeSettings { probe, path, metrics, .. } = &self.settings;
+        let series = Arc::new(Mutex::new(LoopbackSeries::new(probe, metrics.window)));
+        let threads = node.background_threads.clone();
+        let loopback = PortLoopback { spec: probe.spec(), path: *path, threads, series: series.clone() };
+        let span = error_span!(parent: None, "loopback", port = %port.nic.name());
+        (series, Task::new(runtime::spawn(loopback.run(port.state.clone()).instrument(span))))
     }
 
     /// Starts a pair that takes its labels from `identity`, and adds to `records`.
@@ -36,8 +46,9 @@ impl PortProbe {
         member: &Member,
     ) -> RunningPair {
         let (name, config, ProbeSettings { probe, zone, rail, .. }) = (port.nic.name(), node.config(), &self.settings);
-        let seed = stable_hash(&[&config.node, &name.to_string(), &member.name, &probe.name]);
-        let paths = probe.paths(config.rdma.path(seed));
+        let seed_of = |probe: &str| stable_hash(&[&config.node, &name.to_string(), &member.name, probe]);
+        let seed = seed_of(&probe.name);
+        let paths = probe.paths(config.rdma.path(seed_of(&self.settings.routed_as)));
         let known_name = lock(&records.journal).peer_name(&member.name);
         let labels = Labels {
             device: name.device.clone(),
@@ -55,6 +66,7 @@ impl PortProbe {
                 identity: identity.clone(),
                 host: node.hardware.host.clone(),
                 tracer: node.tracer.clone(),
+                background_threads: node.background_threads.clone(),
                 port: port.clone(),
                 rail: rail.clone(),
                 peer: peer.clone(),

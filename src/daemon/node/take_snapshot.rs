@@ -13,8 +13,8 @@ use crate::base::clock::{Moment, cpu_time, polling_time};
 use crate::base::sync::lock;
 use crate::daemon::control::handshake::Reason;
 use crate::daemon::members::sources::Membership;
-use crate::daemon::pair::atomic_penalty;
 use crate::daemon::pair::snapshot::PairSnapshot;
+use crate::daemon::pair::{atomic_penalty, slow_part};
 use crate::daemon::port::snapshot::PortSnapshot;
 use crate::measure::fields::PLACEMENT;
 use crate::measure::route::PathRoute;
@@ -47,6 +47,8 @@ impl Node {
         let mut ports = lock(&self.running).port_snapshots();
         for port in &mut ports {
             (port.environment_changes, port.last_change) = lock(&self.state_store.records.journal).of_port(&port.name);
+            let loopback = lock(&self.running).loopback_of(&port.name);
+            port.loopback = loopback.map(|series| lock(&series).snapshot(Instant::now()));
         }
         ports
     }
@@ -66,13 +68,14 @@ impl Node {
         Some(Details { curves, changes })
     }
 
-    fn pairs(&self, now: Instant) -> Vec<PairSnapshot> {
+    fn pairs(&self, ports: &[PortSnapshot], now: Instant) -> Vec<PairSnapshot> {
         let series = lock(&self.running).series();
         let mut pairs: Vec<_> = series.iter().filter_map(|series| lock(series).snapshot(now)).collect();
         // A name can move to another address, whose old series keeps it until it connects again.
         pairs.sort_by(|a, b| (&a.labels, a.state).cmp(&(&b.labels, b.state)));
         pairs.dedup_by(|a, b| a.labels == b.labels);
         atomic_penalty::fill_in(&mut pairs);
+        slow_part::fill_in(&mut pairs, ports);
         pairs
             .chunk_by_mut(|a, b| (&a.labels.device, &a.labels.port) == (&b.labels.device, &b.labels.port))
             .for_each(doubt_routes);
@@ -82,7 +85,8 @@ impl Node {
     /// Everything as it is now. It touches no device.
     pub fn snapshot(&self) -> Snapshot {
         let (now, config, pauses) = (Moment::now(), self.config(), self.pauses());
-        let (pairs, ports) = (self.pairs(now.instant), self.ports());
+        let ports = self.ports();
+        let pairs = self.pairs(&ports, now.instant);
         // Each lock is taken in its own statement, because a guard inside the struct literal would last to its end.
         let rollups = lock(&self.running).rollups();
         let loops = lock(&self.loops.series).clone();

@@ -39,11 +39,15 @@ impl AsyncLink {
         })
     }
 
+    pub(super) fn take(&mut self) -> Result<Link> {
+        self.link.take().ok_or_else(|| ErrorKind::Other.because("the link has failed"))
+    }
+
     async fn run_blocking<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(Link) -> Result<(Link, T)> + Send + 'static,
     ) -> Result<T> {
-        let link = self.link.take().ok_or_else(|| ErrorKind::Other.because("the link has failed"))?;
+        let link = self.take()?;
         let (link, value) = blocking(move || work(link)).await?;
         self.link = Some(link);
         Ok(value)
@@ -54,9 +58,9 @@ impl AsyncLink {
         Ok(())
     }
 
-    /// Asks the NIC about its ordering again, if that is due.
+    /// Asks the NIC about its ordering again, if that is due and the link has not been handed over.
     pub(super) async fn refresh_ordering(&mut self) -> Result<()> {
-        if self.ordering_read_at.elapsed() >= ORDERING_REFRESH {
+        if self.link.is_some() && self.ordering_read_at.elapsed() >= ORDERING_REFRESH {
             self.ordering_read_at = Instant::now();
             self.ordering = self.run_blocking(|mut link| Ok(link.ordering()).map(|ordering| (link, ordering))).await?;
         }

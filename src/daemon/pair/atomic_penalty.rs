@@ -1,6 +1,5 @@
 //! Whether an atomic waits a round trip behind a WRITE, from three probes on one pair.
 
-use super::labels::Labels;
 use super::snapshot::PairSnapshot;
 use crate::measure::ping::spec::Op;
 
@@ -12,8 +11,7 @@ pub fn penalty(write_fetch_add: f64, writes: f64, round_trip: f64) -> f64 {
 
 /// Gives each `write-fetch-add` probe its penalty, if the other two run beside it. `pairs` are sorted by labels.
 pub fn fill_in(pairs: &mut [PairSnapshot]) {
-    let ends = |pair: &PairSnapshot| Labels { probe: String::new(), ..pair.labels.clone() };
-    for probes in pairs.chunk_by_mut(|a, b| ends(a) == ends(b)) {
+    for probes in pairs.chunk_by_mut(PairSnapshot::has_ends_of) {
         for index in 0..probes.len() {
             probes[index].atomic_penalty_round_trips = penalty_of(&probes[index], probes);
         }

@@ -93,8 +93,14 @@ async fn book(session: &mut Session, plan: &Plan, start: Moment) -> Result<Resul
         Ok(reservation) => reservation,
         Err(reason) => return Ok(session.channel.send(&Message::Idle).await.map(|()| Err(reason))?),
     };
+    let declined = ask_peer(session, plan, start.at(reservation.start())).await?;
+    Ok(declined.map_or(Ok(reservation), Err))
+}
+
+/// Tells the peer of a burst, and takes its news. Returns why the peer declines the burst, if it does.
+pub(super) async fn ask_peer(session: &mut Session, plan: &Plan, start: Moment) -> Result<Option<Unsent>, SessionEnd> {
     let sent_ns = Moment::now().wall_ns;
-    let start_ns = start.at(reservation.start()).wall_ns.saturating_add(session.clock_offset.offset_ns());
+    let start_ns = start.wall_ns.saturating_add(session.clock_offset.offset_ns());
     let (first_seq, count, retrace) = (plan.first_seq, plan.count, session.was_bad);
     session.channel.send(&Message::Prepare { first_seq, count, start_ns, retrace }).await?;
     match session.channel.receive(PEER_TIMEOUT).await? {
@@ -105,7 +111,7 @@ async fn book(session: &mut Session, plan: &Plan, start: Moment) -> Result<Resul
                 (session.peer.environment, session.peer.ordering, session.environment_changed) =
                     (environment, ordering, true);
             }
-            Ok(declined.map_or(Ok(reservation), Err))
+            Ok(declined)
         }
         other => Err(other.into()),
     }
@@ -155,7 +161,8 @@ fn record(session: &Session, ticks: &mut Ticks, BurstResult { burst, trace, ende
     let stages = split(&session.link.plan, burst, trace);
     let between_launches = if burst.pings.is_empty() { burst.rest.0 } else { Unsent::Rearm };
     let mut series = lock(&ticks.series);
-    series.record(ticks.path, burst, &stages, trace, now);
+    series.record(ticks.path, burst, &stages, |ping| trace.time_of(ping), now);
+    series.record_waits(trace);
     series.unsent(ticks.path, between_launches, (spec.scheduled() - spec.burst).into(), now);
     drop(series);
 

@@ -37,13 +37,15 @@ impl Advice for PairSnapshot {
             + counts.sent(Outcome::Error)
             + counts.unsent(Unsent::Timeout)
             + counts.unsent(Unsent::Error);
-        if 2 * counts.unsent(Unsent::Down) > counts.misses() {
+        if self.was_mostly_down() {
             "Most misses are from when the pair was down. Read its errors for the cause.".into()
         } else if 2 * lost > counts.misses() {
             format!(
                 "Pings are being lost. Check the NIC counters here and on {}, and the links between them.",
                 self.labels.peer
             )
+        } else if self.is_background() {
+            "Its READs stall or queue. The slowest pings say when, so look at what ran on the path then.".into()
         } else if rtt.median > self.deadline_seconds {
             format!(
                 "Even the median, {}, is over the deadline. Run `rdmapulse doctor` at both ends, or give the probe a \
@@ -89,7 +91,11 @@ fn of_pair_that_is_not_up(pair: &PairSnapshot, absence: Option<Absence>) -> Stat
             Status::new(Health::Down, concern)
         }
         (PairState::Unsupported, _) => {
-            let advice = "Remove the probe, or give it an operation that both NICs have.";
+            let advice = if pair.is_background() {
+                "It starts by itself once the peer is upgraded."
+            } else {
+                "Remove the probe, or give it an operation that both NICs have."
+            };
             Status::new(
                 Health::Unsupported,
                 fault.map(|fault| Concern::new(format!("is unsupported: {fault}"), advice)),

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use tracing::{debug, info, warn};
 
+use super::background::BackgroundProbe;
 use super::burst;
+use super::concerns::is_of_control_channel;
 use super::identity::{Identity, Peer};
 use super::labels::{Absence, Labels, PairState};
 use super::series::{Connection, Series};
@@ -19,6 +21,7 @@ use crate::daemon::control::message::CloseReason;
 use crate::daemon::port::state::{LocalPort, PortState};
 use crate::daemon::routes::schedule::RouteWatch;
 use crate::daemon::routes::tracer::Tracer;
+use crate::engine::background::threads::BackgroundThreads;
 use crate::engine::port_engine::PortEngine;
 use crate::host::Host;
 use crate::measure::ping::spec::Spec;
@@ -29,11 +32,15 @@ use crate::rdma::route::Path;
 /// For how long a peer that said it was restarting may be away without being down.
 const RESTART_GRACE: Duration = Duration::from_secs(30);
 
+/// How long a pair that is unsupported waits before it asks again. Each attempt makes a queue pair at the peer.
+const UNSUPPORTED_RETRY: Duration = Duration::from_secs(30);
+
 /// What a pair's task is given.
 pub struct Pair {
     pub identity: Arc<Identity>,
     pub host: Host,
     pub tracer: Arc<Tracer>,
+    pub background_threads: BackgroundThreads,
     pub port: LocalPort,
     /// The local port's name in `rdma.rails`.
     pub rail: Option<String>,
@@ -63,8 +70,10 @@ struct Initiator {
 impl Pair {
     /// Runs until it is dropped, its port is, or the peer turns out to be this node.
     pub async fn run(self) {
-        let timetable =
-            Timetable::new(self.spec.interval, Phase::FLEET, Moment::now()).shared(self.path_index, self.path_count);
+        let now = Moment::now();
+        let mut timetable = Timetable::new(self.spec.interval, self.spec.paced_length(), Phase::FLEET, now)
+            .shared(self.path_index, self.path_count);
+        timetable.skip_to(now);
         let ticks =
             Ticks { timetable, path: self.index(), pings: self.spec.scheduled().into(), series: self.series.clone() };
         // The backoff is about one tick at most, so that an outage is not counted as longer than it was.
@@ -137,7 +146,7 @@ impl Initiator {
                     Some(SessionEnd::Peer(CloseReason::Myself)) => return self.enter(PairState::Myself),
                     Some(ended) => {
                         self.handle_end(ended);
-                        self.backoff.failed()
+                        if self.awaits_an_upgrade() { UNSUPPORTED_RETRY } else { self.backoff.failed() }
                     }
                     None => continue,
                 },
@@ -160,6 +169,11 @@ impl Initiator {
         }
     }
 
+    /// Whether this is the background probe to a peer whose release has none.
+    fn awaits_an_upgrade(&self) -> bool {
+        self.pair.spec.background && lock(&self.pair.series).state_of(self.pair.index()) == PairState::Unsupported
+    }
+
     fn enter(&self, state: PairState) {
         if lock(&self.pair.series).enter(self.pair.index(), state) {
             info!(%state, "pair is not probed");
@@ -168,6 +182,10 @@ impl Initiator {
 
     /// Decides whether the end of a session is a fault.
     fn handle_end(&mut self, ended: SessionEnd) {
+        // A pair that has no connection hears no goodbye, so it would take the peer's upgrade for an outage.
+        if self.awaits_an_upgrade() && matches!(&ended, SessionEnd::Fault(fault) if is_of_control_channel(fault)) {
+            return;
+        }
         let now = Instant::now();
         match &ended {
             SessionEnd::Peer(CloseReason::Paused(left)) => {
@@ -219,18 +237,28 @@ impl Initiator {
             Err(ended) => return Some(ended),
         };
         self.excused_until = None;
-        self.ticks.timetable.phase = match (self.pair.spec.continuous, session.has_launches()) {
-            (true, _) => Phase::Fixed,
-            (_, true) => Phase::FLEET,
-            // With no launch to share, pairs keep out of each other's way.
-            _ => Phase::Shuffled(self.pair.seed),
-        };
+        self.ticks.timetable.phase =
+            match (self.pair.spec.continuous || self.pair.spec.background, session.has_launches()) {
+                (true, _) => Phase::Fixed,
+                (_, true) => Phase::FLEET,
+                // With no launch to share, pairs keep out of each other's way.
+                _ => Phase::Shuffled(self.pair.seed),
+            };
         self.ticks.timetable.skip_to(Moment::now());
 
-        let Pair { tracer, host, .. } = &self.pair;
+        let Pair { tracer, host, spec, background_threads, .. } = &self.pair;
+        let mut background =
+            match spec.background.then(|| BackgroundProbe::start(&mut session, background_threads)).transpose() {
+                Ok(background) => background,
+                Err(fault) => return Some(fault.into()),
+            };
         let mut route = RouteWatch::start(tracer.clone(), host.clone(), self.pair.port.nic.name(), &session.settings);
         while session.uses_key_in(*self.pair.identity.keys.borrow()) {
-            match burst::probe_once(&mut session, &mut self.ticks, &mut port).await {
+            let probed = match &mut background {
+                Some(background) => background.record_once(&mut session, &mut self.ticks, &mut port).await,
+                None => burst::probe_once(&mut session, &mut self.ticks, &mut port).await,
+            };
+            match probed {
                 Ok(()) => {}
                 Err(None) => break,
                 Err(ended) => return ended,

@@ -3,6 +3,7 @@
 pub mod admission;
 mod async_link;
 pub mod atomic_penalty;
+mod background;
 pub mod burst;
 pub mod concerns;
 pub mod identity;
@@ -14,6 +15,7 @@ pub mod responder;
 pub mod rollup;
 pub mod series;
 pub mod session;
+pub mod slow_part;
 pub mod snapshot;
 mod ticks;
 pub mod totals;

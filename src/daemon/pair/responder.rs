@@ -213,6 +213,7 @@ impl Responder {
             port: info,
             engine: port_engine.label(),
             launches: port_engine.kernel.is_some() && spec.op.is_ping_pong(),
+            background: spec.background,
             page: self.identity.page.get().copied(),
             endpoint: link.endpoint,
             ordering: NicOrdering::default(),

@@ -234,14 +234,21 @@ impl Series {
         }
     }
 
-    /// Adds a burst that has just ended, `at` that moment.
-    pub fn record(&mut self, path: usize, burst: &Burst, stages: &[Option<Stages>], trace: &Trace, at: Moment) {
+    /// Adds a burst that has just ended, `at` that moment. `time_of` gives the time of a ping by its index.
+    pub fn record(
+        &mut self,
+        path: usize,
+        burst: &Burst,
+        stages: &[Option<Stages>],
+        time_of: impl Fn(usize) -> f64,
+        at: Moment,
+    ) {
         let now = at.instant;
         let counts = Counts::of(burst);
         self.update_totals(|totals| totals.counts = totals.counts.plus(counts));
         let earlier_long_runs = self.recorder.runs.over_limit();
         let details = BurstDetails { stages, flow_label: Some(self.paths[path].path.flow_label) };
-        self.recorder.add_burst(burst, details, |ping| trace.time_of(ping), at);
+        self.recorder.add_burst(burst, details, time_of, at);
         let long_runs = self.recorder.runs.over_limit() - earlier_long_runs;
         log_ended(self.recorder.runs.take_ended(), || self.about(), &self.records.journal);
         if self.paths.len() > 1 {
@@ -257,15 +264,19 @@ impl Series {
             self.record_error(fault, burst.findings.corrupt, is_new, at);
         }
         self.note_placement(burst.findings.displaced, at);
-        let Observations { findings, tracker, launch_wait, meeting_wait, .. } = &mut self.observed;
+        let Observations { findings, tracker, .. } = &mut self.observed;
         *findings += burst.findings;
         lock(&self.rollup).record(&burst.pings, stages);
         if let Some(tracker) = tracker {
             tracker.record(burst, long_runs, at.system_time());
         }
+    }
+
+    /// Adds what a burst waited for before its first ping.
+    pub fn record_waits(&mut self, trace: &Trace) {
         if trace.summary.elapsed_ns > 0 {
-            launch_wait.add(nanos(trace.launch_wait));
-            meeting_wait.add(trace.summary.meeting_ns);
+            self.observed.launch_wait.add(nanos(trace.launch_wait));
+            self.observed.meeting_wait.add(trace.summary.meeting_ns);
         }
     }
 
@@ -299,6 +310,7 @@ impl Series {
             findings: observed.findings,
             nic_ordering: observed.ordering.clone(),
             atomic_penalty_round_trips: None,
+            slow_part: None,
             paths: if self.paths.len() > 1 { worst_first(&self.paths, now) } else { Vec::new() },
             method: observed.method.clone(),
             totals: observed.totals.clone(),

@@ -12,7 +12,7 @@ use crate::daemon::control::channel::{Channel, PEER_TIMEOUT, unexpected};
 use crate::daemon::control::key::Keyring;
 use crate::daemon::control::message::{BenchRequest, CloseReason, Hello, Message, NodeInfo, Offer};
 use crate::daemon::port::environment;
-use crate::engine::kinds::QueueMemory;
+use crate::engine::kinds::{Engine, QueueMemory};
 use crate::engine::link::LinkSettings;
 use crate::engine::port_engine::PortEngine;
 use crate::measure::fields::Fields;
@@ -142,6 +142,10 @@ impl Session {
         for text in [&mut peer.node, &mut peer.zone, &mut peer.engine, &mut peer.port.name.device] {
             *text = printable(text);
         }
+        if spec.background && !peer.background {
+            let why = format!("{} runs a release that has no background probe; upgrade it", peer.node);
+            return Err(ErrorKind::Unsupported.because(why).into());
+        }
         let [route, _] = agree(&port, &peer.port, &path)?;
         let settings = LinkSettings { spec, role: Role::Initiator, fabric: port.fabric, route, path };
         let mut link = AsyncLink::open(port_engine.clone(), settings).await?;
@@ -208,6 +212,10 @@ impl Session {
     /// How the pings of this session are timed.
     pub fn method(&self) -> Method {
         let peer = &self.peer;
+        if self.settings.spec.background {
+            let (engine, peer_engine) = (Engine::Cpu.to_string(), peer.engine.clone());
+            return Method { engine, peer_engine, fabric: self.fabric(), gpu_queues: [false; 2] };
+        }
         let peer_has_gpu_queues = peer.environment.get("queues").is_some_and(|it| it == "gpu")
             && peer.environment.get("engine") == Some(&peer.engine);
         Method {

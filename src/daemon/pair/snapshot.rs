@@ -5,12 +5,15 @@ use ts_rs::TS;
 
 use super::labels::{Labels, PairState};
 use super::paths::PathSnapshot;
+use super::slow_part::SlowPart;
 use super::totals::Totals;
 use crate::base::error::Fault;
 use crate::daemon::health::status::Status;
 use crate::measure::fields::Fields;
 use crate::measure::journal::About;
 use crate::measure::method::Method;
+use crate::measure::ping::outcome::Unsent;
+use crate::measure::ping::spec::BACKGROUND;
 use crate::measure::ping::spec::Op;
 use crate::measure::ping::trace::Findings;
 use crate::measure::regression::status::BaselineStatus;
@@ -50,6 +53,8 @@ pub struct PairSnapshot {
     pub nic_ordering: Option<NicOrdering>,
     /// Filled in from the probes beside this one.
     pub atomic_penalty_round_trips: Option<f64>,
+    /// Where the time goes, if the background probe misses its deadlines and the other views of the path can tell.
+    pub slow_part: Option<SlowPart>,
     /// The paths, worst first. This is empty if there is only one.
     pub paths: Vec<PathSnapshot>,
     pub launch_wait_seconds: Total,
@@ -63,6 +68,23 @@ impl PairSnapshot {
     pub fn about(&self) -> About {
         let Labels { device, port, peer, probe, .. } = self.labels.clone();
         About::Port { port: format!("{device}:{port}"), peer: Some(peer), probe: Some(probe), flow_label: None }
+    }
+
+    pub fn is_background(&self) -> bool {
+        self.labels.probe == BACKGROUND
+    }
+
+    /// Whether most of the misses of its window are from an outage.
+    pub fn was_mostly_down(&self) -> bool {
+        2 * self.figures.counts.unsent(Unsent::Down) > self.figures.counts.misses()
+    }
+
+    /// Whether it runs between the same two ports as `other`.
+    pub fn has_ends_of(&self, other: &Self) -> bool {
+        fn ends(Labels { device, port, peer, peer_device, peer_port, .. }: &Labels) -> [&String; 5] {
+            [device, port, peer, peer_device, peer_port]
+        }
+        ends(&self.labels) == ends(&other.labels)
     }
 
     /// Its p99 as a share of its deadline.

@@ -4,6 +4,7 @@ pub mod counters;
 pub mod desired_state;
 pub mod environment;
 pub mod hardware;
+pub mod loopback;
 mod placement;
 pub mod snapshot;
 pub mod state;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::environment::Environment;
+use super::loopback::LoopbackSnapshot;
 use crate::base::error::Fault;
 use crate::base::names::PortName;
 use crate::engine::fallback::Fallback;
@@ -43,6 +44,8 @@ pub struct PortSnapshot {
     pub environment_changes: u64,
     pub last_change: Option<LastChange>,
     pub counters: Counters,
+    /// It is absent if the port runs no background probe.
+    pub loopback: Option<LoopbackSnapshot>,
 }
 
 impl PortSnapshot {
@@ -56,6 +59,7 @@ impl PortSnapshot {
             environment_changes: 0,
             last_change: None,
             counters: Counters::default(),
+            loopback: None,
         }
     }
 }

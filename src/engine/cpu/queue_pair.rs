@@ -18,13 +18,13 @@ pub struct CpuQueuePair {
     pub(crate) landing: Span,
     pub(super) source: Span,
     /// Doorbells whose last request has not completed.
-    pub(super) outstanding: u32,
+    pub(crate) outstanding: u32,
     /// The receives of the ping that is arriving.
     pub(super) inbox: Vec<Received>,
     /// The number of messages sent as an initiator, which is also the sum that its atomics have added.
     pub(super) added: u64,
     /// The first failure. Any later ones are only flushes.
-    pub(super) failure: Option<Fault>,
+    pub(crate) failure: Option<Fault>,
     pub(super) timer: CompletionTimer,
 }
 
@@ -45,7 +45,7 @@ impl CpuQueuePair {
 
     /// Keeps the error, if it is the first.
     #[inline]
-    pub(super) fn note(&mut self, result: Result<()>) {
+    pub(crate) fn note(&mut self, result: Result<()>) {
         if let Err(fault) = result {
             self.failure.get_or_insert(fault);
         }
@@ -76,7 +76,7 @@ impl CpuQueuePair {
     }
 
     #[inline]
-    pub(super) fn reap(&mut self) {
+    pub(crate) fn reap(&mut self) {
         while self.outstanding > 0
             && let Some(completion) = self.qp.poll()
         {

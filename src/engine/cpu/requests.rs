@@ -28,7 +28,7 @@ impl CpuQueuePair {
     }
 
     #[inline]
-    pub(super) fn ring(&mut self, requests: u32) {
+    pub(crate) fn ring(&mut self, requests: u32) {
         if self.failure.is_none() {
             let posted = self.qp.ring(requests as usize);
             self.outstanding += u32::from(posted.is_ok());
@@ -55,7 +55,7 @@ impl CpuQueuePair {
 
     /// Writes the messages of one ping, and stages its requests.
     #[inline]
-    pub(super) fn stage_ping(&mut self, plan: &Plan, tags: &[Tag], ping: u32) {
+    pub(crate) fn stage_ping(&mut self, plan: &Plan, tags: &[Tag], ping: u32) {
         let (op, mut inline) = (plan.op(), [0; MAX_INLINE as usize]);
         for message in 0..plan.batch {
             let (seq, index) = (plan.seq_of(ping).wrapping_add(message.into()), message * op.requests());

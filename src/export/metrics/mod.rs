@@ -69,6 +69,15 @@ fn port(out: &mut Families, labels: &Labels, port: &PortSnapshot, detail: Detail
         out.gauge(ENVIRONMENT, &labels.with_fields(environment), 1);
         environment.distance.inspect(|distance| out.gauge(POOR_PAIRING, labels, distance.is_poor()));
     }
+    if let Some((loopback, environment)) = port.loopback.as_ref().zip(port.environment.as_ref()) {
+        let (timed, rtt) = (labels.with("fabric", environment.fabric), loopback.figures.rtt_seconds);
+        if detail == Detail::Full {
+            figures::quantiles(out, LOOPBACK_WINDOW, &timed, rtt);
+            figures::slo(out, LOOPBACK_PINGS, labels, loopback.pings);
+        } else {
+            out.summary(LOOPBACK_WINDOW, &timed, rtt.total, [(0.5, rtt.median), (0.99, rtt.p99)]);
+        }
+    }
     out.counter(CHANGES, labels, port.environment_changes as f64);
     if let Some(last) = &port.last_change {
         let fields: Vec<_> = last.fields.keys().map(String::as_str).collect();

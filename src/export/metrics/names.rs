@@ -28,7 +28,7 @@ pub(super) const MTU: Name = ("path_mtu_bytes", "The MTU that both ends agreed o
 pub(super) const MISS_RUN: Name =
     ("longest_miss_run", "The most consecutive slots that a paced probe missed, over the sliding window.");
 pub(super) const UNSUPPORTED: Name =
-    ("probe_unsupported", "1 if a NIC at either end lacks what the probe needs. It then has no other series.");
+    ("probe_unsupported", "1 if a NIC or the peer's release lacks what the probe needs. It then has no other series.");
 pub(super) const PENALTY: Name = (
     "atomic_penalty_round_trips",
     "How many round trips an atomic waits behind a WRITE, from medians over the window.",
@@ -46,6 +46,12 @@ pub(super) const WORST_LABEL: Name = ("worst_path_flow_label", "The flow label o
 pub(super) const WORST_MEDIAN: Name = ("worst_path_median_seconds", "Its median round trip over the sliding window.");
 pub(super) const WORST_MISSES: Name =
     ("worst_path_miss_ratio", "The share of its pings that missed, over the sliding window.");
+pub(super) const LOOPBACK_WINDOW: Name = (
+    "loopback_rtt_window_seconds",
+    "The port's READs of its own memory over the sliding window. They cross no switch.",
+);
+pub(super) const LOOPBACK_PINGS: Name =
+    ("loopback_pings_total", "Those READs, by whether they met the background probe's deadline.");
 pub(super) const BUSY: Name =
     ("gpu_busy_seconds_total", "GPU time taken by launches, with the cost of switching to them.");
 pub(super) const LAUNCHES: Name = ("gpu_launches_total", "Kernel launches.");

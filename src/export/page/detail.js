@@ -14,6 +14,7 @@ import {
   pairName,
   percent,
   plural,
+  portName,
   quantile,
   ratio,
   words,
@@ -52,6 +53,9 @@ const BASELINES = {
 const LATEST_RUNS = 5;
 
 /** @param {Series} series */
+const isBackground = (series) => !isLoop(series) && series.probe === "background";
+
+/** @param {Series} series */
 function distribution(series) {
   /** @type {(name: string, of: Quantiles) => Child[]} */
   const row = (name, of) => [
@@ -60,7 +64,7 @@ function distribution(series) {
   ];
   const { ipdv, stddev } = series.jitter_seconds;
   const { first_rtt_seconds: first, later_rtt_seconds: later } = series;
-  const byPlace = first && later ? [row("First in burst", first), row("Later", later)] : [];
+  const byPlace = first && later && !isBackground(series) ? [row("First in burst", first), row("Later", later)] : [];
   const aim = series.objective === null ? "" : `, which ${exactPercent(series.objective)} must meet`;
   return panel(
     "distribution",
@@ -127,6 +131,28 @@ function stages({ stage_seconds: means }) {
       ]),
     ),
     note("Means of the pings that were answered."),
+  );
+}
+
+/** The background probe has no stages, so it is shown beside the other views of its path. @type {(pair: Pair, snapshot: Snapshot) => View} */
+function views(pair, { pairs, ports }) {
+  const isOfPort = (/** @type {{device: string, port: string | number}} */ it) => portName(it) === portName(pair);
+  const loopback = ports.find(isOfPort)?.loopback;
+  const bursts = pairs.find((it) => isOfPort(it) && it.peer === pair.peer && !isBackground(it));
+  /** @type {(name: string, of: Quantiles) => Child[]} */
+  const row = (name, of) => [name, ...[of.median, of.p99, of.max].map((seconds) => quantile(seconds, of))];
+  return panel(
+    "views",
+    "Where the time goes",
+    figures(
+      ["View", "Median", "p99", "Slowest"],
+      [
+        row("Background", pair.rtt_seconds),
+        ...(loopback ? [row("Loopback", loopback.rtt_seconds)] : []),
+        ...(bursts ? [row(`Probe ${bursts.probe}`, bursts.rtt_seconds)] : []),
+      ],
+    ),
+    note("The background probe runs beside the job. The loopback does too, and crosses no switch."),
   );
 }
 
@@ -268,7 +294,7 @@ function parts(it, snapshot) {
   return {
     title: [pairName(it), h("span.chip", {}, it.probe)],
     about: [peerPage(it), method(it)],
-    panels: [distribution(it), stages(it), baseline(it), missRuns(it, snapshot), ordering(it)],
+    panels: [distribution(it), isBackground(it) ? views(it, snapshot) : stages(it), baseline(it), missRuns(it, snapshot), ordering(it)],
     folds: [paths(it), counters(it), environment("Path and peer")],
   };
 }

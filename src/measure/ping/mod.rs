@@ -7,6 +7,7 @@ pub mod judge;
 pub mod outcome;
 pub mod plan;
 mod round_trip;
+pub mod single;
 pub mod spec;
 pub mod stages;
 pub mod trace;

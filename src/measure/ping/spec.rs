@@ -7,6 +7,8 @@ use ts_rs::TS;
 
 use crate::base::clock::nanos;
 
+/// The name of the background probe. No other probe may have it.
+pub const BACKGROUND: &str = "background";
 /// The longest message.
 pub const MAX_SIZE: u32 = 1 << 20;
 /// The most messages for one doorbell.
@@ -24,7 +26,8 @@ pub const ASSUMED_RTT: Duration = Duration::from_micros(20);
 const ASSUMED_BYTES_PER_SECOND: f64 = 12.5e9;
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
-const MAX_TIMEOUT: Duration = Duration::from_secs(5);
+/// The longest timeout, and so the longest deadline.
+pub const MAX_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a ping does. Numbered as in `kernels/abi.h`.
 #[derive(
@@ -107,6 +110,9 @@ pub struct Spec {
     pub timeout: Duration,
     pub posting: Posting,
     pub continuous: bool,
+    /// Whether its pings are single READs at random moments. `burst` is then how many an interval has on average.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub background: bool,
 }
 
 impl Default for Spec {
@@ -122,6 +128,7 @@ impl Default for Spec {
             timeout: Duration::from_millis(10),
             posting: Posting::Staged,
             continuous: false,
+            background: false,
         }
     }
 }
@@ -167,6 +174,7 @@ impl Spec {
         Err(match () {
             () if !(1..=MAX_SIZE).contains(&size) => format!("size is {size}; it must be from 1 B to 1 MiB"),
             () if self.op == Op::FetchAdd && size != 8 => format!("size is {size}; a fetch-add is always of 8 B"),
+            () if self.background && self.op != Op::Read => "the background probe sends only READs".into(),
             () if !(1..=MAX_BATCH).contains(&batch) => format!("batch is {batch}; it must be from 1 to {MAX_BATCH}"),
             () if size * batch > MAX_BATCH_BYTES => "size times batch is over 8 MiB; lower either".into(),
             () if !(MIN_INTERVAL..=MAX_INTERVAL).contains(&interval) => {

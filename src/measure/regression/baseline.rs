@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::block::{Block, SAVED_BLOCKS, even_out};
+use super::comparable::Comparable;
 use super::contrast::Contrast;
 use super::estimate::{Sample, Statistic};
 use super::history::thirds;
-use super::identity::DEADLINE;
 use super::settings::Thresholds;
 use crate::measure::fields::Fields;
 use crate::measure::verdict::RULED_OUT;
@@ -79,11 +79,11 @@ impl Baseline {
                 || statistic == Statistic::Median
                     && three_windows.is_some_and(|blocks| stays_above(blocks, statistic, PERSISTENT))
         };
-        let same_deadline = self.environment.get(DEADLINE) == environment.get(DEADLINE);
+        let comparable = Comparable::new(&self.method, [&self.environment, environment]);
         let regressed = self.regressed.get_or_insert_default();
         for statistic in Statistic::WATCHED {
             let excess = contrast.excess(statistic);
-            if excess < RECOVERED || statistic == Statistic::MissRate && !same_deadline {
+            if excess < RECOVERED || !comparable.has(statistic) {
                 regressed.remove(&statistic);
             } else if excess > 1.0
                 && !regressed.contains(&statistic)
@@ -93,9 +93,7 @@ impl Baseline {
                 regressed.insert(statistic);
             }
         }
-        let risen = Statistic::WATCHED
-            .into_iter()
-            .find(|&it| (same_deadline || it != Statistic::MissRate) && contrast.excess(it) > RULED_OUT);
+        let risen = Statistic::WATCHED.into_iter().find(|&it| comparable.has(it) && contrast.excess(it) > RULED_OUT);
         let unproven =
             risen.map(|it| format!("the {it} is up by twice its threshold, but not yet for long or beyond doubt"));
         self.doubt = contrast.lost_coverage().or(unproven);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::measure::fields::Fields;
 use crate::measure::method::Method;
-use crate::measure::ping::spec::{Posting, Spec};
+use crate::measure::ping::spec::{BACKGROUND, Posting, Spec};
 
 /// The field of an environment that says what a miss is.
 pub(crate) const DEADLINE: &str = "deadline";
@@ -92,7 +92,7 @@ impl Setup {
 
     /// All that must be the same for two sets of samples to be comparable.
     pub fn method_fields(&self) -> Fields {
-        let Spec { op, size, batch, burst, interval, pace, posting, continuous, .. } = self.spec;
+        let Spec { op, size, batch, burst, interval, pace, posting, continuous, background, .. } = self.spec;
         let fields = [
             ("engine", Some(self.method.engine.clone())),
             ("peer_engine", Some(self.method.peer_engine.clone())),
@@ -107,6 +107,7 @@ impl Setup {
             ("pace", pace.map(|pace| humantime::format_duration(pace).to_string())),
             ("posting", Some(if posting == Posting::Built { "built" } else { "staged" }.into())),
             ("continuous", continuous.then(|| "true".into())),
+            (BACKGROUND, background.then(|| "true".into())),
         ];
         fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
     }

@@ -5,6 +5,7 @@
 
 mod baseline;
 pub mod block;
+pub mod comparable;
 pub mod contrast;
 pub mod detector;
 pub mod document;

@@ -3,4 +3,5 @@
 pub mod backoff;
 pub mod budget;
 pub mod clock_offset;
+pub mod random_moments;
 pub mod timetable;

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use crate::base::clock::{Moment, nanos};
 
-/// The widest spread of phases. Intervals from twice this up share the ticks that they can.
-const MAX_SPREAD: Duration = Duration::from_millis(500);
+const SECOND_NS: i64 = 1_000_000_000;
 /// Both ends are booked at least this long before a tick.
 const LEAD: Duration = Duration::from_millis(20);
 
@@ -15,8 +14,8 @@ const LEAD: Duration = Duration::from_millis(20);
 pub enum Phase {
     /// At its start.
     Fixed,
-    /// At a pseudo-random point, the same for all who use this seed. A fixed point could
-    /// fall in step with a job, and see only its quiet moments.
+    /// At a pseudo-random point anywhere in it, the same for all who use this seed. A fixed point could fall in step
+    /// with a job, and see only its quiet moments.
     Shuffled(u64),
 }
 
@@ -37,12 +36,24 @@ pub fn stable_hash(names: &[&str]) -> u64 {
     names.iter().flat_map(|name| name.bytes().chain([0])).fold(1, |hash, byte| mix(hash ^ u64::from(byte)))
 }
 
+/// A point in the slot that starts at `start_ns`, with every point equally likely. Each second has a point of its own,
+/// which any slot that holds it can take. So probes of different intervals share the launches that they can.
+fn random_point(start_ns: i64, length_ns: i64, seed: u64) -> i64 {
+    let within =
+        |start_ns: i64, length_ns: i64, seed| start_ns + (mix(start_ns as u64 ^ seed) % length_ns as u64) as i64;
+    let own = within(start_ns, length_ns, !seed);
+    let of_its_second = within(own - own.rem_euclid(SECOND_NS), SECOND_NS, seed);
+    if (start_ns..start_ns + length_ns).contains(&of_its_second) { of_its_second } else { own }
+}
+
 /// One tick for each interval of the monotonic clock. A step of the wall clock moves the
 /// ticks by under half an interval, and neither adds nor drops any.
 pub struct Timetable {
     interval_ns: i64,
     /// Where in their slots the coming ticks fall.
     pub phase: Phase,
+    /// The least time from one tick to the next.
+    min_gap_ns: i64,
     /// The timetable takes one slot in this many.
     stride: i64,
     /// The start of the next slot.
@@ -50,10 +61,12 @@ pub struct Timetable {
 }
 
 impl Timetable {
-    /// Starting with the first slot after `now`.
-    pub fn new(interval: Duration, phase: Phase, now: Moment) -> Self {
+    /// Starts with the slot that holds `now`, whose tick may have passed. `burst_length` is how long a burst is meant to
+    /// take, and no tick comes sooner than that after the one before it.
+    pub fn new(interval: Duration, burst_length: Duration, phase: Phase, now: Moment) -> Self {
         let interval_ns = nanos(interval) as i64;
-        Self { interval_ns, phase, stride: 1, slot: now.shifted(interval_ns - now.wall_ns.rem_euclid(interval_ns)) }
+        let min_gap_ns = nanos((burst_length + 2 * LEAD).min(interval / 2)) as i64;
+        Self { interval_ns, phase, min_gap_ns, stride: 1, slot: now.shifted(-now.wall_ns.rem_euclid(interval_ns)) }
     }
 
     /// Restricts it to one slot in `count`, for timetable number `index` of `count` that share the slots.
@@ -65,8 +78,9 @@ impl Timetable {
 
     pub fn next(&self) -> Moment {
         let Phase::Shuffled(seed) = self.phase else { return self.slot };
-        let spread_ns = nanos(MAX_SPREAD).min(self.interval_ns as u64 / 2);
-        self.slot.shifted((mix(self.slot.wall_ns as u64 ^ seed) % spread_ns) as i64)
+        let start_ns = self.slot.wall_ns;
+        let earliest_ns = random_point(start_ns - self.interval_ns, self.interval_ns, seed) + self.min_gap_ns;
+        self.slot.shifted(random_point(start_ns, self.interval_ns, seed).max(earliest_ns) - start_ns)
     }
 
     /// When to book the next tick. Pairs with phases of their own are booked in batches: most of a booking's cost is
@@ -112,7 +126,7 @@ mod tests {
     }
 
     fn ticks(interval: Duration, phase: Phase, start: Moment, count: usize) -> Vec<i64> {
-        let mut timetable = Timetable::new(interval, phase, start);
+        let mut timetable = Timetable::new(interval, Duration::ZERO, phase, start);
         let tick = |_| {
             let tick = timetable.next();
             timetable.advance(tick);
@@ -126,15 +140,47 @@ mod tests {
         let early = ticks(SECOND, Phase::FLEET, at(1), 100);
         assert_eq!(early[7..], ticks(SECOND, Phase::FLEET, at(7_654_321_000), 93));
         assert!(ticks(5 * SECOND, Phase::FLEET, at(1), 20).iter().all(|tick| early.contains(tick)));
-        let tenths: std::collections::BTreeSet<_> = early.iter().map(|tick| tick / 100_000_000 % 10).collect();
-        assert_eq!(Vec::from_iter(tenths), [0, 1, 2, 3, 4]);
+        let quarters = ticks(SECOND / 4, Phase::FLEET, at(1), 400);
+        assert!(early.iter().filter(|tick| quarters.contains(tick)).count() >= 95);
         assert_ne!(early, ticks(SECOND, Phase::Shuffled(9), at(1), 100));
+    }
+
+    #[test]
+    fn every_tenth_of_any_interval_gets_a_tenth_of_the_ticks() {
+        for interval in [SECOND, SECOND * 7 / 10, 10 * SECOND, SECOND * 5 / 2, 3600 * SECOND] {
+            let interval_ns = nanos(interval) as i64;
+            let mut tenths = [0; 10];
+            for tick in ticks(interval, Phase::FLEET, at(1), 20_000) {
+                tenths[(tick % interval_ns * 10 / interval_ns) as usize] += 1;
+            }
+            assert!(tenths.iter().all(|count| (1820..2180).contains(count)), "{interval:?}: {tenths:?}");
+        }
+    }
+
+    #[test]
+    fn a_tick_leaves_room_for_the_burst_before_it() {
+        let mut timetable = Timetable::new(SECOND, SECOND * 4 / 10, Phase::FLEET, at(1));
+        for _ in 0..1000 {
+            let tick = timetable.next();
+            timetable.advance(tick);
+            assert!(timetable.booking().instant >= tick.instant + SECOND * 4 / 10);
+        }
+    }
+
+    /// Release 0.3.0 has its ticks in the first half of each second.
+    #[test]
+    fn half_of_the_ticks_are_those_of_the_last_release() {
+        let is_shared = |tick: &&i64| {
+            let start = **tick - **tick % SECOND_NS;
+            **tick == start + (mix(start as u64) % 500_000_000) as i64
+        };
+        assert!((450..550).contains(&ticks(SECOND, Phase::FLEET, at(1), 1000).iter().filter(is_shared).count()));
     }
 
     #[test]
     fn paths_that_take_turns_use_every_tick_once() {
         let share = |index| {
-            let mut timetable = Timetable::new(SECOND, Phase::FLEET, at(1)).shared(index, 3);
+            let mut timetable = Timetable::new(SECOND, Duration::ZERO, Phase::FLEET, at(1)).shared(index, 3);
             [(); 4].map(|()| (timetable.next().wall_ns, timetable.advance(timetable.next())).0)
         };
         let mut all = [0, 1, 2].map(share).concat();
@@ -146,12 +192,12 @@ mod tests {
     fn many_pairs_are_booked_at_few_moments_and_none_of_them_late() {
         let start = at(1);
         let lead = |interval, phase| {
-            let timetable = Timetable::new(interval, phase, start);
+            let timetable = Timetable::new(interval, Duration::ZERO, phase, start);
             (timetable.booking().wall_ns, timetable.next().instant - timetable.booking().instant)
         };
         let leads: Vec<_> = (1..=256).map(|seed| lead(SECOND, Phase::Shuffled(seed))).collect();
         assert!(leads.iter().all(|(_, lead)| (LEAD..2 * LEAD).contains(lead)));
-        assert_eq!(leads.iter().map(|(at, _)| at).collect::<std::collections::BTreeSet<_>>().len(), 25);
+        assert!(leads.iter().map(|(at, _)| at).collect::<std::collections::BTreeSet<_>>().len() <= 50);
         assert_eq!([Phase::FLEET, Phase::Fixed].map(|phase| lead(SECOND, phase).1), [LEAD; 2]);
         assert_eq!(lead(LEAD, Phase::Shuffled(1)).1, LEAD / 2);
     }
@@ -165,9 +211,9 @@ mod tests {
     fn a_step_of_the_wall_clock_neither_adds_nor_drops_ticks() {
         for step in [-3_600_300_000_000, 86_400_300_000_000] {
             let start = at(0);
-            let mut timetable = Timetable::new(SECOND, Phase::Fixed, start);
+            let mut timetable = Timetable::new(SECOND, Duration::ZERO, Phase::Fixed, start);
             let later = start.shifted(100_500_000_000);
-            assert_eq!(timetable.skip_to(Moment { wall_ns: later.wall_ns + step, ..later }), 100);
+            assert_eq!(timetable.skip_to(Moment { wall_ns: later.wall_ns + step, ..later }), 101);
             assert_eq!(timetable.next().wall_ns % 1_000_000_000, 0);
             assert!(timetable.next().instant - later.instant < SECOND);
         }

@@ -9,10 +9,11 @@ use super::conclusion::Conclusion;
 use super::doubt::{self, Side};
 use crate::measure::fields::{Change, changes};
 use crate::measure::regression::block::{Block, bursts};
+use crate::measure::regression::comparable::Comparable;
 use crate::measure::regression::contrast::{Contrast, Finding};
 use crate::measure::regression::document::{MIN_BURSTS, Series};
 use crate::measure::regression::estimate::{Sample, Statistic};
-use crate::measure::regression::identity::{DEADLINE, PairId, listed};
+use crate::measure::regression::identity::{PairId, listed};
 use crate::measure::regression::settings::Thresholds;
 use crate::measure::stats::poisson;
 
@@ -100,8 +101,8 @@ impl Pair {
 
         let samples = [old, new].map(Sample::new);
         let contrast = Contrast { before: &samples[0], after: &samples[1], thresholds };
-        let same_deadline = before.environment.get(DEADLINE) == after.environment.get(DEADLINE);
-        let judged = Statistic::iter().filter(|&it| same_deadline || it != Statistic::MissRate);
+        let comparable = Comparable::new(&after.method, [&before.environment, &after.environment]);
+        let judged = Statistic::iter().filter(|&statistic| comparable.has(statistic));
         pair.statistics = judged.map(|statistic| (statistic, contrast.finding(statistic, risks.in_fleet))).collect();
         pair.severity = pair.statistics.keys().map(|&it| contrast.excess(it)).fold(f64::NEG_INFINITY, f64::max);
         pair.percentiles = samples.each_ref().map(Sample::percentiles);

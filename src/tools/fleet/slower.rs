@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::culprit::Culprit;
 use super::pair::{End, FleetPair};
 use crate::daemon::pair::labels::PairState;
+use crate::daemon::pair::snapshot::PairSnapshot;
 
 /// The Prometheus rule has the same thresholds. A NIC must be slower by this share at least.
 const LEAST_RISE: f64 = 0.125;
@@ -73,9 +74,11 @@ fn is_slow(pairs: &[Compared], rise: f64) -> bool {
 /// The slow NICs, slowest first. A node stands for them if it has several, and over three quarters of them are slow.
 pub fn find<'a>(pairs: &[FleetPair<'a>]) -> Vec<Slower<'a>> {
     let mut by_method = HashMap::<_, Vec<_>>::new();
-    for it in
-        pairs.iter().filter(|it| it.pair.state == PairState::Up && it.pair.figures.rtt_seconds.samples >= LEAST_SAMPLES)
-    {
+    // The times of the background probe follow the load, which differs from NIC to NIC.
+    let is_comparable = |pair: &PairSnapshot| {
+        pair.state == PairState::Up && !pair.is_background() && pair.figures.rtt_seconds.samples >= LEAST_SAMPLES
+    };
+    for it in pairs.iter().filter(|it| is_comparable(it.pair)) {
         let median = it.pair.figures.rtt_seconds.median;
         if let Some(method) = it.pair.method.as_ref().filter(|_| median > 0.0) {
             let key = (&it.pair.labels.probe, &method.engine, &method.peer_engine, method.fabric);

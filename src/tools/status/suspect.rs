@@ -126,6 +126,9 @@ impl Suspect {
                 late.len()
             ));
             evidence.extend(first.pair.status.concerns.first().map(|concern| format!("{first} {}", concern.what)));
+            let mut beside = first.node.pairs.iter().filter(|pair| pair.has_ends_of(first.pair));
+            let slow_part = beside.find_map(|pair| pair.slow_part);
+            evidence.extend(slow_part.map(|part| format!("seen from {}, {}", first.node.node, part.finding())));
         }
         let is_silent = symptom == Symptom::Down
             && error.is_some_and(|it| matches!(it.1.kind, ErrorKind::Connect | ErrorKind::Control));

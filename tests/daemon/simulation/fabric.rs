@@ -1,4 +1,4 @@
-//! The fabric, and a NIC on it that carries WRITEs. It knows what has really landed, and so catches a ping
+//! The fabric, and a NIC on it that carries WRITEs and READs. It knows what has really landed, and so catches a ping
 //! loop that takes anything else for its answer.
 
 use std::cell::{Cell, RefCell};
@@ -17,7 +17,7 @@ use rdmapulse::rdma::mlx5::queues::Queues;
 use rdmapulse::rdma::needs::QueuePairNeeds;
 use rdmapulse::rdma::nic::{Access, Address, Keys, Memory, Nic, NicFacts, QueuePair};
 use rdmapulse::rdma::ordering::NicOrdering;
-use rdmapulse::rdma::request::{Payload, Received, Request, Segment};
+use rdmapulse::rdma::request::{Payload, Received, Request, Segment, Verb};
 use rdmapulse::rdma::route::{Path, PortInfo, Route};
 
 use crate::clock;
@@ -47,6 +47,9 @@ pub struct Slowness {
     pub delay: Duration,
 }
 
+/// What the path between any two hosts adds to a request that is sent at this time. A loopback does not cross it.
+type PathDelay = Box<dyn Fn(Duration) -> Duration>;
+
 struct Packet {
     qpn: u32,
     offset: usize,
@@ -64,11 +67,12 @@ struct End {
 
 thread_local! {
     pub static CONDITIONS: Cell<Conditions> = Cell::default();
+    pub static PATH_DELAY: RefCell<Option<PathDelay>> = RefCell::default();
     /// The hosts whose NICs are slow.
-pub static SLOW: RefCell<BTreeMap<usize, Slowness>> = RefCell::default();
-/// The firmware of each host whose NIC reports one.
-pub static FIRMWARE: RefCell<BTreeMap<usize, String>> = RefCell::default();
-/// The host whose port is down.
+    pub static SLOW: RefCell<BTreeMap<usize, Slowness>> = RefCell::default();
+    /// The firmware of each host whose NIC reports one.
+    pub static FIRMWARE: RefCell<BTreeMap<usize, String>> = RefCell::default();
+    /// The host whose port is down.
     pub static DOWN: Cell<Option<usize>> = const { Cell::new(None) };
     /// The host whose driver does not return.
     pub static HUNG: Cell<Option<usize>> = const { Cell::new(None) };
@@ -104,10 +108,13 @@ pub fn land_what_is_due() {
     });
 }
 
+fn host_of(qpn: u32) -> Option<usize> {
+    ENDS.with_borrow(|ends| Some(ends.get(&qpn)?.host.number))
+}
+
 /// What the NIC of a queue pair adds to one request.
 fn slowness_of(qpn: u32) -> Duration {
-    let host = ENDS.with_borrow(|ends| Some(ends.get(&qpn)?.host.number));
-    let slowness = SLOW.with_borrow(|slow| slow.get(&host?).copied());
+    let slowness = SLOW.with_borrow(|slow| slow.get(&host_of(qpn)?).copied());
     slowness.filter(|it| fastrand::f64() < it.share).map_or(Duration::ZERO, |it| it.delay)
 }
 
@@ -170,6 +177,10 @@ struct Qp {
     peer: Option<(u32, Path)>,
     /// Where the next WRITE goes, its bytes, and whether it is a ping or a reply.
     staged: Option<(usize, Vec<u8>, bool)>,
+    /// The offset and the length of the READ that is staged or in flight. They are the same at both ends.
+    read: Option<(usize, usize)>,
+    /// When it was last stepped.
+    stepped_at: Duration,
     /// When the last request lands. RC keeps their order.
     free_at: Duration,
     completions: VecDeque<(Duration, Completion)>,
@@ -203,6 +214,10 @@ impl Qp {
         let losses =
             (0..tries).take_while(|_| !is_up(peer) || !is_up(self.qpn) || fastrand::f64() < loss).count() as u32;
         let delay = MIN_DELAY + if fastrand::f64() < late { tail.mul_f64(fastrand::f64()) } else { Duration::ZERO };
+        let crosses = host_of(self.qpn) != host_of(peer);
+        let of_path =
+            PATH_DELAY.with_borrow(|delay| delay.as_ref().filter(|_| crosses).map(|delay| delay(clock::now())));
+        let delay = delay + of_path.unwrap_or_default();
         let at = self
             .free_at
             .max(clock::now() + path.retry_after() * losses + delay + slowness_of(self.qpn) + slowness_of(peer));
@@ -232,6 +247,10 @@ impl QueuePair for Qp {
     }
 
     fn stage(&mut self, _: usize, request: &Request<'_>) -> Result<()> {
+        if let (Verb::Read, Payload::Registered(Segment { len, .. })) = (request.verb, request.payload) {
+            self.read = Some((request.remote as usize, len as usize));
+            return Ok(());
+        }
         let proves_path = matches!(request.payload, Payload::Registered(Segment { lkey: LANDING_KEY, .. }));
         let bytes = match request.payload {
             Payload::Registered(Segment { len, .. }) if proves_path => vec![0; len as usize],
@@ -247,6 +266,14 @@ impl QueuePair for Qp {
     }
 
     fn ring(&mut self, _: usize) -> Result<()> {
+        if self.read.is_some() {
+            let (qpn, path) = self.peer.unwrap();
+            self.completions.push_back(match self.delivery_time(qpn, path) {
+                Ok(at) => (at + MIN_DELAY, Ok(())),
+                Err(at) => (at, Err(ErrorKind::RetryExceeded.into())),
+            });
+            return Ok(());
+        }
         let ((offset, bytes, is_message), (qpn, path)) = (self.staged.take().unwrap(), self.peer.unwrap());
         self.responds |= offset == 0 && bytes[0] & 3 == Signal::Armed as u8;
         if is_message {
@@ -278,11 +305,18 @@ impl QueuePair for Qp {
 
     fn poll(&mut self) -> Option<Completion> {
         self.completions.front().filter(|(at, _)| *at <= clock::now())?;
-        self.completions.pop_front().map(|(_, completion)| completion)
+        let (_, completion) = self.completions.pop_front()?;
+        let Some((offset, len)) = self.read.filter(|_| completion.is_ok()) else { return Some(completion) };
+        let landing_of = |qpn| ENDS.with_borrow(|ends| ends.get(&qpn)?.landing.clone());
+        let Some(remote) = landing_of(self.peer?.0) else { return Some(Err(ErrorKind::RemoteAccess.into())) };
+        let mut bytes = vec![0; len];
+        remote.read_bytes(offset, &mut bytes);
+        landing_of(self.qpn)?.place(offset, &bytes);
+        Some(completion)
     }
 
     fn post_receive(&mut self, _: u32, _: Segment) -> Result<()> {
-        unreachable!("only WRITEs are simulated")
+        unreachable!("only WRITEs and READs are simulated")
     }
 
     fn poll_receive(&mut self) -> Option<std::result::Result<Received, Failure>> {
@@ -302,7 +336,11 @@ impl QueuePair for Qp {
     }
 
     fn step(&mut self, _: u64) {
-        runtime::block_for(Duration::from_millis(1));
+        // One thread polls the READs of many queue pairs, and a pass over them all takes one step.
+        if self.read.is_none() || self.stepped_at == clock::now() {
+            runtime::block_for(Duration::from_millis(1));
+        }
+        self.stepped_at = clock::now();
     }
 }
 
@@ -315,4 +353,10 @@ impl Drop for Qp {
 /// Makes this share of the requests of host `number` take `ms` milliseconds longer.
 pub fn slow_down(number: usize, share: f64, ms: u64) {
     SLOW.with_borrow_mut(|slow| slow.insert(number, Slowness { share, delay: Duration::from_millis(ms) }));
+}
+
+/// Makes every path hold its requests for the first `ms` milliseconds of each period.
+pub fn stall_paths(period_ms: u64, ms: u64) {
+    let left = move |now: Duration| Duration::from_millis(ms.saturating_sub(now.as_millis() as u64 % period_ms));
+    PATH_DELAY.set(Some(Box::new(left)));
 }

@@ -18,6 +18,8 @@ use crate::runtime::{self, Host, as_host};
 
 /// A round trip takes about 5 ms, so the limits are a thousand times those of a real fabric.
 pub const PROBE: &str = "[[probes]]\nburst = 16\ndeadline = '15ms'\ntimeout = '40ms'\n";
+/// A round of READs takes about 10 ms, so they are fewer too.
+pub const BACKGROUND: &str = "background = { rate = 20, deadline = '30ms' }\n";
 const COMMON: &str = "gpu.engine = 'cpu'\nrdma = { devices = ['emulated'], ack_timeout = 11, retry_count = 3 }\n";
 
 pub async fn wait(seconds: u64) {
@@ -78,17 +80,19 @@ pub struct Fleet {
 
 impl Fleet {
     /// Starts `count` nodes, each of which probes two others. `more` gives the end of each one's config, with its probes.
+    /// They have no background probe unless that sets one.
     pub async fn start(&mut self, count: usize, more: impl Fn(usize) -> String) {
         for number in 0..count {
             let folder = Arc::new(tempfile::tempdir().unwrap());
             let [state, loops] = ["state", "loops"].map(|name| folder.path().join(name));
             std::fs::create_dir(&loops).unwrap();
+            let more = more(number);
+            let background = if more.contains("background") { "" } else { "background.rate = 0\n" };
             let config = format!(
                 "node = 'n{number}'\ncontrol.listen = '127.0.0.1:{}'\nstate_dir = {state:?}\nloop_dir = {loops:?}\n\
-                 peers = {{ static = '127.0.0.1:[2000-{}]', fanout = 2 }}\n{COMMON}{}",
+                 peers = {{ static = '127.0.0.1:[2000-{}]', fanout = 2 }}\n{COMMON}{background}{more}",
                 control_port(number),
                 control_port(count - 1),
-                more(number)
             );
             std::fs::write(folder.path().join("config.toml"), config).unwrap();
             self.daemons.push(Daemon::start(number, folder).await);

@@ -1,6 +1,7 @@
 //! Whole nodes, with their real handshake, scheduler, ping loops, recovery and statistics, on a simulated clock and
 //! network. `RDMAPULSE_SEEDS=FIRST..END` picks the seeds, and one of them replays a failure.
 
+mod background_tests;
 mod bench;
 mod clock;
 mod commands;

@@ -58,7 +58,7 @@ fn config(number: usize, settings: Settings, more: &str) -> String {
     format!(
         "node = 'n{number}'\ncontrol.listen = '127.0.0.1:{}'\npeers = {{ static = {peers}, refresh = '1h' }}\n\
          gpu = {{ {gpu} }}\nrdma = {{ devices = ['emulated'], ack_timeout = 11, retry_count = 3, refresh = '1h' }}\n{more}\n\
-         [[probes]]\ninterval = '{interval:?}'\nburst = {burst}\nsize = {size}\nflow_labels = {paths}\n\
+         background.rate = 0\n[[probes]]\ninterval = '{interval:?}'\nburst = {burst}\nsize = {size}\nflow_labels = {paths}\n\
          deadline = '12ms'\ntimeout = '40ms'\n{}",
         number + 1,
         if is_paced { "pace = '10ms'" } else { "" }

@@ -10,7 +10,7 @@ use rdmapulse::measure::verdict::Verdict;
 use crate::bench::{self, bench, client_host};
 use crate::control_loop::{LATE_NS, Program};
 use crate::fabric::{self, slow_down};
-use crate::fleet::{Fleet, PROBE, simulate, wait};
+use crate::fleet::{BACKGROUND, Fleet, PROBE, simulate, wait};
 use crate::rules::{SCRAPE_SECONDS, Scrapes};
 
 const NODES: usize = 5;
@@ -30,6 +30,8 @@ enum Fault {
     RareStalls,
     /// The victim's round trips are longer by 40%, and within the deadline.
     NicSlower,
+    /// Every path stands still for 300 ms in each 3.5 s.
+    PathStalls,
     PortDown,
     NodeDead,
     LoopStopped,
@@ -65,6 +67,7 @@ fn expected(fault: Fault) -> [Expected; PLACES.len()] {
         Fault::NicMissesSome =>              [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Any],
         Fault::RareStalls =>                 [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Any],
         Fault::NicSlower =>                  [Any,    Any,    Fail,  Any,    Any,    Fail,   Any,    Pass],
+        Fault::PathStalls =>                 [Fail,   Fail,   Fail,  NoPass, NoPass, Fail,   NoPass, Fail],
         Fault::PortDown =>                   [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Fail],
         Fault::NodeDead =>                   [Fail,   Fail,   Fail,  NoPass, NoPass, Fail,   Fail,   Fail],
         Fault::LoopStopped =>                [Fail,   Fail,   Fail,  Pass,   Pass,   NoPass, Pass,   Fail],
@@ -81,6 +84,7 @@ fn inject(fault: Fault, fleet: &Fleet) {
         Fault::NicMissesSome => slow_down(VICTIM, 0.04, 15),
         Fault::RareStalls => slow_down(VICTIM, 0.005, 300),
         Fault::NicSlower => slow_down(VICTIM, 1.0, 1),
+        Fault::PathStalls => fabric::stall_paths(3500, 300),
         Fault::PortDown => fabric::DOWN.set(Some(VICTIM)),
         Fault::NodeDead => fleet.daemons[VICTIM].kill(),
         _ => {}
@@ -123,7 +127,9 @@ async fn observe(fault: Fault, fleet: &mut Fleet) -> ([Verdict; PLACES.len() - 1
     let share = if matches!(fault, Fault::NicMissesSome) { 0.99 } else { 0.999 };
     let objective = if share == 0.99 { "objective = 0.99\n" } else { "" };
     let listed = |number| if number == VICTIM { "[[loops]]\nname = 'mirror'\nmax_miss_run = 3" } else { "" };
-    fleet.start(NODES, |number| format!("metrics.detail = 'fleet'\n{PROBE}{objective}{}", listed(number))).await;
+    fleet
+        .start(NODES, |number| format!("metrics.detail = 'fleet'\n{BACKGROUND}{PROBE}{objective}{}", listed(number)))
+        .await;
     let loops = run_loops(fault, fleet.daemons[VICTIM].loop_dir());
     let loops = tokio::task::spawn_local(crate::runtime::as_host(Default::default(), loops));
 
@@ -190,6 +196,7 @@ rows! {
     a_nic_that_misses_some: NicMissesSome,
     rare_stalls: RareStalls,
     a_slower_nic: NicSlower,
+    paths_that_stall: PathStalls,
     a_port_that_is_down: PortDown,
     a_dead_node: NodeDead,
     a_loop_that_has_stopped: LoopStopped,

@@ -5,6 +5,7 @@
 #[path = "../../common/mod.rs"]
 mod common;
 
+mod background;
 mod commands;
 mod devices;
 mod engines;
