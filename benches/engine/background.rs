@@ -19,7 +19,7 @@ use rdmapulse::engine::port_engine::PortEngine;
 use rdmapulse::measure::ping::outcome::Ping;
 use rdmapulse::measure::stats::counts::Counts;
 use rdmapulse::rdma::emulated::Emulated;
-use rdmapulse::rdma::emulated::conditions::Conditions;
+use rdmapulse::rdma::emulated::impairments::Impairments;
 
 const MS: Duration = Duration::from_millis(1);
 /// Each way, for a round trip of 5 us.
@@ -34,7 +34,7 @@ struct Pairs {
 impl Pairs {
     fn start(count: usize) -> anyhow::Result<Self> {
         let (nic, threads) = (Arc::new(Emulated::default()), BackgroundThreads::default());
-        nic.set(&Conditions { delay: DELAY, ..Conditions::default() });
+        nic.set(&Impairments { delay: DELAY, ..Impairments::default() });
         let engine = Arc::new(PortEngine { nic: nic.clone(), inline: 0, cpus: Vec::new(), kernel: None });
         let spec = Background::default().probe().expect("it is on by default").spec();
         let mut reads = Vec::new();
@@ -49,7 +49,7 @@ impl Pairs {
 
     /// Adds this much to each READ that is posted from now on.
     fn add(&self, tail: Duration) {
-        self.nic.set(&Conditions { delay: DELAY, tail, tail_share: 1.0, ..Conditions::default() });
+        self.nic.set(&Impairments { delay: DELAY, tail, tail_share: 1.0, ..Impairments::default() });
     }
 }
 

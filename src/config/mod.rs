@@ -35,7 +35,7 @@ use crate::host::gpus::Selector;
 use crate::host::mps::MpsPolicy;
 use crate::measure::regression::settings;
 use crate::measure::schedule::budget::Policy;
-use crate::rdma::emulated::conditions::Conditions;
+use crate::rdma::emulated::impairments::Impairments;
 use crate::rdma::route::Path;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -56,7 +56,7 @@ pub struct Config {
     pub baseline: settings::Settings,
     pub limits: Limits,
     pub bench: Bench,
-    pub emulated: Conditions,
+    pub emulated: Impairments,
     pub background: Background,
     pub probes: Vec<Probe>,
     pub loops: Vec<ControlLoop>,
@@ -80,7 +80,7 @@ impl Default for Config {
             baseline: settings::Settings::default(),
             limits: Limits::default(),
             bench: Bench::default(),
-            emulated: Conditions::default(),
+            emulated: Impairments::default(),
             background: Background::default(),
             probes: vec![Probe::default()],
             loops: Vec::new(),

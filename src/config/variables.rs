@@ -11,7 +11,7 @@ use super::peers::Peers;
 use super::probe::Probe;
 use super::{Config, Control, Cpu, Gpu, Http, Metrics, Rdma};
 use crate::measure::regression::settings::{Settings, Thresholds};
-use crate::rdma::emulated::conditions::Conditions;
+use crate::rdma::emulated::impairments::Impairments;
 
 const PREFIX: &str = "RDMAPULSE_";
 /// Other variables with the prefix and no `__` are not ours: Kubernetes makes some from a Service's name.
@@ -111,7 +111,7 @@ fn tables(number: usize) -> [(String, &'static [&'static str]); 15] {
         ("limits".into(), serde_introspect::<Limits>()),
         ("bench".into(), serde_introspect::<Bench>()),
         ("background".into(), serde_introspect::<Background>()),
-        ("emulated".into(), serde_introspect::<Conditions>()),
+        ("emulated".into(), serde_introspect::<Impairments>()),
         (format!("probes__{number}"), serde_introspect::<Probe>()),
         (format!("loops__{number}"), serde_introspect::<ControlLoop>()),
     ]

@@ -10,7 +10,7 @@ use rdmapulse::measure::ping::outcome::{Outcome, Unsent};
 use rdmapulse::measure::ping::plan::Role;
 use rdmapulse::measure::ping::spec::{Posting, Spec};
 use rdmapulse::measure::ping::trace::End;
-use rdmapulse::rdma::emulated::conditions::Conditions;
+use rdmapulse::rdma::emulated::impairments::Impairments;
 use rdmapulse::rdma::route::{Path, agree};
 
 use crate::ends::{Ends, MS, quickest, seen_after_ns, spec, until, whole};
@@ -28,19 +28,19 @@ pub fn every_size_and_posting_is_answered(ends: Ends) {
 pub fn an_injected_delay_is_reported_within_five_percent(ends: Ends) {
     let mut loopback = ends.connect(spec());
     let plain = quickest(&mut loopback, 8);
-    ends.set(Conditions { delay: MS / 2, ..Conditions::default() });
+    ends.set(Impairments { delay: MS / 2, ..Impairments::default() });
     let added = quickest(&mut loopback, 8) - plain;
     assert!(added.abs_diff(MS) < MS / 20, "{added:?}");
 }
 
 pub fn the_clock_stops_at_the_last_piece_to_arrive(ends: Ends) {
-    ends.nics[1].set(&Conditions { reorder: true, tail: MS, ..Conditions::default() });
+    ends.nics[1].set(&Impairments { reorder: true, tail: MS, ..Impairments::default() });
     assert!(quickest(&mut ends.connect(Spec { size: 16_384, ..spec() }), 8) >= MS);
 }
 
 /// A tag that matched too early would give a round trip shorter than the wire's delay.
 pub fn no_stale_reply_answers_a_ping_where_the_sequence_wraps(ends: Ends) {
-    ends.nics[1].set(&Conditions { delay: MS / 5, ..Conditions::default() });
+    ends.nics[1].set(&Impairments { delay: MS / 5, ..Impairments::default() });
     for size in [1, 3, 4097] {
         let mut loopback = ends.connect(Spec { size, ..spec() });
         // One burst crosses each boundary, and the next starts on the low byte that it ended on.
@@ -56,7 +56,7 @@ pub fn a_lost_request_is_one_timeout_and_then_an_error_kind(ends: Ends) {
     let spec = Spec { deadline: 5 * MS, timeout: 50 * MS, ..spec() };
     let mut loopback = Loopback::connect(ends.port_engines.clone(), spec, Path { retry_count: 1, ..path() }).unwrap();
     whole(&mut loopback, 8);
-    ends.nics[0].set(&Conditions { loss: 1.0, ..Conditions::default() });
+    ends.nics[0].set(&Impairments { loss: 1.0, ..Impairments::default() });
     let Exchange { burst, own, .. } = until(&mut loopback, 8, |it| it.own.delivery.fault.is_some());
     assert_eq!(
         burst.pings.iter().map(|ping| (ping.outcome, ping.rtt_ns)).collect::<Vec<_>>(),
@@ -69,7 +69,7 @@ pub fn a_paced_burst_keeps_its_timetable_and_a_slow_ping_overruns_it(ends: Ends)
     let mut loopback = ends.connect(Spec { pace: Some(MS), burst: 6, ..spec() });
     let summary = whole(&mut loopback, 6).own.summary;
     assert!(summary.elapsed_ns - summary.meeting_ns >= 5_000_000);
-    ends.nics[1].set(&Conditions { delay: 5 * MS / 2, ..Conditions::default() });
+    ends.nics[1].set(&Impairments { delay: 5 * MS / 2, ..Impairments::default() });
     until(&mut loopback, 6, |it| it.burst.pings.iter().map(|ping| ping.overrun).eq([2, 2]));
 }
 

@@ -206,7 +206,7 @@ fn no_kernel_waits_for_a_dead_path() {
         .guest
         .hardware()
         .emulated
-        .set(&rdmapulse::rdma::emulated::conditions::Conditions { loss: 1.0, ..Default::default() });
+        .set(&rdmapulse::rdma::emulated::impairments::Impairments { loss: 1.0, ..Default::default() });
     let launches = |errors| {
         nodes.until(|pair| pair.totals.errors[&ErrorKind::RetryExceeded] >= errors);
         nodes.guest.snapshot().gpus[0].launches

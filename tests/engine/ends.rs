@@ -9,7 +9,7 @@ use rdmapulse::measure::ping::outcome::{Ping, Timing};
 use rdmapulse::measure::ping::spec::Spec;
 use rdmapulse::measure::ping::trace::End;
 use rdmapulse::rdma::emulated::Emulated;
-use rdmapulse::rdma::emulated::conditions::Conditions;
+use rdmapulse::rdma::emulated::impairments::Impairments;
 
 use crate::port_engines::{path, port_engine};
 
@@ -27,9 +27,9 @@ impl Ends {
         Self { port_engines: [0, 1].map(|end| Arc::new(port_engine(nics[end].clone(), kernels[end].clone()))), nics }
     }
 
-    /// Sets the same conditions at both ends.
-    pub fn set(&self, conditions: Conditions) {
-        self.nics.iter().for_each(|nic| nic.set(&conditions));
+    /// Sets the same impairments at both ends.
+    pub fn set(&self, impairments: Impairments) {
+        self.nics.iter().for_each(|nic| nic.set(&impairments));
     }
 
     pub fn connect(&self, spec: Spec) -> Loopback {

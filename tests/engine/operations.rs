@@ -6,7 +6,7 @@ use rdmapulse::engine::loopback::Loopback;
 use rdmapulse::measure::ping::outcome::Outcome;
 use rdmapulse::measure::ping::spec::{Op, Posting, Spec};
 use rdmapulse::measure::ping::trace::Findings;
-use rdmapulse::rdma::emulated::conditions::Conditions;
+use rdmapulse::rdma::emulated::impairments::Impairments;
 use strum::IntoEnumIterator;
 
 use crate::ends::{Ends, MS, quickest, spec, until, whole};
@@ -37,7 +37,7 @@ pub fn every_operation_runs_in_every_shape_and_finds_nothing_wrong(ends: Ends) {
 
 /// Neither a batch nor an atomic adds a round trip, and no ping ends before its reply is back.
 pub fn every_operation_takes_one_round_trip(ends: Ends) {
-    ends.set(Conditions { delay: MS / 4, ..Conditions::default() });
+    ends.set(Impairments { delay: MS / 4, ..Impairments::default() });
     for spec in Op::iter().flat_map(|op| [spec_of(op, 8, 1), spec_of(op, 100, 4)]) {
         let time = quickest(&mut ends.connect(spec), 8);
         assert!((MS / 2..3 * MS / 4).contains(&time), "{spec:?}: {time:?}");
@@ -47,9 +47,9 @@ pub fn every_operation_takes_one_round_trip(ends: Ends) {
 pub fn a_damaged_payload_is_an_error_in_either_direction(ends: Ends) {
     for (op, size) in Op::iter().flat_map(|op| [(op, 20), (op, 20_000)]) {
         for end in (0..2).filter(|&end| end == 0 || op.is_ping_pong()) {
-            ends.set(Conditions::default());
+            ends.set(Impairments::default());
             let mut loopback = ends.connect(spec_of(op, size, 1));
-            ends.nics[end].set(&Conditions { corrupt: 1.0, ..Conditions::default() });
+            ends.nics[end].set(&Impairments { corrupt: 1.0, ..Impairments::default() });
             let burst = whole(&mut loopback, 8).burst;
             assert!(burst.pings.iter().all(|ping| ping.outcome == Outcome::Error), "{op} {size} {end}: {burst:?}");
             assert_eq!(burst.findings.corrupt, 8);
@@ -58,15 +58,15 @@ pub fn a_damaged_payload_is_an_error_in_either_direction(ends: Ends) {
 }
 
 pub fn each_ordering_fault_shows_in_its_own_finding_alone(ends: Ends) {
-    let plain = Conditions { delay: MS / 4, tail: MS / 2, ..Conditions::default() };
-    for (fault, conditions) in [
+    let plain = Impairments { delay: MS / 4, tail: MS / 2, ..Impairments::default() };
+    for (fault, impairments) in [
         ("none", plain.clone()),
-        ("waits", Conditions { stall_atomics: true, ..plain.clone() }),
-        ("displaced", Conditions { reorder: true, ..plain.clone() }),
-        ("torn", Conditions { early_completions: true, ..plain.clone() }),
-        ("misordered", Conditions { swap_completions: true, ..plain.clone() }),
+        ("waits", Impairments { stall_atomics: true, ..plain.clone() }),
+        ("displaced", Impairments { reorder: true, ..plain.clone() }),
+        ("torn", Impairments { early_completions: true, ..plain.clone() }),
+        ("misordered", Impairments { swap_completions: true, ..plain.clone() }),
     ] {
-        ends.set(conditions);
+        ends.set(impairments);
         let time = |op, batch| quickest(&mut ends.connect(spec_of(op, 8, batch)), 8).as_secs_f64();
         let waits = penalty(time(Op::WriteFetchAdd, 1), time(Op::Write, 2), time(Op::FetchAdd, 1));
         assert!((waits - f64::from(fault == "waits")).abs() < 0.25, "{fault}: {waits}");
@@ -86,7 +86,7 @@ pub fn each_ordering_fault_shows_in_its_own_finding_alone(ends: Ends) {
 }
 
 pub fn an_operation_that_a_nic_lacks_is_unsupported(ends: Ends) {
-    ends.nics[1].set(&Conditions { no_atomics: true, ..Conditions::default() });
+    ends.nics[1].set(&Impairments { no_atomics: true, ..Impairments::default() });
     for op in Op::iter() {
         let refusal =
             Loopback::connect(ends.port_engines.clone(), spec_of(op, 8, 1), path()).err().map(|fault| fault.kind);
@@ -96,12 +96,12 @@ pub fn an_operation_that_a_nic_lacks_is_unsupported(ends: Ends) {
 
 pub fn receives_last_over_many_laps_and_survive_a_burst_that_was_cut_short(ends: Ends) {
     for op in [Op::Send, Op::WriteImm, Op::WriteFetchAdd] {
-        ends.set(Conditions::default());
+        ends.set(Impairments::default());
         let mut loopback = ends.connect(Spec { burst: 400, deadline: MS, timeout: 30 * MS, ..spec_of(op, 8, 60) });
         // Each reply comes after its ping has been given up, and is left lying in the queue.
-        ends.nics[1].set(&Conditions { tail_share: 0.01, tail: 32 * MS, ..Conditions::default() });
+        ends.nics[1].set(&Impairments { tail_share: 0.01, tail: 32 * MS, ..Impairments::default() });
         (0..3).for_each(|_| drop(until(&mut loopback, 400, |it| it.own.summary.open != 0)));
-        ends.set(Conditions::default());
+        ends.set(Impairments::default());
         let mut messages = 0;
         while messages < 70_000 {
             let exchange = until(&mut loopback, 400, |it| it.peer.answered > 0);

@@ -10,7 +10,7 @@ use rdmapulse::engine::port_engine::KernelSetup;
 use rdmapulse::measure::ping::outcome::{Outcome, Ping, Timing};
 use rdmapulse::measure::ping::spec::{Op, Spec};
 use rdmapulse::measure::stats::counts::{Counts, Slo};
-use rdmapulse::rdma::emulated::conditions::Conditions;
+use rdmapulse::rdma::emulated::impairments::Impairments;
 use rustix::thread::{CpuSet, sched_getaffinity};
 use strum::IntoEnumIterator;
 
@@ -52,10 +52,10 @@ fn assert_misses(slo: Slo, unjudged: u64, expected: f64, row: &str) {
 }
 
 /// Runs bursts until enough slow pings have been timed. Returns every slot, and the times of those pings.
-fn probe(ends: &Ends, spec: Spec, slow_end: usize, conditions: &Conditions) -> (Counts, Vec<Duration>) {
-    ends.set(Conditions::default());
+fn probe(ends: &Ends, spec: Spec, slow_end: usize, impairments: &Impairments) -> (Counts, Vec<Duration>) {
+    ends.set(Impairments::default());
     let mut loopback = ends.connect(spec);
-    ends.nics[slow_end].set(conditions);
+    ends.nics[slow_end].set(impairments);
     let (mut counts, mut slow, began) = (Counts::default(), Vec::new(), Instant::now());
     while slow.len() < SLOW_PINGS {
         let burst = until(&mut loopback, spec.burst, |_| true).burst;
@@ -81,7 +81,7 @@ pub fn every_tail_is_read_as_it_was_injected(kernels: [Option<KernelSetup>; 2]) 
             for slow_end in 0..=usize::from(op.is_ping_pong()) {
                 let spec = Spec { op, burst, deadline: usual + tail * 3 / 4, timeout: 50 * MS, ..Spec::default() };
                 let (counts, slow) =
-                    probe(&ends, spec, slow_end, &Conditions { tail_share, tail, ..Conditions::default() });
+                    probe(&ends, spec, slow_end, &Impairments { tail_share, tail, ..Impairments::default() });
                 let right = slow.iter().filter(|time| time.abs_diff(usual + tail) <= (usual + tail) / 10).count();
                 assert!(right * 4 >= slow.len() * 3, "{op} with {tail:?} at end {slow_end} read as {slow:?}");
 
@@ -97,9 +97,9 @@ pub fn every_tail_is_read_as_it_was_injected(kernels: [Option<KernelSetup>; 2]) 
 pub fn a_lost_packet_is_one_miss_whatever_the_burst(kernels: [Option<KernelSetup>; 2]) {
     let ends = with_default_launch_limit(kernels);
     for burst in [1, 32] {
-        ends.set(Conditions::default());
+        ends.set(Impairments::default());
         let mut loopback = ends.connect(Spec { burst, deadline: 5 * MS, ..Spec::default() });
-        ends.nics[0].set(&Conditions { loss: 0.1, ..Conditions::default() });
+        ends.nics[0].set(&Impairments { loss: 0.1, ..Impairments::default() });
         let mut counts = Counts::default();
         while counts.sent(Outcome::Timeout) < 25 {
             counts = counts.plus(Counts::of(&until(&mut loopback, burst, |_| true).burst));
@@ -114,7 +114,7 @@ pub fn a_path_that_is_always_slower_than_the_launch_limit_is_timed_and_never_in_
 ) {
     let ends = with_default_launch_limit(kernels);
     for (delay, op) in [(7 * MS / 10, Op::Write), (3 * MS, Op::Write), (3 * MS, Op::Read)] {
-        ends.set(Conditions { delay, ..Conditions::default() });
+        ends.set(Impairments { delay, ..Impairments::default() });
         let mut loopback = ends.connect(Spec { op, burst: 4, timeout: 50 * MS, ..Spec::default() });
         let is_right = |ns: u64| Duration::from_nanos(ns).abs_diff(2 * delay) <= delay / 5;
         until(&mut loopback, 4, |exchange| {

@@ -11,7 +11,7 @@ use rdmapulse::daemon::port::hardware::Hardware;
 use rdmapulse::daemon::state::pauses::Pauses;
 use rdmapulse::measure::ping::outcome::Outcome;
 use rdmapulse::measure::stats::figures::Quantiles;
-use rdmapulse::rdma::emulated::conditions::Conditions;
+use rdmapulse::rdma::emulated::impairments::Impairments;
 
 use crate::common::{free_addresses, star};
 
@@ -46,8 +46,8 @@ impl Cluster {
     }
 
     /// Changes what happens to the requests of the GPU's node.
-    pub fn inject(&self, conditions: Conditions) {
-        self.0[0].hardware().emulated.set(&Conditions { delay: self.0[0].config().emulated.delay, ..conditions });
+    pub fn inject(&self, impairments: Impairments) {
+        self.0[0].hardware().emulated.set(&Impairments { delay: self.0[0].config().emulated.delay, ..impairments });
     }
 
     /// Runs for `length`, shuts the nodes down, and returns the pairs of the GPU's node.

@@ -22,7 +22,7 @@ use rdmapulse::engine::loopback::Loopback;
 use rdmapulse::engine::port_engine::{KernelSetup, PortEngine};
 use rdmapulse::measure::ping::outcome::Outcome;
 use rdmapulse::measure::ping::spec::Spec;
-use rdmapulse::rdma::emulated::conditions::Conditions;
+use rdmapulse::rdma::emulated::impairments::Impairments;
 use tokio::time::sleep;
 
 const PEERS: usize = 4;
@@ -60,7 +60,7 @@ async fn throughput(hardware: &Hardware, loss: f64) -> Result<()> {
         let off = tenant.period()?;
         let cluster = Cluster::start(hardware, PEERS, &[]).await?;
         sleep(SECOND).await;
-        cluster.inject(Conditions { loss, ..Conditions::default() });
+        cluster.inject(Impairments { loss, ..Impairments::default() });
         let before = (tenant.period()?, busy()).1;
         sleep(length).await;
         let on = tenant.period()?;
@@ -134,15 +134,15 @@ async fn tail(hardware: &Hardware) -> Result<()> {
 
 async fn faults(hardware: &Hardware) -> Result<()> {
     let _tenant = Tenant::start()?;
-    let loss = Conditions { loss: 0.01, ..Conditions::default() };
-    let tail = Conditions { tail_share: 0.01, tail: Duration::from_micros(200), ..Conditions::default() };
-    for (name, conditions, outcome) in
+    let loss = Impairments { loss: 0.01, ..Impairments::default() };
+    let tail = Impairments { tail_share: 0.01, tail: Duration::from_micros(200), ..Impairments::default() };
+    for (name, impairments, outcome) in
         [("1% loss", loss, Outcome::Timeout), ("a 1% tail of 200 us", tail, Outcome::Late)]
     {
         let mut shares = Vec::new();
         for _ in 0..ROUNDS {
             let cluster = Cluster::start(hardware, PEERS, &FREQUENT_BURSTS).await?;
-            cluster.inject(conditions.clone());
+            cluster.inject(impairments.clone());
             shares.push(cluster.run(3 * SECOND).await.percent(outcome));
         }
         let share = Interval::of(&shares);

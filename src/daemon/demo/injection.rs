@@ -10,7 +10,7 @@ use crate::base::clock::Moment;
 use crate::base::sync::lock;
 use crate::daemon::node::Node;
 use crate::measure::journal::{About, Event, EventKind};
-use crate::rdma::emulated::conditions::Conditions;
+use crate::rdma::emulated::impairments::Impairments;
 
 /// A fault that the demo can inject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display, TS)]
@@ -32,21 +32,21 @@ pub enum InjectedFault {
 }
 
 impl InjectedFault {
-    pub(super) fn applied_to(self, usual: Conditions) -> Conditions {
+    pub(super) fn applied_to(self, usual: Impairments) -> Impairments {
         match self {
             Self::None => usual,
-            Self::SlowNode => Conditions {
+            Self::SlowNode => Impairments {
                 delay: usual.delay + Duration::from_micros(20),
                 firmware: Some("emulated-slow".into()),
                 ..usual
             },
             Self::TailSpike | Self::LateZone => {
-                Conditions { tail_share: 0.05, tail: Duration::from_micros(300), ..usual }
+                Impairments { tail_share: 0.05, tail: Duration::from_micros(300), ..usual }
             }
-            Self::DeadLink => Conditions { loss: 1.0, ..usual },
+            Self::DeadLink => Impairments { loss: 1.0, ..usual },
             Self::AdaptiveRouting => {
                 let firmware = Some("emulated-adaptive-routing".into());
-                Conditions { stall_atomics: true, reorder: true, firmware, ..usual }
+                Impairments { stall_atomics: true, reorder: true, firmware, ..usual }
             }
         }
     }

@@ -1,9 +1,9 @@
 //! A NIC in software, for the demo and for tests. It writes straight into the peer's
 //! shared memory, in this process or another, and only while its sender steps it.
 
-pub mod conditions;
 mod counts;
 mod doorbell_pages;
+pub mod impairments;
 mod queue_pair;
 mod receive_queue;
 pub mod shared_buffer;
@@ -12,9 +12,9 @@ mod transfer;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use conditions::{Conditions, LiveConditions};
 use counts::Counts;
 use doorbell_pages::DoorbellPool;
+use impairments::{Impairments, LiveImpairments};
 use queue_pair::{EmulatedQp, MTU};
 
 use super::memory::Span;
@@ -35,7 +35,7 @@ pub const PORTS: u8 = 8;
 #[derive(Default)]
 pub struct Emulated {
     /// Those of every port.
-    conditions: [Arc<LiveConditions>; PORTS as usize],
+    impairments: [Arc<LiveImpairments>; PORTS as usize],
     doorbells: DoorbellPool,
     /// The port's number, counted from 0.
     index: u8,
@@ -46,7 +46,7 @@ impl Emulated {
     /// Another port of the same NIC. Ports are numbered from 1.
     pub fn port(&self, number: u8) -> Self {
         Self {
-            conditions: self.conditions.clone(),
+            impairments: self.impairments.clone(),
             doorbells: self.doorbells.clone(),
             index: number.clamp(1, PORTS) - 1,
             counts: Arc::default(),
@@ -54,17 +54,17 @@ impl Emulated {
     }
 
     /// Changes what happens to requests sent from now on, on every queue pair.
-    pub fn set(&self, conditions: &Conditions) {
-        self.conditions.iter().for_each(|port| port.set(conditions));
+    pub fn set(&self, impairments: &Impairments) {
+        self.impairments.iter().for_each(|port| port.set(impairments));
     }
 
     /// Like [`Self::set`], for this port alone.
-    pub fn set_own(&self, conditions: &Conditions) {
-        self.own().set(conditions);
+    pub fn set_own(&self, impairments: &Impairments) {
+        self.own().set(impairments);
     }
 
-    fn own(&self) -> &Arc<LiveConditions> {
-        &self.conditions[usize::from(self.index)]
+    fn own(&self) -> &Arc<LiveImpairments> {
+        &self.impairments[usize::from(self.index)]
     }
 }
 

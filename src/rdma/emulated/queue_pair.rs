@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::conditions::LiveConditions;
 use super::counts::Counts;
 use super::doorbell_pages::DoorbellSlot;
+use super::impairments::LiveImpairments;
 use super::shared_buffer::{Descriptor, RemoteBuffer, offset_within};
 use super::transfer::{Staged, StepContext, StepResult, Transfer};
 use crate::base::clock::{nanos, now_ns};
@@ -36,7 +36,7 @@ struct Connection {
 pub(super) struct EmulatedQp {
     qpn: u32,
     needs: QueuePairNeeds,
-    conditions: Arc<LiveConditions>,
+    impairments: Arc<LiveImpairments>,
     counts: Arc<Counts>,
     random: fastrand::Rng,
     descriptor: Descriptor,
@@ -64,7 +64,7 @@ pub(super) struct EmulatedQp {
 
 impl EmulatedQp {
     pub(super) fn new(
-        conditions: Arc<LiveConditions>,
+        impairments: Arc<LiveImpairments>,
         counts: Arc<Counts>,
         needs: QueuePairNeeds,
         doorbell_slot: Option<DoorbellSlot>,
@@ -72,7 +72,7 @@ impl EmulatedQp {
         Ok(Self {
             qpn: fastrand::u32(1..1 << 24),
             needs,
-            conditions,
+            impairments,
             counts,
             random: fastrand::Rng::new(),
             descriptor: Descriptor::new(&needs)?,
@@ -188,12 +188,12 @@ impl QueuePair for EmulatedQp {
             return Err(ErrorKind::Device.because("the queue pair is full or not connected"));
         };
         self.now_ns = now_ns();
-        let (number, swap) = (self.stalls.next_request(), self.conditions.swaps_completions());
+        let (number, swap) = (self.stalls.next_request(), self.impairments.swaps_completions());
         for place in 0..count {
             let is_received = |request: &Staged| matches!(request.verb, Verb::WriteImm(_) | Verb::Send);
             let neighbour = staged.get(place ^ 1).and_then(Option::as_ref).filter(|it| swap && is_received(it));
             let Some(&request) = neighbour.or(staged[place].as_ref()) else { continue };
-            let effects = self.conditions.draw(&mut self.random, connection.tries, request.len.min(connection.mtu));
+            let effects = self.impairments.draw(&mut self.random, connection.tries, request.len.min(connection.mtu));
             if effects.losses > 0 {
                 self.counts.retransmits.fetch_add((effects.losses - u32::from(effects.is_lost)).into(), Relaxed);
             }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::AcqRel;
 
-use super::conditions::Effects;
+use super::impairments::Effects;
 use super::shared_buffer::RemoteBuffer;
 use crate::base::error::ErrorKind;
 use crate::rdma::memory::Span;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdmapulse::base::clock::now_ns;
 use rdmapulse::base::error::ErrorKind;
 use rdmapulse::rdma::emulated::Emulated;
-use rdmapulse::rdma::emulated::conditions::Conditions;
+use rdmapulse::rdma::emulated::impairments::Impairments;
 use rdmapulse::rdma::needs::{MAX_INLINE, Poster, QUEUE_DEPTH, QueuePairNeeds};
 use rdmapulse::rdma::nic::{Access, Memory, Nic};
 use rdmapulse::rdma::request::{Payload, Request, Segment, Verb};
@@ -124,7 +124,7 @@ fn everything_after_an_error_is_flushed() {
 #[test]
 fn a_delayed_write_neither_lands_nor_completes_early() {
     let mut link = link();
-    link.nic.set(&Conditions { delay: Duration::from_secs(3600), ..Conditions::default() });
+    link.nic.set(&Impairments { delay: Duration::from_secs(3600), ..Impairments::default() });
     let request = write(&link, 0, WORD);
     assert_eq!((send(&mut link, &[request]), landed(&link)), (vec![], 0));
 }

@@ -17,7 +17,7 @@ const DEFAULT_GAP: Duration = Duration::from_micros(50);
 /// The `[emulated]` section of the config. It applies to what this node sends.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Conditions {
+pub struct Impairments {
     /// Added to every request, and again to its acknowledgement.
     #[serde(deserialize_with = "units::duration")]
     pub delay: Duration,
@@ -49,9 +49,9 @@ pub struct Conditions {
     pub firmware: Option<String>,
 }
 
-/// [`Conditions`] that can change under a running burst, without a lock.
+/// [`Impairments`] that can change under a running burst, without a lock.
 #[derive(Default)]
-pub(super) struct LiveConditions {
+pub(super) struct LiveImpairments {
     delay_ns: AtomicU64,
     loss: AtomicU64,
     tail_share: AtomicU64,
@@ -68,7 +68,7 @@ pub(super) struct LiveConditions {
     firmware: Mutex<Option<String>>,
 }
 
-/// What the conditions do to one request.
+/// What the impairments do to one request.
 pub(super) struct Effects {
     /// How many transmissions are lost.
     pub(super) losses: u32,
@@ -84,20 +84,20 @@ pub(super) struct Effects {
     pub(super) corrupt: bool,
 }
 
-impl LiveConditions {
-    pub(super) fn set(&self, conditions: &Conditions) {
-        self.delay_ns.store(nanos(conditions.delay), Relaxed);
-        self.loss.store(conditions.loss.to_bits(), Relaxed);
-        self.tail_share.store(conditions.tail_share.to_bits(), Relaxed);
-        self.tail_ns.store(nanos(conditions.tail), Relaxed);
-        self.corrupt.store(conditions.corrupt.to_bits(), Relaxed);
-        self.path_mtu.store(conditions.path_mtu.unwrap_or(0).into(), Relaxed);
-        self.reorder.store(conditions.reorder, Relaxed);
-        self.stall_atomics.store(conditions.stall_atomics, Relaxed);
-        self.early_completions.store(conditions.early_completions, Relaxed);
-        self.swap_completions.store(conditions.swap_completions, Relaxed);
-        self.no_atomics.store(conditions.no_atomics, Relaxed);
-        lock(&self.firmware).clone_from(&conditions.firmware);
+impl LiveImpairments {
+    pub(super) fn set(&self, impairments: &Impairments) {
+        self.delay_ns.store(nanos(impairments.delay), Relaxed);
+        self.loss.store(impairments.loss.to_bits(), Relaxed);
+        self.tail_share.store(impairments.tail_share.to_bits(), Relaxed);
+        self.tail_ns.store(nanos(impairments.tail), Relaxed);
+        self.corrupt.store(impairments.corrupt.to_bits(), Relaxed);
+        self.path_mtu.store(impairments.path_mtu.unwrap_or(0).into(), Relaxed);
+        self.reorder.store(impairments.reorder, Relaxed);
+        self.stall_atomics.store(impairments.stall_atomics, Relaxed);
+        self.early_completions.store(impairments.early_completions, Relaxed);
+        self.swap_completions.store(impairments.swap_completions, Relaxed);
+        self.no_atomics.store(impairments.no_atomics, Relaxed);
+        lock(&self.firmware).clone_from(&impairments.firmware);
     }
 
     pub(super) fn firmware(&self) -> Option<String> {
