@@ -27,7 +27,7 @@ pub enum CounterKind {
 /// One file under a port's directory.
 pub struct Counter {
     pub path: &'static str,
-    /// What it is a sign of, or `None` if another counter already counts the same events.
+    /// What it is a sign of, or `None` if it is no sign of trouble or another counter counts the same events.
     sign: Option<CounterKind>,
     /// The width in bits of a counter that saturates at its maximum. The others wrap.
     saturates_at_bits: Option<u32>,
@@ -46,6 +46,9 @@ pub const ACK_TIMEOUTS: &str = "hw_counters/local_ack_timeout_err";
 pub const FAILED_REQUESTS: &str = "hw_counters/req_cqe_error";
 pub const LINK_DOWNS: &str = "counters/link_downed";
 
+/// The data that a port has sent and received, in words of four bytes.
+const DATA_WORDS: [&str; 2] = ["counters/port_xmit_data", "counters/port_rcv_data"];
+
 /// Every counter that is read.
 pub const COUNTERS: &[Counter] = &[
     // Any port with a performance agent, at the widths of InfiniBand's PortCounters.
@@ -58,6 +61,8 @@ pub const COUNTERS: &[Counter] = &[
     saturates("counters/port_xmit_discards", CounterKind::Error, 16),
     saturates("counters/local_link_integrity_errors", CounterKind::Error, 4),
     saturates("counters/excessive_buffer_overrun_errors", CounterKind::Error, 4),
+    wraps(DATA_WORDS[0], None),
+    wraps(DATA_WORDS[1], None),
     // mlx5.
     wraps(ACK_TIMEOUTS, Some(CounterKind::Retransmit)),
     wraps("hw_counters/roce_adp_retrans", Some(CounterKind::Retransmit)),
@@ -89,6 +94,14 @@ pub const COUNTERS: &[Counter] = &[
 
 /// Values by [`Counter::path`].
 pub type Readings = BTreeMap<&'static str, u64>;
+
+/// The bits that the busier direction of a port has carried between two readings. It is unknown if a counter was
+/// cleared, or is stuck at the maximum of 32 bits as on a port with no extended counters.
+pub fn bits_carried(before: &Readings, after: &Readings) -> Option<f64> {
+    let [sent, received] = DATA_WORDS
+        .map(|path| after.get(path).filter(|&&words| words != u64::from(u32::MAX))?.checked_sub(*before.get(path)?));
+    Some(32.0 * sent?.max(received?) as f64)
+}
 
 /// A port's counters as they are exported. What the NIC does not count is left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -123,6 +136,14 @@ impl Counters {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_load_is_that_of_the_busier_direction_unless_a_counter_is_cleared_or_stuck() {
+        let readings = |words: [u64; 2]| Readings::from_iter(DATA_WORDS.into_iter().zip(words));
+        let carried = |after| bits_carried(&readings([100, 100]), &readings(after));
+        assert_eq!([[110, 130], [5, 130], [u32::MAX.into(), 130]].map(carried), [Some(960.0), None, None]);
+        assert_eq!(bits_carried(&Readings::new(), &readings([1, 1])), None);
+    }
 
     #[test]
     fn a_sum_outlasts_a_counter_that_is_cleared_or_misses_a_reading() {

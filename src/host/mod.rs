@@ -48,6 +48,12 @@ impl Host {
         Self { sysfs: Entry::confined(sysfs.into()), procfs: Entry::confined(procfs.into()), vpd_cache: Arc::default() }
     }
 
+    /// The clock of one CPU now. Most virtual machines do not tell.
+    pub fn cpu_clock_mhz(&self, cpu: usize) -> Option<u16> {
+        let khz: u32 = self.sysfs.join(format!("devices/system/cpu/cpu{cpu}/cpufreq/scaling_cur_freq")).parse()?;
+        (khz / 1000).try_into().ok()
+    }
+
     /// Such as `6.8.0-45-generic`.
     pub fn kernel_release(&self) -> Option<String> {
         self.procfs.join("sys/kernel/osrelease").text()

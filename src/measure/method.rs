@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
+use super::fields::Fields;
+
 /// The `fabric` label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, TS, PartialOrd, Ord, Hash)]
 #[serde(rename_all = "kebab-case")]
@@ -54,4 +56,9 @@ pub struct Method {
 /// Whether a kernel on a real GPU posts the pings of the engine with this label.
 pub fn is_on_a_gpu(engine: &str) -> bool {
     !engine.ends_with("cpu")
+}
+
+/// Whether the job on a GPU stands still during the bursts of this engine. It does not under MPS.
+pub fn stops_the_job(engine: &str, environment: &Fields) -> bool {
+    is_on_a_gpu(engine) && environment.get("mps").is_none_or(|mps| mps != "true")
 }

@@ -1,5 +1,6 @@
 //! Plain logic that is handed the time. Round trips go to a `recorder`, which gives their figures and their `verdict`.
 
+pub mod conditions;
 mod evidence;
 pub mod fields;
 pub mod journal;

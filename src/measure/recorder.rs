@@ -228,6 +228,10 @@ impl Recorder {
         self.totals
     }
 
+    pub fn window(&self) -> Duration {
+        self.settings.window
+    }
+
     pub fn objective(&self) -> Objective {
         self.settings.objective
     }

@@ -12,6 +12,7 @@ use rdmapulse::daemon::port::hardware::Hardware;
 use rdmapulse::export::metrics::render;
 use rdmapulse::host::counters::COUNTERS;
 use rdmapulse::host::distance::Distance;
+use rdmapulse::measure::conditions::PortConditions;
 use rdmapulse::measure::journal::LastChange;
 use rdmapulse::measure::regression::status;
 
@@ -82,6 +83,12 @@ fn snapshot_of(setup: &NodeSetup, holds: impl Fn(&Snapshot) -> bool) -> Snapshot
     for port in &mut snapshot.ports {
         port.environment.as_mut().unwrap().distance = Some(Distance::Pix);
         port.counters.update(&COUNTERS.iter().map(|counter| (counter.path, 255)).collect());
+        port.conditions = PortConditions {
+            gpu_clock_mhz: Some(1980),
+            gpu_has_job: Some(true),
+            cpu_clock_mhz: Some(3000),
+            load: Some(0.5),
+        };
         port.last_change =
             Some(LastChange { time: 1.0, fields: [("firmware".into(), ("1".into(), "2".into()))].into() });
     }
@@ -90,6 +97,7 @@ fn snapshot_of(setup: &NodeSetup, holds: impl Fn(&Snapshot) -> bool) -> Snapshot
         .iter_mut()
         .flat_map(|pair| &mut pair.baseline)
         .for_each(|it| it.state = status::BaselineState::Healthy);
+    snapshot.pairs.iter_mut().for_each(|pair| pair.conditions = "loaded".into());
     for control_loop in &mut snapshot.loops {
         control_loop.baseline.as_mut().unwrap().state = status::BaselineState::Healthy;
         snapshot.refused_loops.push(RefusedLoop { name: "other".into(), cause: String::new() });

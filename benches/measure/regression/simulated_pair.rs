@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rdmapulse::daemon::state::baselines::{BaselineStore, BaselineTracker};
+use rdmapulse::measure::conditions::Conditions;
 use rdmapulse::measure::fields::Fields;
 use rdmapulse::measure::method::{Fabric, Method};
 use rdmapulse::measure::ping::outcome::Burst;
@@ -33,6 +34,8 @@ pub struct SimulatedPair {
     pub tracker: BaselineTracker,
     pub model: Model,
     pub second: u64,
+    /// What the bursts from now on are recorded with.
+    pub conditions: Conditions,
     id: PairId,
 }
 
@@ -47,7 +50,7 @@ impl SimulatedPair {
         let (peer, peer_device, peer_port) = (format!("b{seed}"), device.clone(), port.clone());
         let id = PairId { node, device, port, peer, peer_device, peer_port, probe };
         let tracker = baselines.track(id.clone(), setup().describe(Fields::new()));
-        Self { baselines, tracker, model: Model::new(seed), second: 0, id }
+        Self { baselines, tracker, model: Model::new(seed), second: 0, conditions: Conditions::default(), id }
     }
 
     /// Connects anew, with this firmware.
@@ -62,7 +65,7 @@ impl SimulatedPair {
 
     pub fn feed(&mut self, burst: &Burst) {
         self.second += 1;
-        self.tracker.record(burst, 0, self.now());
+        self.tracker.record(burst, 0, self.conditions, self.now());
     }
 
     pub fn run(&mut self, seconds: u64, fault: Fault) {

@@ -15,6 +15,7 @@ PAIRS_OR_NODE = join(
 ENVIRONMENT = f"{RAIL}, engine, memory, firmware, link_rate_gbps, pcie_link, distance"
 DEADLINE = {"deadline": f"min(rdmapulse_deadline_seconds{{{PAIRS_OR_RAILS}}})"}
 NO_PATHS = "No probe has flow_labels"
+NOT_TOLD = "This hardware does not tell"
 LINK = f"{RAIL}, peer"
 LINK_LEGEND = RAIL_LEGEND + " to {{peer}}"
 BY_RAIL = "At fleet detail it covers all peers of the rail."
@@ -59,6 +60,36 @@ def _latency() -> list[Json]:
             "s",
             {"{{stage}}": stages},
             stacked=True,
+        ),
+    ]
+
+
+def _conditions() -> list[Json]:
+    def of_rails(metric: str) -> str:
+        return by("max", RAIL, f"rdmapulse_{metric}{{{PORTS}}}")
+
+    return [
+        graph(
+            "Clocks",
+            "A lower clock makes pings slower with no change of the fabric, so baselines are kept "
+            "for each. The CPU's is known only where a CPU thread posts.",
+            "hertz",
+            {
+                f"GPU of {RAIL_LEGEND}": of_rails("gpu_clock_hertz"),
+                f"CPU near {RAIL_LEGEND}": of_rails("cpu_clock_hertz"),
+            },
+            empty=NOT_TOLD,
+        ),
+        graph(
+            "Job and load",
+            "Whether each port's GPU has a job, and its traffic as a share of its link's rate.",
+            "percentunit",
+            {
+                f"job at {RAIL_LEGEND}": of_rails("gpu_has_job"),
+                f"load of {RAIL_LEGEND}": of_rails("port_load_ratio"),
+            },
+            span=(0, 1),
+            empty=NOT_TOLD,
         ),
     ]
 
@@ -199,6 +230,7 @@ def board() -> Json:
         changes(PORTS),
         [
             (8, [_by_peer(), round_trip]),
+            (5, _conditions()),
             (7, _outcomes()),
             (7, _faults()),
             (7, [stages, *_comparisons()]),

@@ -16,10 +16,12 @@ LEAST_LIKE_PAIRS = 5
 LEAST_PAIRS_OF_A_NIC = 3
 
 METHOD = "probe, engine, peer_engine, fabric"
-LIKE = f"{METHOD}, {RAIL}, from_zone, to_zone"
+LIKE = f"{METHOD}, {RAIL}, from_zone, to_zone, conditions"
 NIC = f"{PORT}, {METHOD}"
 
-MEDIAN = "rdmapulse:pair_median:seconds"
+CONDITIONS = "rdmapulse_pair_conditions_info"
+ANY_MEDIAN = "rdmapulse:pair_median:seconds"
+MEDIAN = "rdmapulse:comparable_pair_median:seconds"
 RATIO = "rdmapulse:pair_to_like_pairs:ratio"
 RISE = "rdmapulse:method_least_rise:ratio"
 SLOW_NIC = "rdmapulse:nic_slower:bool"
@@ -43,6 +45,22 @@ def _medians() -> str:
         nest("", lines(across, f"or on ({PAIR}) {medians}")),
         f"and on ({PAIR}) rdmapulse_pair_up == 1",
         f"unless on ({LINK}) {FAILING}",
+    )
+
+
+def _with_conditions(medians: str) -> str:
+    """Gives each pair its conditions, and leaves out those whose medians follow the load."""
+    known = by("group", f"{PAIR}, conditions", CONDITIONS)
+    return lines(
+        nest(
+            "",
+            lines(
+                f"{medians} * on ({PAIR}) group_left (conditions)",
+                nest(f"topk by ({PAIR}) ", f"1, {known}"),
+                f"or on ({PAIR}) {medians}",
+            ),
+        ),
+        f'unless on ({PAIR}) {CONDITIONS}{{follows_load="true"}}',
     )
 
 
@@ -73,7 +91,8 @@ def rules(clock: Clock) -> list[Rule]:
     slow, nics = by("count", "node", SLOW_NIC), by("count", "node", by("group", PORT, RATIO))
     one = "{{ if $labels.device }}" + RAIL_NAME + " of {{ end }}" + NODE + " is"
     return [
-        record(MEDIAN, _medians()),
+        record(ANY_MEDIAN, _medians()),
+        record(MEDIAN, _with_conditions(ANY_MEDIAN)),
         record(RATIO, lines(f"{MEDIAN} / on ({LIKE}) group_left ()", nest("", usual))),
         record(RISE, f"clamp_min({spread}, {LEAST_RISE})"),
         record(SLOW_NIC, _slow_nics()),

@@ -169,7 +169,10 @@ mod tests {
                 Err(fault) => assert!(len > MAX_MESSAGE_BYTES && fault.message.contains("512 KiB"), "{fault}"),
             }
         }
-        theirs.send(&Message::Booked { wall_ns: 7, declined: None, news: None, hops: None }).await.unwrap();
+        theirs
+            .send(&Message::Booked { wall_ns: 7, declined: None, news: None, hops: None, conditions: None })
+            .await
+            .unwrap();
         assert!(!String::from_utf8_lossy(&ours.link.frames.next().await.unwrap().unwrap()).contains("wall_ns"));
     }
 

@@ -11,6 +11,7 @@ use crate::base::names::PortName;
 use crate::config::probe::MAX_PATHS;
 use crate::engine::kinds::Engine;
 use crate::engine::link::Endpoint;
+use crate::measure::conditions::PortConditions;
 use crate::measure::fields::Fields;
 use crate::measure::ping::outcome::Unsent;
 use crate::measure::ping::spec::Spec;
@@ -199,6 +200,9 @@ pub enum Message {
         /// The switches on the way back, if they have changed since they were last sent.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         hops: Option<Hops>,
+        /// What the responder's port runs under, unless it knows nothing of that.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        conditions: Option<PortConditions>,
     },
     /// The responder's account of the burst.
     Report(Report),

@@ -32,13 +32,16 @@ impl RunningPort {
             claims: node.loops.claims.subscribe(),
             state: watch::Sender::new(PortState::Starting),
             environment: watch::Sender::default(),
+            conditions: Arc::default(),
             journal: node.state_store.records.journal.clone(),
             status: Arc::new(Mutex::new(PortSnapshot::new(name))),
             retired: Mutex::default(),
             applied_pauses: watch::Sender::default(),
         };
         let (state, environment) = (supervisor.state.subscribe(), supervisor.environment.subscribe());
-        let (local, counters) = (LocalPort { nic, state, environment, last_seen: Arc::default() }, Arc::default());
+        let local =
+            LocalPort { nic, state, environment, conditions: supervisor.conditions.clone(), last_seen: Arc::default() };
+        let counters = Arc::default();
         let (status, applied_pauses) = (supervisor.status.clone(), supervisor.applied_pauses.subscribe());
         let counting = counters::read_periodically(local.clone(), node.config.subscribe(), Arc::clone(&counters));
         let _tasks = [runtime::spawn(supervisor.run().instrument(span)), runtime::spawn(counting)].map(Task::new);

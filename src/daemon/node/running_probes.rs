@@ -84,8 +84,11 @@ impl RunningProbes {
     }
 
     pub(super) fn port_snapshots(&self) -> Vec<PortSnapshot> {
-        let snapshot =
-            |port: &RunningPort| PortSnapshot { counters: lock(&port.counters).clone(), ..lock(&port.status).clone() };
+        let snapshot = |port: &RunningPort| PortSnapshot {
+            counters: lock(&port.counters).clone(),
+            conditions: *lock(&port.local.conditions),
+            ..lock(&port.status).clone()
+        };
         self.ports.values().map(snapshot).collect()
     }
 

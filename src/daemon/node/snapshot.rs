@@ -12,6 +12,7 @@ use crate::daemon::members::sources::PeerSource;
 use crate::daemon::pair::labels::Labels;
 use crate::daemon::pair::rollup::Rollup;
 use crate::daemon::pair::snapshot::PairSnapshot;
+use crate::daemon::pair::spells::Spell;
 use crate::daemon::port::snapshot::PortSnapshot;
 use crate::measure::journal::Event;
 use crate::measure::recorder::Curves;
@@ -124,6 +125,8 @@ pub struct Details {
     pub curves: Curves,
     /// The changes that bear on it, newest first.
     pub changes: Vec<Event>,
+    /// The conditions that a pair has been under, oldest first.
+    pub spells: Vec<Spell>,
 }
 
 impl Snapshot {

@@ -58,14 +58,21 @@ impl Node {
         let now = Instant::now();
         let pairs = lock(&self.running).series();
         let loops = lock(&self.loops.series).clone();
-        let pair =
-            pairs.iter().map(|series| lock(series)).find(|it| it.id() == id).map(|it| (it.curves(now), it.about()));
-        let (curves, about) = pair.or_else(|| {
-            loops.iter().map(|series| lock(series)).find(|it| it.id() == id).map(|it| (it.curves(now), it.about()))
+        let pair = pairs
+            .iter()
+            .map(|series| lock(series))
+            .find(|it| it.id() == id)
+            .map(|it| (it.curves(now), it.spells(), it.about()));
+        let (curves, spells, about) = pair.or_else(|| {
+            loops
+                .iter()
+                .map(|series| lock(series))
+                .find(|it| it.id() == id)
+                .map(|it| (it.curves(now), Vec::new(), it.about()))
         })?;
         let mut changes = lock(&self.state_store.records.journal).events();
         changes.retain(|event| event.is_change_of(&about));
-        Some(Details { curves, changes })
+        Some(Details { curves, changes, spells })
     }
 
     fn pairs(&self, ports: &[PortSnapshot], now: Instant) -> Vec<PairSnapshot> {

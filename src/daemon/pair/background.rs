@@ -11,7 +11,7 @@ use crate::base::clock::Moment;
 use crate::base::error::Fault;
 use crate::base::sync::lock;
 use crate::daemon::control::message::Message;
-use crate::daemon::port::state::PortWatch;
+use crate::daemon::port::state::LocalPort;
 use crate::engine::background::reads::{BackgroundReads, Results};
 use crate::engine::background::threads::BackgroundThreads;
 use crate::measure::ping::outcome::{Outcome, Unsent};
@@ -37,11 +37,11 @@ impl BackgroundProbe {
         &mut self,
         session: &mut Session,
         ticks: &mut Ticks,
-        port: &mut PortWatch,
+        port: &mut LocalPort,
     ) -> Result<(), Option<SessionEnd>> {
         let mut outcome = tokio::select! {
             biased;
-            _ = port.changed() => Err(None),
+            _ = port.state.changed() => Err(None),
             ended = session.close_reason() => Err(Some(ended)),
             () = sleep_until(ticks.timetable.next().instant.into()) => Ok(()),
         };
@@ -54,6 +54,8 @@ impl BackgroundProbe {
         if matches!(&outcome, Err(Some(ended)) if ended.is_excused()) {
             excuse_failure(&mut results);
         }
+        let own = *lock(&port.conditions);
+        lock(&ticks.series).set_conditions(own, session.peer_conditions, Moment::now());
         lock(&ticks.series).record(ticks.path, &results.burst, &[], |ping| results.time_of(ping), Moment::now());
         session.was_bad |= Counts::of(&results.burst).misses() > 0;
         outcome?;

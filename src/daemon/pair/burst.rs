@@ -11,7 +11,7 @@ use crate::base::clock::{Moment, nanos};
 use crate::base::sync::lock;
 use crate::daemon::control::channel::PEER_TIMEOUT;
 use crate::daemon::control::message::{CloseReason, EnvironmentUpdate, Message};
-use crate::daemon::port::state::PortWatch;
+use crate::daemon::port::state::LocalPort;
 use crate::engine::port_engine::Reservation;
 use crate::measure::ping::bounds::Bounds;
 use crate::measure::ping::judge::judge;
@@ -35,16 +35,21 @@ pub struct BurstResult {
 pub(super) async fn probe_once(
     session: &mut Session,
     ticks: &mut Ticks,
-    port: &mut PortWatch,
+    port: &mut LocalPort,
 ) -> Result<(), Option<SessionEnd>> {
     let tick = ticks.timetable.next();
     tokio::select! {
         biased;
-        _ = port.changed() => return Err(None),
+        _ = port.state.changed() => return Err(None),
         ended = session.close_reason() => return Err(Some(ended)),
         () = sleep_until(ticks.timetable.booking().instant.into()) => ticks.timetable.advance(Moment::now()),
     }
     let result = run(session, Moment::now().at(tick.instant), session.settings.spec.burst).await;
+    // A burst that did not run may not have asked the peer.
+    if !result.burst.pings.is_empty() {
+        let own = *lock(&port.conditions);
+        lock(&ticks.series).set_conditions(own, session.peer_conditions, Moment::now());
+    }
     record(session, ticks, &result);
     session.was_bad = Counts::of(&result.burst).misses() > 0;
     result.ended.map_or(Ok(()), |ended| Err(Some(ended)))
@@ -104,7 +109,8 @@ pub(super) async fn ask_peer(session: &mut Session, plan: &Plan, start: Moment) 
     let (first_seq, count, retrace) = (plan.first_seq, plan.count, session.was_bad);
     session.channel.send(&Message::Prepare { first_seq, count, start_ns, retrace }).await?;
     match session.channel.receive(PEER_TIMEOUT).await? {
-        Message::Booked { wall_ns, declined, news, hops } => {
+        Message::Booked { wall_ns, declined, news, hops, conditions } => {
+            session.peer_conditions = conditions.unwrap_or_default();
             session.new_hops_back = hops;
             session.clock_offset.observe(sent_ns, wall_ns, Moment::now().wall_ns);
             if let Some(EnvironmentUpdate { environment, ordering }) = news.map(|news| *news) {

@@ -223,13 +223,13 @@ impl Initiator {
 
     /// Connects, and probes for as long as that works. `None` if the local port or the keys changed.
     async fn attempt(&mut self, port_engine: Arc<PortEngine>) -> Option<SessionEnd> {
-        let LocalPort { state: mut port, mut environment, .. } = self.pair.port.clone();
-        environment.mark_unchanged();
+        let mut port = self.pair.port.clone();
+        port.environment.mark_unchanged();
         let connected = self.ticks.during(async {
             tokio::select! {
                 biased;
                 session = self.pair.connect(port_engine) => Some(session),
-                _ = port.changed() => None,
+                _ = port.state.changed() => None,
             }
         });
         let mut session = match connected.await? {
@@ -273,7 +273,7 @@ impl Initiator {
                 Moment::now(),
             );
             match session.take_environment_change().await {
-                Ok(is_new) if is_new | environment.borrow_and_update().has_changed() => {
+                Ok(is_new) if is_new | port.environment.borrow_and_update().has_changed() => {
                     self.pair.record_environment(&session)
                 }
                 Ok(_) => {}

@@ -17,5 +17,6 @@ pub mod series;
 pub mod session;
 pub mod slow_part;
 pub mod snapshot;
+pub mod spells;
 mod ticks;
 pub mod totals;

@@ -29,6 +29,7 @@ use crate::engine::kinds::QueueMemory;
 use crate::engine::link::LinkSettings;
 use crate::engine::port_engine::PortEngine;
 use crate::host::Host;
+use crate::measure::conditions::PortConditions;
 use crate::measure::ping::outcome::Unsent;
 use crate::measure::ping::plan::Role;
 use crate::measure::ping::spec::{MAX_RUN, Spec};
@@ -330,9 +331,10 @@ impl ResponderSession {
     ) -> Result<(), Fault> {
         let (now, news) = (Moment::now(), self.environment_update());
         let hops = self.route.as_mut().and_then(RouteWatch::take_change);
+        let conditions = Some(*lock(&self.port.conditions)).filter(|known| *known != PortConditions::default());
         if !self.spec.op.is_ping_pong() {
             // The NIC answers alone. This end has only to keep its queue pair until the burst is over.
-            channel.send(&Message::Booked { wall_ns: now.wall_ns, declined: None, news, hops }).await?;
+            channel.send(&Message::Booked { wall_ns: now.wall_ns, declined: None, news, hops, conditions }).await?;
             return channel.receive(4 * MAX_RUN).await.map(drop);
         }
         let ahead = Duration::from_nanos(start_ns.saturating_sub(now.wall_ns).try_into().unwrap_or(0));
@@ -342,7 +344,13 @@ impl ResponderSession {
             () => self.port_engine.book(&self.spec, now.instant + ahead),
         };
         channel
-            .send(&Message::Booked { wall_ns: now.wall_ns, declined: reservation.as_ref().err().copied(), news, hops })
+            .send(&Message::Booked {
+                wall_ns: now.wall_ns,
+                declined: reservation.as_ref().err().copied(),
+                news,
+                hops,
+                conditions,
+            })
             .await?;
         let Ok(reservation) = reservation else { return Ok(()) };
         let trace = self.link.run(first_seq, count, reservation).await?;

@@ -10,6 +10,7 @@ use super::labels::{Absence, Labels, PairState};
 use super::paths::{PathRecord, worst_first};
 use super::rollup::Rollup;
 use super::snapshot::PairSnapshot;
+use super::spells::{Spell, Spells};
 use super::totals::Totals;
 use crate::base::clock::{Moment, nanos};
 use crate::base::error::{ErrorKind, Fault};
@@ -20,6 +21,7 @@ use crate::daemon::health::status::{Judgement, Status};
 use crate::daemon::state::baselines::BaselineTracker;
 use crate::daemon::state::miss_run_log::log_ended;
 use crate::daemon::state::store::NodeRecords;
+use crate::measure::conditions::{Conditions, PortConditions};
 use crate::measure::fields::{self, Fields, PLACEMENT};
 use crate::measure::journal::{About, Scope};
 use crate::measure::method::Method;
@@ -67,6 +69,7 @@ struct Observations {
     environment: Fields,
     method: Option<Method>,
     tracker: Option<BaselineTracker>,
+    spells: Spells,
     launch_wait: Total,
     meeting_wait: Total,
 }
@@ -162,6 +165,23 @@ impl Series {
         self.track_baseline();
     }
 
+    /// Takes what the two ports run under, for the bursts that are recorded from now on.
+    pub(super) fn set_conditions(&mut self, own: PortConditions, peer: PortConditions, now: Moment) {
+        let spells = &mut self.observed.spells;
+        spells.set(spells.latest().after(own, peer), self.recorder.window(), now);
+    }
+
+    /// The conditions of its window, oldest first.
+    pub fn spells(&self) -> Vec<Spell> {
+        self.observed.spells.all()
+    }
+
+    /// The conditions under which its baseline takes a burst. The background probe is compared by its misses, which no
+    /// clock moves.
+    fn conditions_for_baseline(&self) -> Conditions {
+        if self.probe.spec().background { Conditions::default() } else { self.observed.spells.latest() }
+    }
+
     fn route_fields(&self) -> Fields {
         route::fields_of_pair(&Vec::from_iter(self.paths.iter().map(|path| path.route.clone())))
     }
@@ -230,7 +250,7 @@ impl Series {
         self.recorder.add_unsent(reason, pings, now.unix_seconds(), now);
         self.paths[path].unsent(reason, pings, now.instant);
         if let Some(tracker) = self.observed.tracker.as_ref().filter(|_| reason.is_miss()) {
-            tracker.missed(pings, now.system_time());
+            tracker.missed(pings, self.conditions_for_baseline(), now.system_time());
         }
     }
 
@@ -264,11 +284,10 @@ impl Series {
             self.record_error(fault, burst.findings.corrupt, is_new, at);
         }
         self.note_placement(burst.findings.displaced, at);
-        let Observations { findings, tracker, .. } = &mut self.observed;
-        *findings += burst.findings;
+        self.observed.findings += burst.findings;
         lock(&self.rollup).record(&burst.pings, stages);
-        if let Some(tracker) = tracker {
-            tracker.record(burst, long_runs, at.system_time());
+        if let Some(tracker) = &self.observed.tracker {
+            tracker.record(burst, long_runs, self.conditions_for_baseline(), at.system_time());
         }
     }
 
@@ -297,6 +316,7 @@ impl Series {
         let path = self.paths.first()?.path;
         let stored = || self.records.baselines.recall(&labels.device, &labels.port, &labels.peer, &labels.probe);
         let figures = self.recorder.figures(now);
+        let conditions = observed.spells.commonest(self.recorder.window(), now);
         let mut pair = PairSnapshot {
             id: self.id(),
             labels: labels.clone(),
@@ -325,8 +345,11 @@ impl Series {
             launch_wait_seconds: observed.launch_wait,
             meeting_wait_seconds: observed.meeting_wait,
             environment: observed.environment.clone(),
+            conditions: conditions.to_string(),
+            follows_load: false,
             baseline: observed.tracker.as_ref().map(BaselineTracker::status).or_else(stored),
         };
+        pair.follows_load = pair.is_background() || conditions.is_loaded && !pair.stops_the_job();
         pair.status = status_of(&pair, Judgement::of(&self.recorder, now), observed.peer_absence, &self.records.node);
         Some(pair)
     }

@@ -15,6 +15,7 @@ use crate::daemon::port::environment;
 use crate::engine::kinds::{Engine, QueueMemory};
 use crate::engine::link::LinkSettings;
 use crate::engine::port_engine::PortEngine;
+use crate::measure::conditions::PortConditions;
 use crate::measure::fields::Fields;
 use crate::measure::method::Fabric;
 use crate::measure::method::Method;
@@ -113,6 +114,8 @@ pub struct Session {
     pub(super) was_bad: bool,
     /// The switches on the way back, if the peer has sent them since they were last taken.
     pub(super) new_hops_back: Option<Hops>,
+    /// What the peer's port ran under when it last answered.
+    pub(super) peer_conditions: PortConditions,
     pub(super) channel: Channel,
     pub(super) link: AsyncLink,
     pub(super) port_engine: Arc<PortEngine>,
@@ -172,6 +175,7 @@ impl Session {
             environment_changed: false,
             was_bad: false,
             new_hops_back: None,
+            peer_conditions: PortConditions::default(),
             channel,
             link,
             port_engine,

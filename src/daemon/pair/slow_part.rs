@@ -11,7 +11,6 @@ use super::snapshot::PairSnapshot;
 use crate::base::text::capitalised;
 use crate::daemon::health::state::Health;
 use crate::daemon::port::snapshot::PortSnapshot;
-use crate::measure::method::is_on_a_gpu;
 use crate::measure::stats::counts::Slo;
 
 /// A view shows that a fault is absent only if it would have met that fault this many times.
@@ -57,12 +56,6 @@ impl SlowPart {
     }
 }
 
-/// Whether the job on its GPU stands still during its bursts.
-fn stops_the_job(pair: &PairSnapshot) -> bool {
-    let has_a_kernel = pair.method.as_ref().is_some_and(|method| is_on_a_gpu(&method.engine));
-    has_a_kernel && pair.state == PairState::Up && pair.environment.get("mps").is_none_or(|mps| mps != "true")
-}
-
 fn slow_part(background: &PairSnapshot, probes: &[PairSnapshot], loopback: Slo) -> Option<SlowPart> {
     let share = background.figures.window.miss_ratio();
     if loopback.miss_ratio() >= EXPLAINED * share {
@@ -80,7 +73,7 @@ fn slow_part(background: &PairSnapshot, probes: &[PairSnapshot], loopback: Slo) 
     let is_on_time = |probe: &PairSnapshot| {
         !is_slow(probe) || probe.status.health == Health::Ok && probe.deadline_seconds <= background.deadline_seconds
     };
-    let mut bursts = probes.iter().filter(|probe| stops_the_job(probe));
+    let mut bursts = probes.iter().filter(|probe| probe.state == PairState::Up && probe.stops_the_job());
     Some(if bursts.clone().any(|probe| is_slow(probe) && is_failing(probe)) {
         SlowPart::Path
     } else if bursts.any(|probe| is_on_time(probe) && would_have_met_it(probe)) {

@@ -11,7 +11,7 @@ use crate::base::error::Fault;
 use crate::daemon::health::status::Status;
 use crate::measure::fields::Fields;
 use crate::measure::journal::About;
-use crate::measure::method::Method;
+use crate::measure::method::{Method, stops_the_job};
 use crate::measure::ping::outcome::Unsent;
 use crate::measure::ping::spec::BACKGROUND;
 use crate::measure::ping::spec::Op;
@@ -60,6 +60,12 @@ pub struct PairSnapshot {
     pub launch_wait_seconds: Total,
     pub meeting_wait_seconds: Total,
     pub environment: Fields,
+    /// The conditions that held for most of the window, in words. It is empty if none are known.
+    #[serde(default)]
+    pub conditions: String,
+    /// Whether its median follows the traffic of the job, so that it says nothing beside that of another pair.
+    #[serde(default)]
+    pub follows_load: bool,
     pub baseline: Option<BaselineStatus>,
 }
 
@@ -72,6 +78,11 @@ impl PairSnapshot {
 
     pub fn is_background(&self) -> bool {
         self.labels.probe == BACKGROUND
+    }
+
+    /// Whether the job on its GPU stands still during its bursts.
+    pub fn stops_the_job(&self) -> bool {
+        self.method.as_ref().is_some_and(|method| stops_the_job(&method.engine, &self.environment))
     }
 
     /// Whether most of the misses of its window are from an outage.

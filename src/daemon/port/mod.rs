@@ -1,5 +1,6 @@
 //! One local port, and the task that keeps it on the best engine that works.
 
+mod clocks;
 pub mod counters;
 pub mod desired_state;
 pub mod environment;

@@ -9,6 +9,7 @@ use crate::base::error::Fault;
 use crate::base::names::PortName;
 use crate::engine::fallback::Fallback;
 use crate::host::counters::Counters;
+use crate::measure::conditions::PortConditions;
 use crate::measure::journal::LastChange;
 use crate::measure::verdict::Verdict;
 
@@ -44,6 +45,8 @@ pub struct PortSnapshot {
     pub environment_changes: u64,
     pub last_change: Option<LastChange>,
     pub counters: Counters,
+    #[serde(default)]
+    pub conditions: PortConditions,
     /// It is absent if the port runs no background probe.
     pub loopback: Option<LoopbackSnapshot>,
 }
@@ -59,6 +62,7 @@ impl PortSnapshot {
             environment_changes: 0,
             last_change: None,
             counters: Counters::default(),
+            conditions: PortConditions::default(),
             loopback: None,
         }
     }

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use crate::base::error::{ErrorKind, Fault};
 use crate::engine::port_engine::PortEngine;
+use crate::measure::conditions::PortConditions;
 use crate::measure::fields::Fields;
 use crate::rdma::nic::Nic;
 use crate::rdma::route::PortInfo;
@@ -42,6 +43,8 @@ pub struct LocalPort {
     pub state: PortWatch,
     /// What the port runs on. It is set before the port becomes ready.
     pub environment: watch::Receiver<Fields>,
+    /// Its clocks, its job and its load, as they were last read.
+    pub conditions: Arc<Mutex<PortConditions>>,
     /// How it last described itself, which tells its rail while it is down.
     pub last_seen: Arc<Mutex<Option<PortInfo>>>,
 }

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+use super::clocks::{Clocks, RecentReadings};
 use super::desired_state::{DesiredState, PortHardware, SelectedEngine, Settings};
 use super::environment::Environment;
 use super::snapshot::{PortSnapshot, Readiness};
@@ -20,6 +21,7 @@ use crate::daemon::loops::claims::GpuClaim;
 use crate::daemon::state::pauses::{Pauses, instant_of};
 use crate::engine::fallback::by_cause;
 use crate::engine::port_engine::PortEngine;
+use crate::measure::conditions::PortConditions;
 use crate::measure::fields::Fields;
 use crate::measure::journal::{Journal, Scope};
 use crate::measure::schedule::backoff::Backoff;
@@ -37,6 +39,7 @@ pub(crate) struct PortSupervisor {
     pub(crate) claims: watch::Receiver<Vec<GpuClaim>>,
     pub(crate) state: watch::Sender<PortState>,
     pub(crate) environment: watch::Sender<Fields>,
+    pub(crate) conditions: Arc<Mutex<PortConditions>>,
     pub(crate) journal: Arc<Mutex<Journal>>,
     pub(crate) status: Arc<Mutex<PortSnapshot>>,
     /// Port engines that were given up, and that a stuck worker may still hold.
@@ -56,6 +59,7 @@ impl PortSupervisor {
         // Trying a GPU again makes a context on it, so that is done seldom.
         let mut gpu_backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
         let mut port_backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
+        let mut readings = RecentReadings::default();
         let (mut applied, mut due, mut refreshed) = (None, None, None);
         loop {
             let (config, pauses) = (self.config.borrow_and_update().clone(), self.pauses.borrow_and_update().clone());
@@ -70,9 +74,14 @@ impl PortSupervisor {
             }
             let inputs = (config.clone(), pauses.clone(), self.claims.borrow_and_update().clone());
             let port_hardware = self.port_hardware.clone();
-            let desired_state = blocking(move || Ok(port_hardware.desired_state(&inputs.0, &inputs.1, &inputs.2)))
-                .await
-                .unwrap_or_else(DesiredState::Down);
+            let clocks = self.port_engine().map(|port_engine| Clocks::of(&port_engine)).unwrap_or_default();
+            let look = move || {
+                let desired_state = port_hardware.desired_state(&inputs.0, &inputs.1, &inputs.2);
+                Ok((desired_state, clocks.read(&port_hardware.hardware)))
+            };
+            let (desired_state, reading) =
+                blocking(look).await.unwrap_or_else(|fault| (DesiredState::Down(fault), Default::default()));
+            readings.apply(reading, &mut lock(&self.conditions));
             if applied.as_ref() != Some(&desired_state) {
                 self.publish(state_for(&desired_state)).await;
                 gpu_backoff.reset();

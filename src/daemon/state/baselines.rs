@@ -14,10 +14,11 @@ use tracing::{info, warn};
 use crate::base::error::Invalid;
 use crate::base::state_file;
 use crate::base::sync::lock;
+use crate::measure::conditions::Conditions;
 use crate::measure::ping::outcome::Burst;
-use crate::measure::regression::block::{Block, SAVED_BLOCKS, even_out, unix_ms};
+use crate::measure::regression::block::{Block, SAVED_BLOCKS, bursts, by_conditions, even_out, unix_ms};
 use crate::measure::regression::detector::Detector;
-use crate::measure::regression::document::{Document, Series};
+use crate::measure::regression::document::{Document, MIN_BURSTS, Series};
 use crate::measure::regression::identity::{Description, PairId, listed};
 use crate::measure::regression::settings::Settings;
 use crate::measure::regression::since::Since;
@@ -108,11 +109,18 @@ fn prune(detectors: &mut Detectors) {
 fn read_pinned(node: &str, settings: &Settings) -> Result<BTreeMap<PairId, Series>, Invalid> {
     let Some(path) = &settings.file else { return Ok(BTreeMap::new()) };
     let mut pairs = Document::read(path).map_err(|why| Invalid(format!("baseline.file: {why}")))?.pairs;
-    pairs.retain(|series| series.id.node == node && series.is_enough());
+    pairs.retain(|series| series.id.node == node);
+    for series in &mut pairs {
+        let mut groups =
+            Vec::from_iter(by_conditions(&series.blocks).into_values().filter(|it| bursts(it) >= MIN_BURSTS));
+        groups.iter_mut().for_each(|blocks| even_out(blocks, SAVED_BLOCKS));
+        series.blocks = groups.concat();
+    }
+    pairs.retain(Series::is_enough);
     if pairs.is_empty() {
         warn!("baseline.file {} has no pair of this node with enough bursts; all pairs learn", path.display());
     }
-    pairs.iter_mut().for_each(|series| even_out(&mut series.blocks, SAVED_BLOCKS));
+
     Ok(pairs.into_iter().map(|series| (series.id.clone(), series)).collect())
 }
 
@@ -225,13 +233,17 @@ impl BaselineStore {
 
 impl BaselineTracker {
     /// Adds a burst that ended at `time`, and in which `long_runs` runs of misses passed their limit.
-    pub fn record(&self, burst: &Burst, long_runs: u64, time: SystemTime) {
-        self.add(|detector| Block { long_runs, ..Block::of_burst(burst, detector.cadence.has_cold_first, time) });
+    pub fn record(&self, burst: &Burst, long_runs: u64, conditions: Conditions, time: SystemTime) {
+        self.add(|detector| Block {
+            long_runs,
+            conditions,
+            ..Block::of_burst(burst, detector.cadence.has_cold_first, time)
+        });
     }
 
     /// Adds the pings of ticks that were lost while the pair was down.
-    pub fn missed(&self, pings: u64, time: SystemTime) {
-        self.add(|_| Block::of_outage(pings, time));
+    pub fn missed(&self, pings: u64, conditions: Conditions, time: SystemTime) {
+        self.add(|_| Block { conditions, ..Block::of_outage(pings, time) });
     }
 
     /// Adds a block that the caller has summed up.

@@ -16,6 +16,13 @@ use crate::rdma::nic::Memory;
 /// Handing them to another thread would delay the burst's last reply, and blur the time of a slow one.
 const LINGER: Duration = Duration::from_millis(1);
 
+/// What a GPU is doing now.
+#[derive(Clone, Copy, Debug)]
+pub struct Activity {
+    pub clock_mhz: u16,
+    pub has_job: bool,
+}
+
 /// Finds GPUs and opens them.
 pub trait Driver: Send + Sync {
     /// The GPUs as they are now. It takes a context on none of them.
@@ -23,6 +30,11 @@ pub trait Driver: Send + Sync {
 
     /// A context on `gpu`, which lasts as long as its last holder.
     fn open(&self, gpu: &GpuInfo) -> Result<Arc<dyn Gpu>>;
+
+    /// The clock of `gpu`, and whether it has a job. It is `None` if that cannot be asked, or must not be.
+    fn activity(&self, _gpu: &GpuInfo) -> Option<Activity> {
+        None
+    }
 
     /// From now on the inventory gives these GPUs as they are here, and does not query them.
     fn leave_undisturbed(&self, _gpus: Vec<GpuInfo>) {}

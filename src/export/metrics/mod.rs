@@ -78,6 +78,11 @@ fn port(out: &mut Families, labels: &Labels, port: &PortSnapshot, detail: Detail
             out.summary(LOOPBACK_WINDOW, &timed, rtt.total, [(0.5, rtt.median), (0.99, rtt.p99)]);
         }
     }
+    let conditions = port.conditions;
+    conditions.gpu_clock_mhz.inspect(|&mhz| out.gauge(GPU_CLOCK, labels, 1e6 * f64::from(mhz)));
+    conditions.gpu_has_job.inspect(|&has_job| out.gauge(GPU_JOB, labels, has_job));
+    conditions.cpu_clock_mhz.inspect(|&mhz| out.gauge(CPU_CLOCK, labels, 1e6 * f64::from(mhz)));
+    conditions.load.inspect(|&load| out.gauge(LOAD, labels, load));
     out.counter(CHANGES, labels, port.environment_changes as f64);
     if let Some(last) = &port.last_change {
         let fields: Vec<_> = last.fields.keys().map(String::as_str).collect();

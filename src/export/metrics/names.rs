@@ -52,6 +52,16 @@ pub(super) const LOOPBACK_WINDOW: Name = (
 );
 pub(super) const LOOPBACK_PINGS: Name =
     ("loopback_pings_total", "Those READs, by whether they met the background probe's deadline.");
+pub(super) const GPU_CLOCK: Name = ("gpu_clock_hertz", "The clock of the SMs of the port's GPU.");
+pub(super) const GPU_JOB: Name = ("gpu_has_job", "Whether other kernels keep the port's GPU busy.");
+pub(super) const CPU_CLOCK: Name =
+    ("cpu_clock_hertz", "The clock of the cores near the port, where a CPU thread posts its pings.");
+pub(super) const LOAD: Name =
+    ("port_load_ratio", "All traffic of the port's busier direction, as a share of its link's rate.");
+pub(super) const CONDITIONS: Name = (
+    "pair_conditions_info",
+    "The conditions that held for most of the window. Only pairs of like conditions are compared.",
+);
 pub(super) const BUSY: Name =
     ("gpu_busy_seconds_total", "GPU time taken by launches, with the cost of switching to them.");
 pub(super) const LAUNCHES: Name = ("gpu_launches_total", "Kernel launches.");

@@ -31,6 +31,9 @@ pub(super) fn pair(out: &mut Families, labels: &Labels, pair: &PairSnapshot, det
     pair.baseline
         .iter()
         .for_each(|status| figures::baseline(out, [BASELINE, REGRESSED, RATIO], labels, status, detail));
+    if !pair.conditions.is_empty() && !pair.is_background() {
+        out.gauge(CONDITIONS, &labels.with("conditions", &pair.conditions).with("follows_load", pair.follows_load), 1);
+    }
     ordering(out, labels, pair);
     paths(out, labels, pair);
     if detail == Detail::Full {

@@ -6,7 +6,7 @@ import { linear, logAxis, nines, period, timeTicks } from "./scale.js";
 
 /**
  * @import { Figure, Series, Snapshot } from "./api.js"
- * @import { Details, Point } from "./types.js"
+ * @import { Details, Point, Spell } from "./types.js"
  * @import { Child, View } from "./dom.js"
  * @import { Actions, State } from "./main.js"
  *
@@ -26,6 +26,9 @@ const [HEIGHT, TOP, BOTTOM, LEFT] = [236, 10, 192, 52];
 /** The row of misses, under the plot. */
 const STRIP = { top: BOTTOM + 6, height: 16 };
 
+/** The conditions, under the row of misses. A change of shade is a change of conditions. */
+const BAND = { top: STRIP.top + STRIP.height + 1, height: 5 };
+
 /** @type {(figure: Figure) => figure is number} */
 const drawable = (figure) => known(figure) && figure > 0;
 
@@ -39,7 +42,7 @@ const trace = (classes, points) =>
   });
 
 /** @type {(curves: Details, series: Series, snapshot: Snapshot, frame: Frame) => Plot} */
-function overTime({ timeline: points, changes: allChanges }, { rtt_seconds }, snapshot, { left, right, y }) {
+function overTime({ timeline: points, changes: allChanges, spells }, { rtt_seconds }, snapshot, { left, right, y }) {
   const now = snapshot.time;
   const from = Math.min(points[0]?.time ?? now, now - 30);
   const x = linear([from, Math.max(now, points.at(-1)?.time ?? now)], [left, right]);
@@ -60,6 +63,13 @@ function overTime({ timeline: points, changes: allChanges }, { rtt_seconds }, sn
     const width = Math.max(1.5, Math.min(x(time + step), right) - x(time) - 1);
     return h("rect.missed", { x: x(time), y: STRIP.top + STRIP.height - height, width, height });
   };
+  const spellAt = (/** @type {number} */ time) => spells.findLast((spell) => spell.time <= time + step)?.conditions;
+  const kinds = [...new Set(spells.map(({ conditions }) => conditions))];
+  const band = (/** @type {Spell} */ { time, conditions }, /** @type {number} */ index) => {
+    const [start, end] = [time, spells[index + 1]?.time ?? now].map((it) => x(Math.min(Math.max(it, from), now)));
+    const box = { x: start, y: BAND.top, width: end - start, height: BAND.height };
+    return conditions !== "" && h(`rect.spell.kind${kinds.indexOf(conditions) % 3}`, box, h("title", {}, conditions));
+  };
   const changes = allChanges.filter(({ time }) => time >= from && time <= now);
   return {
     title: "Round trip over time",
@@ -67,12 +77,14 @@ function overTime({ timeline: points, changes: allChanges }, { rtt_seconds }, sn
       ["median", "Median"],
       ["max", "Slowest"],
       ...(changes.length ? [/** @type {[string, string]} */ (["change", "Change"])] : []),
+      ...(spells.length ? [/** @type {[string, string]} */ (["spell", "Conditions"])] : []),
     ],
     ticks: timeTicks(from, now, (right - left) / 80).map((time) => [x(time), clock(time)]),
     marks: [
       h("text.end", { x: left - 8, y: STRIP.top + 12 }, "missed"),
       h("rect.strip", { x: left, y: STRIP.top, width: right - left, height: STRIP.height, rx: 2 }),
       ...points.filter((point) => point.missed > 0).map(bar),
+      ...spells.map(band),
       ...changes.map(({ time }) => rule("change", x(time), TOP, x(time), BOTTOM)),
       line("max"),
       line("median"),
@@ -80,7 +92,7 @@ function overTime({ timeline: points, changes: allChanges }, { rtt_seconds }, sn
     stops: points.map(({ time, median, max, met, missed }) => ({
       x: middle(time),
       ys: [median, max].filter(drawable).map(y),
-      text: `${clock(time)} · median ${quantile(median, rtt_seconds)} · slowest ${quantile(max, rtt_seconds)} · ${count(missed)} of ${count(met + missed)} missed`,
+      text: `${clock(time)} · median ${quantile(median, rtt_seconds)} · slowest ${quantile(max, rtt_seconds)} · ${count(missed)} of ${count(met + missed)} missed${spellAt(time) ? ` · ${spellAt(time)}` : ""}`,
     })),
     blank: "Nothing has been judged yet",
   };
@@ -130,7 +142,7 @@ function cursorControls(id, { stops }, at, { point }) {
 
 /** @type {(series: Series, curves: Details | undefined, snapshot: Snapshot, state: State, actions: Actions) => View} */
 export function charts(series, curves, snapshot, { cursor, widths }, actions) {
-  const { timeline, percentiles, changes } = curves ?? { timeline: [], percentiles: [], changes: [] };
+  const { timeline, percentiles, changes, spells } = curves ?? { timeline: [], percentiles: [], changes: [], spells: [] };
   const times = [...timeline.flatMap(({ median, max }) => [median, max]), ...percentiles.map(([, seconds]) => seconds)];
   const { low, high, ticks } = logAxis([series.deadline_seconds, ...times].filter(drawable));
   const up = linear([Math.log(low), Math.log(high)], [BOTTOM, TOP]);
@@ -198,7 +210,7 @@ export function charts(series, curves, snapshot, { cursor, widths }, actions) {
   return h(
     "div.charts",
     { key: "charts" },
-    chart("timeline", (frame) => overTime({ timeline, percentiles, changes }, series, snapshot, frame)),
+    chart("timeline", (frame) => overTime({ timeline, percentiles, changes, spells }, series, snapshot, frame)),
     chart("percentiles", (frame) => byPercentile(percentiles, series, frame)),
   );
 }
@@ -207,7 +219,7 @@ export function charts(series, curves, snapshot, { cursor, widths }, actions) {
  * Curves that were fetched after `snapshot`, cut back to its time. The snapshot's own quantiles give the percentiles.
  * @type {(curves: Details, series: Series, snapshot: Snapshot) => Details}
  */
-export function asOf({ timeline, changes }, { rtt_seconds: of }, { time }) {
+export function asOf({ timeline, changes, spells }, { rtt_seconds: of }, { time }) {
   /** @type {[number, Figure][]} */
   const quantiles = [
     [0, of.min],
@@ -218,6 +230,7 @@ export function asOf({ timeline, changes }, { rtt_seconds: of }, { time }) {
   ];
   return {
     changes,
+    spells,
     timeline: timeline.filter((_, index) => timeline[index + 1]?.time <= time),
     percentiles: quantiles.flatMap(([share, seconds]) => (known(seconds) ? [[share, seconds]] : [])),
   };

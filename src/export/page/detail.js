@@ -264,6 +264,7 @@ function method(pair) {
     pair.engine && `${pair.engine} to ${pair.peer_engine} engine`,
     pair.fabric && `${pair.fabric} fabric`,
     pair.peer_device && `answered on ${pair.peer_device}:${pair.peer_port}`,
+    pair.conditions,
   ];
   return note(parts.filter(Boolean).join(" · "));
 }

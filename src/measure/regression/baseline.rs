@@ -1,4 +1,4 @@
-//! What a pair was like under one method, and the rule by which a window is worse than that.
+//! What a pair was like under one method and one set of conditions, and the rule by which a window is worse than that.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +10,7 @@ use super::contrast::Contrast;
 use super::estimate::{Sample, Statistic};
 use super::history::thirds;
 use super::settings::Thresholds;
+use crate::measure::conditions::Conditions;
 use crate::measure::fields::Fields;
 use crate::measure::verdict::RULED_OUT;
 
@@ -30,6 +31,11 @@ const RECOVERED: f64 = 0.8;
 pub struct Baseline {
     pub method: Fields,
     pub environment: Fields,
+    #[serde(default, skip_serializing_if = "Conditions::is_unrecorded")]
+    pub conditions: Conditions,
+    /// When it was learnt or last judged against.
+    #[serde(default)]
+    pub judged_ms: u64,
     /// Empty while the baseline is being learnt. After that they never change.
     pub blocks: Vec<Block>,
     /// The last healthy hour. It can confirm a rise over `blocks`, and never excuses one.
@@ -43,6 +49,10 @@ pub struct Baseline {
 }
 
 impl Baseline {
+    pub fn is_learnt(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
     /// Whether the last verdict found anything worse.
     pub fn is_regressed(&self) -> bool {
         self.regressed.as_ref().is_some_and(|worse| !worse.is_empty())
@@ -64,6 +74,11 @@ impl Baseline {
         environment: &Fields,
         thresholds: &Thresholds,
     ) {
+        let Some(latest) = window.last() else { return };
+        self.judged_ms = latest.end_ms;
+        let comparable =
+            Comparable::new(&self.method, [&self.environment, environment], [self.conditions, latest.conditions]);
+        let thresholds = &comparable.thresholds(thresholds);
         let (before, after) = (Sample::while_up(&self.blocks), Sample::while_up(window));
         let contrast = Contrast { before: &before, after: &after, thresholds };
         let stays_above = |blocks, statistic, least| {
@@ -79,7 +94,7 @@ impl Baseline {
                 || statistic == Statistic::Median
                     && three_windows.is_some_and(|blocks| stays_above(blocks, statistic, PERSISTENT))
         };
-        let comparable = Comparable::new(&self.method, [&self.environment, environment]);
+
         let regressed = self.regressed.get_or_insert_default();
         for statistic in Statistic::WATCHED {
             let excess = contrast.excess(statistic);

@@ -1,9 +1,11 @@
 //! Consecutive bursts, summed up. A burst is never split, so blocks can stand in for independent samples.
 
+use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
+use crate::measure::conditions::Conditions;
 use crate::measure::ping::outcome::differences;
 use crate::measure::ping::outcome::{Burst, Ping, Unsent};
 use crate::measure::stats::histogram::Histogram;
@@ -36,6 +38,9 @@ pub struct Block {
     /// The runs of misses that were longer than `max_miss_run`.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub long_runs: u64,
+    /// Blocks that differ in this are never joined.
+    #[serde(default, skip_serializing_if = "Conditions::is_unrecorded")]
+    pub conditions: Conditions,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -109,6 +114,22 @@ impl Block {
 /// The bursts in all of `blocks`.
 pub fn bursts(blocks: &[Block]) -> u64 {
     blocks.iter().map(|block| u64::from(block.bursts)).sum()
+}
+
+/// The blocks of each of the conditions, in the order that they had.
+pub fn by_conditions(blocks: &[Block]) -> BTreeMap<Conditions, Vec<Block>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for block in blocks {
+        groups.entry(block.conditions).or_default().push(block.clone());
+    }
+    groups
+}
+
+/// The blocks of several conditions in one list, in the order in which they began.
+pub fn in_order<'a>(groups: impl IntoIterator<Item = &'a [Block]>) -> Vec<Block> {
+    let mut blocks = Vec::from_iter(groups.into_iter().flatten().cloned());
+    blocks.sort_by_key(|block| block.start_ms);
+    blocks
 }
 
 /// Joins the neighbours of least `cost` until `max_blocks` are left. `cost` is given the weight of two neighbours, and

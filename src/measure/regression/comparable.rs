@@ -1,24 +1,63 @@
-//! Which statistics of two samples can be compared.
+//! Which statistics of two samples can be compared, and by which thresholds.
 
 use super::estimate::Statistic;
 use super::identity::DEADLINE;
+use super::settings::{Rise, Thresholds};
+use crate::measure::conditions::Conditions;
 use crate::measure::fields::Fields;
+use crate::measure::method::stops_the_job;
 use crate::measure::ping::spec::BACKGROUND;
 
+/// A job alone raises the median by about its usual threshold. So against a sample that may have had no job, the
+/// threshold is this many times as high.
+const ALLOWANCE_FOR_A_JOB: f64 = 3.0;
+
+/// Which times of two samples can be compared. Their misses always can.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Times {
+    All,
+    Median,
+    /// The median, with [`ALLOWANCE_FOR_A_JOB`].
+    MedianLoosely,
+    None,
+}
+
 /// What two samples of one method have in common.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Comparable {
     has_same_deadline: bool,
-    /// Whether its times follow the traffic of whatever job runs.
-    follows_load: bool,
+    times: Times,
+    /// Whether their conditions are alike.
+    pub is_alike: bool,
+}
+
+/// Whether the median follows the traffic of whatever job runs.
+fn follows_load(method: &Fields, environment: &Fields, conditions: Conditions) -> bool {
+    let sees_the_job = || method.get("engine").is_none_or(|engine| !stops_the_job(engine, environment));
+    method.contains_key(BACKGROUND) || conditions.is_loaded && sees_the_job()
+}
+
+/// Whether two samples can be compared by their times.
+pub fn are_alike([before, after]: [Conditions; 2]) -> bool {
+    let stands_in = |one: Conditions, other: Conditions| one.is_unrecorded() && other.resembles_unrecorded();
+    before == after || stands_in(before, after) || stands_in(after, before)
 }
 
 impl Comparable {
-    pub fn new(method: &Fields, [before, after]: [&Fields; 2]) -> Self {
-        Self {
-            has_same_deadline: before.get(DEADLINE) == after.get(DEADLINE),
-            follows_load: method.contains_key(BACKGROUND),
-        }
+    /// Each array holds what was so before, and what was so after.
+    pub fn new(method: &Fields, environments: [&Fields; 2], conditions: [Conditions; 2]) -> Self {
+        let (is_alike, [before, after]) = (are_alike(conditions), conditions);
+        let times = if !is_alike || follows_load(method, environments[1], after) {
+            Times::None
+        } else if before != after && (before.has_job() || after.has_job()) {
+            Times::MedianLoosely
+        } else if before != after || after.is_loaded {
+            // Jobs differ, and so do the tails that their traffic causes.
+            Times::Median
+        } else {
+            Times::All
+        };
+        Self { has_same_deadline: environments[0].get(DEADLINE) == environments[1].get(DEADLINE), times, is_alike }
     }
 
     /// Whether a rise in `statistic` would be a regression.
@@ -26,7 +65,13 @@ impl Comparable {
         match statistic {
             Statistic::MissRate => self.has_same_deadline,
             Statistic::Stalled => true,
-            Statistic::Median | Statistic::P99 | Statistic::FirstMedian | Statistic::Jitter => !self.follows_load,
+            Statistic::Median => self.times != Times::None,
+            Statistic::P99 | Statistic::FirstMedian | Statistic::Jitter => self.times == Times::All,
         }
+    }
+
+    pub fn thresholds(self, usual: &Thresholds) -> Thresholds {
+        let factor = if self.times == Times::MedianLoosely { ALLOWANCE_FOR_A_JOB } else { 1.0 };
+        Thresholds { median: Rise(factor * usual.median.0), ..*usual }
     }
 }

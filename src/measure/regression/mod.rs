@@ -12,6 +12,7 @@ pub mod document;
 pub mod estimate;
 mod history;
 pub mod identity;
+mod recent;
 pub mod settings;
 pub mod since;
 pub mod status;

@@ -1,5 +1,6 @@
 //! Why a pair that has not regressed cannot be passed either, and what it would take to decide.
 
+use crate::measure::conditions::Conditions;
 use crate::measure::regression::block::{Block, bursts};
 use crate::measure::regression::contrast::Finding;
 use crate::measure::regression::detector::HISTORY_LENGTH;
@@ -104,6 +105,12 @@ pub(super) fn shortage(sides: [Side; 2]) -> Option<String> {
             if is_loop { "stopped" } else { "paused or down" }
         )
     })
+}
+
+/// Why the times of two samples say nothing of each other.
+pub(super) fn unlike(conditions: [Conditions; 2]) -> String {
+    let [before, after] = conditions.map(|it| if it.is_unrecorded() { "not recorded".into() } else { it.to_string() });
+    format!("the conditions differ: {before} before, and {after} after; compare again under those of before")
 }
 
 /// Whether a finding neither proves a rise nor rules one out. A probe need not have first pings or a jitter.

@@ -1,5 +1,6 @@
 //! One probe on one pair, before and after.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
@@ -7,9 +8,10 @@ use strum::IntoEnumIterator;
 
 use super::conclusion::Conclusion;
 use super::doubt::{self, Side};
+use crate::measure::conditions::Conditions;
 use crate::measure::fields::{Change, changes};
-use crate::measure::regression::block::{Block, bursts};
-use crate::measure::regression::comparable::Comparable;
+use crate::measure::regression::block::{Block, bursts, by_conditions};
+use crate::measure::regression::comparable::{Comparable, are_alike};
 use crate::measure::regression::contrast::{Contrast, Finding};
 use crate::measure::regression::document::{MIN_BURSTS, Series};
 use crate::measure::regression::estimate::{Sample, Statistic};
@@ -18,6 +20,8 @@ use crate::measure::regression::settings::Thresholds;
 use crate::measure::stats::poisson;
 
 const LONG_RUN_RISK: f64 = 0.01;
+/// Conditions that ended at most this long before the last sample still describe the present.
+const PRESENT_MS: u64 = 30_000;
 
 /// The comparison of one pair. `docs/regressions.md` describes each field.
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +30,8 @@ pub struct Pair {
     pub id: PairId,
     pub verdict: Conclusion,
     pub reason: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub conditions: String,
     pub bursts_before: u64,
     pub bursts_after: u64,
     pub statistics: BTreeMap<Statistic, Finding>,
@@ -53,12 +59,16 @@ pub(super) struct Risks {
     pub(super) alone: f64,
 }
 
+fn last_end_ms(blocks: &[Block]) -> Option<u64> {
+    blocks.iter().map(|block| block.end_ms).max()
+}
+
 /// The blocks of `after` that `before` does not hold, since a daemon returns its old samples again. The times of both
 /// are by that daemon's clock.
 pub(super) fn without_repeats<'a>(before: &Series, after: &'a Series) -> &'a [Block] {
     let is_a_part = after.saved_ms == before.saved_ms && after.blocks.len() < before.blocks.len();
-    match before.blocks.last() {
-        Some(&Block { end_ms, .. }) if after.saved_ms > before.saved_ms || is_a_part => {
+    match last_end_ms(&before.blocks) {
+        Some(end_ms) if after.saved_ms > before.saved_ms || is_a_part => {
             &after.blocks[after.blocks.iter().take_while(|block| block.start_ms <= end_ms).count()..]
         }
         _ => &after.blocks,
@@ -76,14 +86,49 @@ fn new_long_runs(before: &[Block], after: &[Block]) -> Option<String> {
         .then(|| format!("runs of misses over max_miss_run: {new}, against {old} before"))
 }
 
+/// The blocks of `groups` that those of `conditions` are best compared with.
+fn most_like(groups: &BTreeMap<Conditions, Vec<Block>>, conditions: Conditions) -> (Conditions, &[Block]) {
+    let fitness = |&(&own, blocks): &(&Conditions, &Vec<Block>)| {
+        let is_usable = are_alike([own, conditions]) && bursts(blocks) >= MIN_BURSTS;
+        (is_usable, is_usable && own == conditions, bursts(blocks))
+    };
+    groups.iter().max_by_key(fitness).map_or((conditions, &[]), |(&own, blocks)| (own, blocks))
+}
+
 impl Pair {
-    /// Compares two series of one pair.
+    /// Compares two series of one pair, under each of the conditions that `after` has. A regression under any of them
+    /// counts. Only those that hold now can give a pass, since the others may be from before the change.
     pub(super) fn new(before: &Series, after: &Series, thresholds: &Thresholds, risks: Risks) -> Self {
-        let (old, new) = (&before.blocks[..], without_repeats(before, after));
+        let (old, new) = (by_conditions(&before.blocks), by_conditions(without_repeats(before, after)));
+        let newest_ms = last_end_ms(&after.blocks).unwrap_or(0);
+        let compare = |(&conditions, new): (&Conditions, &Vec<Block>)| {
+            let (old_conditions, old) = most_like(&old, conditions);
+            let pair = Self::of_blocks([before, after], [old, new], [old_conditions, conditions], thresholds, risks);
+            let is_present = last_end_ms(new).is_some_and(|end_ms| end_ms.saturating_add(PRESENT_MS) >= newest_ms);
+            (pair, is_present)
+        };
+        let rank = |(pair, is_present): &(Self, bool)| {
+            (pair.verdict != Conclusion::Regressed, !is_present, pair.verdict, Reverse(pair.bursts_after))
+        };
+        match new.iter().map(compare).min_by_key(rank) {
+            Some((pair, _)) => pair,
+            None => Self::of_blocks([before, after], [&before.blocks, &[]], Default::default(), thresholds, risks),
+        }
+    }
+
+    /// Compares some blocks of two series. Each array holds what was so before, and what was so after.
+    fn of_blocks(
+        [before, after]: [&Series; 2],
+        [old, new]: [&[Block]; 2],
+        conditions: [Conditions; 2],
+        thresholds: &Thresholds,
+        risks: Risks,
+    ) -> Self {
         let mut pair = Self {
             id: after.id.clone(),
             verdict: Conclusion::NotComparable,
             reason: None,
+            conditions: conditions[1].to_string(),
             bursts_before: bursts(old),
             bursts_after: bursts(new),
             statistics: BTreeMap::new(),
@@ -100,15 +145,18 @@ impl Pair {
         }
 
         let samples = [old, new].map(Sample::new);
-        let contrast = Contrast { before: &samples[0], after: &samples[1], thresholds };
-        let comparable = Comparable::new(&after.method, [&before.environment, &after.environment]);
+        let comparable = Comparable::new(&after.method, [&before.environment, &after.environment], conditions);
+        let contrast =
+            Contrast { before: &samples[0], after: &samples[1], thresholds: &comparable.thresholds(thresholds) };
+
         let judged = Statistic::iter().filter(|&statistic| comparable.has(statistic));
         pair.statistics = judged.map(|statistic| (statistic, contrast.finding(statistic, risks.in_fleet))).collect();
         pair.severity = pair.statistics.keys().map(|&it| contrast.excess(it)).fold(f64::NEG_INFINITY, f64::max);
         pair.percentiles = samples.each_ref().map(Sample::percentiles);
 
         // A pair that has been down for long has no bursts, and has regressed all the same.
-        let is_enough = |it: Statistic| before.is_enough() && (pair.bursts_after >= MIN_BURSTS || it.is_share());
+        let is_enough =
+            |it: Statistic| pair.bursts_before >= MIN_BURSTS && (pair.bursts_after >= MIN_BURSTS || it.is_share());
         for (&statistic, finding) in &mut pair.statistics {
             finding.regressed &= is_enough(statistic);
             finding.improved &= is_enough(statistic);
@@ -127,9 +175,10 @@ impl Pair {
             blocks,
         });
         let shortage = doubt::shortage(sides).or_else(|| contrast.lost_coverage());
-        pair.has_evidence = shortage.is_none();
+        pair.has_evidence = shortage.is_none() && comparable.is_alike;
         let verdicts = [
             (Conclusion::Regressed, statistics_where(|finding| finding.regressed).or_else(|| new_long_runs(old, new))),
+            (Conclusion::NotComparable, (!comparable.is_alike).then(|| doubt::unlike(conditions))),
             (Conclusion::TooLittleData, shortage.or_else(|| doubt::uncertainty(sides, &pair.open))),
             (Conclusion::Improved, statistics_where(|finding| finding.improved)),
         ];

@@ -44,13 +44,13 @@ struct Compared<'a> {
     rise_seconds: f64,
 }
 
-/// `pairs` are of one probe and method. Like pairs are on one rail, and either all within zones or all from one zone to
-/// one other, since zones lie at different distances.
+/// `pairs` are of one probe and method. Like pairs are on one rail and under the same conditions. They are either all
+/// within zones or all from one zone to one other, since zones lie at different distances.
 fn compare<'a>(pairs: Vec<(FleetPair<'a>, f64)>) -> Vec<Compared<'a>> {
     let mut like = HashMap::<_, Vec<_>>::new();
     for (it, median) in pairs {
         let zones = Some((&it.pair.labels.zone, &it.pair.labels.peer_zone)).filter(|(own, other)| own != other);
-        like.entry((it.ends()[0].1, zones)).or_default().push((it, median));
+        like.entry((it.ends()[0].1, zones, &it.pair.conditions)).or_default().push((it, median));
     }
     let of_group = |group: Vec<(FleetPair<'a>, f64)>| {
         let usual = quantile(group.iter().map(|it| it.1), 0.5);
@@ -74,9 +74,9 @@ fn is_slow(pairs: &[Compared], rise: f64) -> bool {
 /// The slow NICs, slowest first. A node stands for them if it has several, and over three quarters of them are slow.
 pub fn find<'a>(pairs: &[FleetPair<'a>]) -> Vec<Slower<'a>> {
     let mut by_method = HashMap::<_, Vec<_>>::new();
-    // The times of the background probe follow the load, which differs from NIC to NIC.
+
     let is_comparable = |pair: &PairSnapshot| {
-        pair.state == PairState::Up && !pair.is_background() && pair.figures.rtt_seconds.samples >= LEAST_SAMPLES
+        pair.state == PairState::Up && !pair.follows_load && pair.figures.rtt_seconds.samples >= LEAST_SAMPLES
     };
     for it in pairs.iter().filter(|it| is_comparable(it.pair)) {
         let median = it.pair.figures.rtt_seconds.median;

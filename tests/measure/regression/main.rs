@@ -11,6 +11,7 @@ mod model;
 mod simulated_pair;
 
 mod compare;
+mod conditions;
 mod daemons;
 mod detector;
 mod files;

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
 use nvml_wrapper::Nvml;
+use nvml_wrapper::enum_wrappers::device::Clock;
 
 use super::context::Context;
 use super::handles::LAST_CONTEXT_BROKE;
@@ -13,8 +14,11 @@ use super::list::{self, INITIALISED};
 use super::mps;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::sync::lock;
-use crate::engine::gpu::device::{Driver, Gpu};
+use crate::engine::gpu::device::{Activity, Driver, Gpu};
 use crate::host::gpus::{GpuInfo, Inventory};
+
+/// A GPU has a job if kernels ran for this much of the driver's last sample. Those of the probe take far less.
+const JOB_FROM_PERCENT: u32 = 5;
 
 /// Set when a context has failed and no new one can be created.
 static POISONED: AtomicBool = AtomicBool::new(false);
@@ -76,6 +80,16 @@ impl Driver for Cuda {
 
     fn open(&self, gpu: &GpuInfo) -> Result<Arc<dyn Gpu>> {
         Ok(Self::context(gpu)?)
+    }
+
+    fn activity(&self, gpu: &GpuInfo) -> Option<Activity> {
+        if lock(&self.undisturbed).iter().any(|other| other.uuid == gpu.uuid) {
+            return None;
+        }
+        let nvml = lock(&self.nvml);
+        let device = nvml.as_ref()?.device_by_index(gpu.index).ok()?;
+        let clock_mhz = device.clock_info(Clock::SM).ok()?.try_into().ok()?;
+        Some(Activity { clock_mhz, has_job: device.utilization_rates().ok()?.gpu >= JOB_FROM_PERCENT })
     }
 
     fn leave_undisturbed(&self, gpus: Vec<GpuInfo>) {
