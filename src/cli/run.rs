@@ -26,6 +26,7 @@ use crate::daemon::process::restart;
 use crate::daemon::process::restart_policy::restart_is_due;
 use crate::daemon::process::signals::{catch, termination};
 use crate::daemon::state::pauses::Pauses;
+use crate::engine::gpu::cuda::power::leave_idle_gpus_idle;
 use crate::export::http::server;
 use crate::export::http::service::Service;
 use crate::tools::doctor;
@@ -41,7 +42,10 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
     source.warnings().iter().for_each(|warning| warn!("{warning}"));
     let config = load_with_state_dir(&mut source)?;
     // SAFETY: the runtime has started no thread so far, and that of the log starts below.
-    unsafe { mps::join_as_allowed(&config)? };
+    unsafe {
+        leave_idle_gpus_idle();
+        mps::join_as_allowed(&config)?;
+    }
     logging::write_in_background();
     let (restart_state, inherited_listener) = restart::inherit();
     let pauses = restart_state.pauses.clone().map_or_else(|| Pauses::load(config.state_dir.as_deref()), Ok)?;

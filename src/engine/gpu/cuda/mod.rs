@@ -7,5 +7,6 @@ mod handles;
 pub mod list;
 mod memory;
 pub mod mps;
+pub mod power;
 mod run;
 pub mod running_kernels;

@@ -2,6 +2,7 @@
 
 use super::finding::{Finding, group};
 use crate::base::error::Problem;
+use crate::engine::gpu::cuda::power::FIRST_DRIVER_WITHOUT_BOOST;
 use crate::host::gpus::{ComputeMode, GpuInfo, Inventory};
 use crate::tools::doctor::facts::Facts;
 use crate::tools::doctor::report::Status;
@@ -53,6 +54,22 @@ pub(super) fn mode(facts: &Facts) -> Finding {
     warn_of(objections).unwrap_or_else(|| {
         Finding::pass("every GPU is in the default compute mode or is reached through MPS, and none reports MIG")
     })
+}
+
+pub(super) fn idle_power(facts: &Facts) -> Finding {
+    let Some(driver) = facts.report.versions.driver.as_deref() else {
+        return Finding::unknown("the driver has not told its version");
+    };
+    if is_older(Some(driver), FIRST_DRIVER_WITHOUT_BOOST) {
+        Finding::warn(
+            format!(
+                "with driver {driver}, the daemon's context keeps an idle GPU at its full clock, which costs about 50 W on an H100 or an H200"
+            ),
+            "install driver 580.105.08 or later, or keep off GPUs that are often idle with gpu.exclude",
+        )
+    } else {
+        Finding::pass(format!("driver {driver} lets an idle GPU keep its idle clock beside the daemon's context"))
+    }
 }
 
 fn warn_of(objections: impl Iterator<Item = Problem>) -> Option<Finding> {

@@ -28,9 +28,10 @@ const HOST_CHECKS: [(&str, Judge); 11] = [
     ("gpu", gpu::presence),
 ];
 
-const GPU_CHECKS: [(&str, Judge); 8] = [
+const GPU_CHECKS: [(&str, Judge); 9] = [
     ("gpu-driver", gpu::driver_fit),
     ("gpu-mode", gpu::mode),
+    ("gpu-power", gpu::idle_power),
     ("mps", mps::sharing),
     ("gpu-memory", gpu::memory),
     ("peer-mapping", gpu::peer_mapping),
