@@ -15,7 +15,7 @@ use crate::tools::doctor;
 
 const NODES_IN_A_ZONE: usize = 4;
 /// The window is short, so that a fault shows and clears within seconds. The limits allow for a busy host.
-const DEFAULTS: [(&str, &str); 11] = [
+const DEFAULTS: [(&str, &str); 12] = [
     ("RDMA__DEVICES", "emulated:1,emulated:2"),
     ("RDMA__REFRESH", "1s"),
     ("GPU__ENGINE", "cpu"),
@@ -26,6 +26,7 @@ const DEFAULTS: [(&str, &str); 11] = [
     ("PROBES__0__OBJECTIVE", "0.99"),
     ("BACKGROUND__RATE", "20"),
     ("BACKGROUND__OBJECTIVE", "0.99"),
+    ("BENCH__MAX_LOAD", "1"),
     ("PEERS__FANOUT", "4"),
 ];
 

@@ -5,12 +5,13 @@ use std::time::{Duration, SystemTime};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::bench_flags::parse_load;
 use super::fleet_flags::FleetOptions;
 use super::fleet_report::ReportOptions;
 use crate::base::error::Invalid;
 use crate::base::units::parse_duration;
-use crate::daemon::node::on_demand::LENGTHS;
-use crate::tools::fleet::probe::{Length, Probing, usual_peers};
+use crate::daemon::node::on_demand::request::{LENGTHS, Step};
+use crate::tools::fleet::probe::{Length, Probing, steps, usual_peers};
 use crate::tools::fleet::survey::Survey;
 use crate::tools::status::report::Report;
 
@@ -31,6 +32,10 @@ pub(super) struct Options {
     /// How long to probe, from 5s to 45s. [default: 8s, and up to 30s while a pair is undecided]
     #[arg(long, value_name = "D", value_parser = parse_length)]
     duration: Option<Duration>,
+    /// Then measure some paths again, first quiet and then beside this many Gb/s each way. The daemons' bench.max_load
+    /// must allow it. `compare` takes two results of --json.
+    #[arg(long, value_name = "GBPS", value_parser = parse_load)]
+    load: Option<f64>,
     #[command(flatten)]
     report: ReportOptions,
     #[command(flatten)]
@@ -70,14 +75,20 @@ pub(super) fn probe(options: Options) -> anyhow::Result<ExitCode> {
         Some(options.access.fleet(&options.against)?)
     };
     let length = options.duration.map_or(Length::default(), |exactly| Length { least: exactly, most: exactly });
-    let probing = Probing::plan(checked, known_good.as_ref().map(Survey::of), length);
+    let mut probing = Probing::plan(checked, known_good.as_ref().map(Survey::of), length);
 
-    let progress = spinner(format!("probing among {} nodes", probing.requests.len()));
-    let answers = probing.ask(&fleet, length);
-    drop(progress);
+    for step in steps(options.load) {
+        let doing = match step {
+            Step::Pings => "probing",
+            Step::Quiet => "measuring quiet paths",
+            Step::Loaded(_) => "measuring loaded paths",
+        };
+        let _progress = spinner(format!("{doing} among {} nodes", probing.requests(step).len()));
+        probing.add(step, probing.ask(&fleet, length, step));
+    }
 
     let checked = probing.checked.clone();
-    let survey = probing.finish(answers);
+    let survey = probing.finish();
     let mut report = Report::new(&survey, SystemTime::now());
     if options.own_faults {
         report.judge_only(&checked);

@@ -38,6 +38,7 @@ impl Background {
             deadline: self.deadline,
             timeout: usual.timeout.max(self.deadline),
             objective: self.objective,
+            is_background: true,
             ..usual
         })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::base::units;
-use crate::measure::ping::spec::{BACKGROUND, Op, Posting, REARM_GAP, Spec};
+use crate::measure::ping::spec::{Op, Posting, REARM_GAP, Spec};
 use crate::measure::verdict::{DEFAULT_OBJECTIVE, Objective};
 use crate::rdma::route::Path;
 
@@ -43,6 +43,9 @@ pub struct Probe {
     /// Whether an operator has asked for it. It is then sent as often as the GPU budget allows, so its coverage is no fault.
     #[serde(skip)]
     pub is_on_demand: bool,
+    /// Whether a CPU thread sends its pings at random moments, as it does those of the background probe.
+    #[serde(skip)]
+    pub is_background: bool,
 }
 
 /// How many flow labels a probe spreads over, or which.
@@ -75,6 +78,7 @@ impl Default for Probe {
             flow_labels: None,
             out_of_order: false,
             is_on_demand: false,
+            is_background: false,
         }
     }
 }
@@ -95,7 +99,7 @@ impl Probe {
         let Self { op, size, batch, interval, pace, deadline, timeout, posting, continuous, .. } = *self;
         let spec = Spec { op, size, batch, interval, pace, deadline, timeout, posting, continuous, ..Spec::default() };
         let burst = if continuous { spec.slots_in(interval.saturating_sub(REARM_GAP)) } else { spec.burst };
-        Spec { burst: self.burst.unwrap_or(burst), background: self.name == BACKGROUND, ..spec }
+        Spec { burst: self.burst.unwrap_or(burst), background: self.is_background, ..spec }
     }
 
     /// The node's path with what this probe sets for itself, once for each flow label.

@@ -106,6 +106,7 @@ impl Config {
             "gpu.spare and gpu.map name one GPU each, not \"all\"".into()
         })?;
         within("emulated.delay", emulated.delay, Duration::ZERO, Duration::from_secs(5))?;
+        within("emulated.tail_under_load", emulated.tail_under_load, Duration::ZERO, Duration::from_secs(5))?;
         within("emulated.tail", emulated.tail, Duration::ZERO, Duration::from_secs(5))
     }
 

@@ -167,3 +167,42 @@ fn slurms_topology_gives_the_zones_that_the_config_does_not() {
     fs::write(setup.path("topology.conf"), "\u{feff}SwitchName=leaf7 Nodes=n[1-3]\r\n").unwrap();
     assert_mentions(&finish(&mut setup.command(&[], "check")).success(), &["n2 (zone leaf7)", "n3 (zone own)"]);
 }
+
+#[test]
+fn probe_under_load_shows_a_tail_that_only_load_brings_out_and_compare_finds_it() {
+    let _alone = alone();
+    let config = "bench.max_load = 0.05\nbackground = { deadline = '20ms', objective = 0.9 }\nemulated.delay = '50us'";
+    let mut all = fleet(&["a", "b"], config);
+    let (hosts, before, after) = (hosts(&all), all[0].setup.path("before.json"), all[0].setup.path("after.json"));
+    let probe =
+        |file: &Path| finish(rdmapulse(&["probe", &hosts, "--load", "0.05", "--duration", "5s", "-o"]).arg(file));
+    assert_mentions(&probe(&before).stdout, &["QUIET MEDIAN", "a emulated:1 > b", "Gb/s"]);
+
+    all[0].reconfigure("emulated.tail_under_load = '40ms'");
+    let failed = probe(&after);
+    assert_eq!(failed.code, Some(1), "{failed:?}");
+    let result: Value = serde_json::from_str(&fs::read_to_string(&after).unwrap()).unwrap();
+    let path = result["loaded_paths"].as_array().unwrap().iter().find(|path| path["node"] == "a").unwrap();
+    let number = |pointer| path.pointer(pointer).unwrap().as_f64().unwrap();
+    assert!(number("/quiet_seconds/p90") < 0.001 && number("/loaded_seconds/p90") > 0.035, "{path}");
+    assert!((0.001..=0.05).contains(&number("/load/carried_gbps")), "{path}");
+
+    let (code, compared) = report(&["compare", before.to_str().unwrap(), after.to_str().unwrap()]);
+    let worst = &compared["pairs"][0];
+    assert_eq!((code, &worst["node"], &worst["probe"]), (1, &json!("a"), &json!("loaded")), "{worst}");
+}
+
+#[test]
+fn a_load_over_the_cap_of_either_end_is_undecided_and_names_the_cap() {
+    let _alone = alone();
+    let mut all = fleet(&["a", "b"], "background.deadline = '1s'");
+    all[0].reconfigure("bench.max_load = 1");
+    let (code, report) = report(&["probe", &hosts(&all), "--load", "0.05", "--duration", "5s"]);
+    assert_eq!((code, &report["loaded_paths"]), (3, &Value::Null), "{report}");
+    let gaps = report["gaps"].to_string();
+    assert_mentions(
+        &gaps,
+        &["a: emulated:1 has no load to b: at the peer: a load of 0.05", "b: emulated:1 has no load to a"],
+    );
+    assert_mentions(&gaps, &["over bench.max_load"]);
+}

@@ -17,10 +17,10 @@ use crate::base::units::{parse_bytes, parse_duration};
 use crate::config::Config;
 use crate::config::choice::Choice;
 use crate::config::load::Source;
+use crate::daemon::pair::load;
 use crate::engine::kinds::Engine;
 use crate::host::gpus::Selector;
 use crate::rdma::route::Path;
-use crate::tools::bench::load;
 
 /// A benchmark has the GPU to itself, so a launch may be longer than in the daemon.
 const LAUNCH_LIMIT: Duration = Duration::from_millis(200);
@@ -122,7 +122,7 @@ fn parse_gpu(text: &str) -> Result<Selector, String> {
     text.parse().map_err(|why| format!("{why}. In perftest -g is multicast, but {ONLY_RC}"))
 }
 
-fn parse_load(text: &str) -> Result<f64, String> {
+pub(super) fn parse_load(text: &str) -> Result<f64, String> {
     let rate = text.trim().parse().ok().filter(|rate| load::RATES.contains(rate));
     rate.ok_or_else(|| format!("give a number of Gb/s from {} to {}", load::RATES.start(), load::RATES.end()))
 }

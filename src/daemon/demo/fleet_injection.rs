@@ -39,7 +39,9 @@ impl FleetInjector {
             match fault {
                 InjectedFault::LateZone if Some(&config.zone) == last_zone.as_ref() => nic.set(&faulty),
                 InjectedFault::SlowNode if index == 1 => nic.set(&faulty),
-                InjectedFault::TailSpike | InjectedFault::DeadLink if index == 1 => nic.port(2).set_own(&faulty),
+                InjectedFault::TailSpike | InjectedFault::DeadLink | InjectedFault::Congestion if index == 1 => {
+                    nic.port(2).set_own(&faulty)
+                }
                 _ => {}
             }
         }

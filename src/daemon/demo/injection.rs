@@ -29,6 +29,8 @@ pub enum InjectedFault {
     SlowNode,
     /// With --nodes, the paths of a whole zone have the tail spike.
     LateZone,
+    /// While large WRITEs load a port, one small request in five waits 2 ms. With --nodes, `probe --load` shows it.
+    Congestion,
 }
 
 impl InjectedFault {
@@ -43,6 +45,7 @@ impl InjectedFault {
             Self::TailSpike | Self::LateZone => {
                 Impairments { tail_share: 0.05, tail: Duration::from_micros(300), ..usual }
             }
+            Self::Congestion => Impairments { tail_under_load: Duration::from_millis(2), ..usual },
             Self::DeadLink => Impairments { loss: 1.0, ..usual },
             Self::AdaptiveRouting => {
                 let firmware = Some("emulated-adaptive-routing".into());
@@ -68,9 +71,10 @@ impl Injector {
     /// Offers the faults that the probes of `node` would show.
     pub fn new(node: &Node) -> Self {
         let mut faults = vec![InjectedFault::None, InjectedFault::TailSpike, InjectedFault::DeadLink];
-        faults.extend(
-            node.config().probes.iter().any(|probe| probe.op.is_atomic()).then_some(InjectedFault::AdaptiveRouting),
-        );
+        // The probes that show these two faults come together.
+        if node.config().probes.iter().any(|probe| probe.op.is_atomic()) {
+            faults.extend([InjectedFault::AdaptiveRouting, InjectedFault::Congestion]);
+        }
         Self(Arc::new(Mutex::new(InjectorState { fault: InjectedFault::None, faults })))
     }
 

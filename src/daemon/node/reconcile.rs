@@ -60,7 +60,7 @@ impl PortProbe {
             lock(&pair.peer).clone_from(member);
             self.pairs.insert(member.name.clone(), pair);
         }
-        let needs_loopback = self.settings.probe.spec().background && !members.is_empty();
+        let needs_loopback = self.settings.probe.is_background && !members.is_empty();
         let running = self.loopback.take();
         self.loopback = needs_loopback.then(|| running.unwrap_or_else(|| self.start_loopback(node, port)));
     }
@@ -78,8 +78,7 @@ impl RunningProbes {
             let port = old.ports.remove(&name).unwrap_or_else(|| RunningPort::start(node, name.clone()));
             for probe in config.all_probes() {
                 // The background probe takes the route of the first probe, so that the two see one path.
-                let routed_as =
-                    config.probes.first().filter(|_| probe.spec().background).unwrap_or(&probe).name.clone();
+                let routed_as = config.probes.first().filter(|_| probe.is_background).unwrap_or(&probe).name.clone();
                 let settings = ProbeSettings {
                     routed_as,
                     probe: probe.clone(),

@@ -22,6 +22,13 @@ use crate::daemon::state::store::NodeRecords;
 use crate::measure::schedule::timetable::stable_hash;
 use crate::rdma::route::Path;
 
+impl Node {
+    /// A hash of the names of a pair and its probe, which is the same after a restart.
+    pub(super) fn seed_of(&self, port: &PortName, member: &Member, probe: &str) -> u64 {
+        stable_hash(&[&self.identity.node, &port.to_string(), &member.name, probe])
+    }
+}
+
 impl PortProbe {
     pub(super) fn new(port: PortName, settings: ProbeSettings) -> Self {
         let rollup = Arc::new(Mutex::new(Rollup::new(port, settings.probe.clone(), settings.metrics.clone())));
@@ -46,9 +53,8 @@ impl PortProbe {
         member: &Member,
     ) -> RunningPair {
         let (name, config, ProbeSettings { probe, zone, rail, .. }) = (port.nic.name(), node.config(), &self.settings);
-        let seed_of = |probe: &str| stable_hash(&[&config.node, &name.to_string(), &member.name, probe]);
-        let seed = seed_of(&probe.name);
-        let paths = probe.paths(config.rdma.path(seed_of(&self.settings.routed_as)));
+        let seed = node.seed_of(&name, member, &probe.name);
+        let paths = probe.paths(config.rdma.path(node.seed_of(&name, member, &self.settings.routed_as)));
         let known_name = lock(&records.journal).peer_name(&member.name);
         let labels = Labels {
             device: name.device.clone(),

@@ -21,6 +21,9 @@ use crate::measure::ping::stages::split;
 use crate::measure::ping::trace::{Delivery, End, Report, Trace};
 use crate::measure::stats::counts::Counts;
 
+/// How far ahead a burst is scheduled, so that the server hears of it in time.
+const LEAD_TIME: Duration = Duration::from_millis(2);
+
 /// A burst, whether it ran or not.
 pub struct BurstResult {
     /// What became of each of its pings.
@@ -53,6 +56,11 @@ pub(super) async fn probe_once(
     record(session, ticks, &result);
     session.was_bad = Counts::of(&result.burst).misses() > 0;
     result.ended.map_or(Ok(()), |ended| Err(Some(ended)))
+}
+
+/// The start time for a burst that is scheduled now.
+pub fn next_burst_start() -> Moment {
+    Moment::now().shifted(nanos(LEAD_TIME) as i64)
 }
 
 /// Books, runs and judges a burst of `count` pings at `start`.

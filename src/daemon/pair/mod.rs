@@ -9,6 +9,7 @@ pub mod concerns;
 pub mod identity;
 pub mod initiator;
 pub mod labels;
+pub mod load;
 pub mod paths;
 mod rail;
 pub mod responder;

@@ -179,7 +179,7 @@ impl Series {
     /// The conditions under which its baseline takes a burst. The background probe is compared by its misses, which no
     /// clock moves.
     fn conditions_for_baseline(&self) -> Conditions {
-        if self.probe.spec().background { Conditions::default() } else { self.observed.spells.latest() }
+        if self.probe.is_background { Conditions::default() } else { self.observed.spells.latest() }
     }
 
     fn route_fields(&self) -> Fields {
@@ -331,6 +331,8 @@ impl Series {
             nic_ordering: observed.ordering.clone(),
             atomic_penalty_round_trips: None,
             slow_part: None,
+            large_read_gbps: None,
+            load: None,
             paths: if self.paths.len() > 1 { worst_first(&self.paths, now) } else { Vec::new() },
             method: observed.method.clone(),
             totals: observed.totals.clone(),
@@ -349,7 +351,7 @@ impl Series {
             follows_load: false,
             baseline: observed.tracker.as_ref().map(BaselineTracker::status).or_else(stored),
         };
-        pair.follows_load = pair.is_background() || conditions.is_loaded && !pair.stops_the_job();
+        pair.follows_load = probe.is_background || conditions.is_loaded && !pair.stops_the_job();
         pair.status = status_of(&pair, Judgement::of(&self.recorder, now), observed.peer_absence, &self.records.node);
         Some(pair)
     }

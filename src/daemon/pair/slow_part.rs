@@ -89,9 +89,7 @@ pub fn fill_in(pairs: &mut [PairSnapshot], ports: &[PortSnapshot]) {
         |pair: &PairSnapshot| pair.is_background() && pair.status.health == Health::Missing && !pair.was_mostly_down();
     for probes in pairs.chunk_by_mut(PairSnapshot::has_ends_of) {
         let Some(index) = probes.iter().position(is_to_explain) else { continue };
-        let labels = &probes[index].labels;
-        let port =
-            ports.iter().find(|port| port.name.device == labels.device && port.name.port.to_string() == labels.port);
+        let port = ports.iter().find(|port| probes[index].is_from(&port.name));
         let Some(loopback) = port.and_then(|port| port.loopback.as_ref()) else { continue };
         let Some(part) = slow_part(&probes[index], probes, loopback.figures.window) else { continue };
         probes[index].slow_part = Some(part);

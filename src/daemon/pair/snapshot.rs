@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::labels::{Labels, PairState};
+use super::load::LoadResult;
 use super::paths::PathSnapshot;
 use super::slow_part::SlowPart;
 use super::totals::Totals;
 use crate::base::error::Fault;
+use crate::base::names::PortName;
 use crate::daemon::health::status::Status;
 use crate::measure::fields::Fields;
 use crate::measure::journal::About;
@@ -16,6 +18,7 @@ use crate::measure::ping::outcome::Unsent;
 use crate::measure::ping::spec::BACKGROUND;
 use crate::measure::ping::spec::Op;
 use crate::measure::ping::trace::Findings;
+use crate::measure::regression::identity::PairId;
 use crate::measure::regression::status::BaselineStatus;
 use crate::measure::route::PathRoute;
 use crate::measure::stats::figures::{Figures, Total};
@@ -55,6 +58,14 @@ pub struct PairSnapshot {
     pub atomic_penalty_round_trips: Option<f64>,
     /// Where the time goes, if the background probe misses its deadlines and the other views of the path can tell.
     pub slow_part: Option<SlowPart>,
+    /// In a probe on demand: how fast its quickest large READ moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(skip)]
+    pub large_read_gbps: Option<f64>,
+    /// In a probe on demand under load: what its load carried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(skip)]
+    pub load: Option<LoadResult>,
     /// The paths, worst first. This is empty if there is only one.
     pub paths: Vec<PathSnapshot>,
     pub launch_wait_seconds: Total,
@@ -88,6 +99,16 @@ impl PairSnapshot {
     /// Whether most of the misses of its window are from an outage.
     pub fn was_mostly_down(&self) -> bool {
         2 * self.figures.counts.unsent(Unsent::Down) > self.figures.counts.misses()
+    }
+
+    pub fn is_from(&self, port: &PortName) -> bool {
+        port.device == self.labels.device && port.port.to_string() == self.labels.port
+    }
+
+    /// Whether the samples with this id are its own. They must be of its node.
+    pub fn is_of(&self, id: &PairId) -> bool {
+        let Labels { device, port, peer, probe, .. } = &self.labels;
+        [device, port, peer, probe] == [&id.device, &id.port, &id.peer, &id.probe]
     }
 
     /// Whether it runs between the same two ports as `other`.

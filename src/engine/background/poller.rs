@@ -71,13 +71,13 @@ impl Poller {
     /// Posts a few READs, but only as many as can be posted before any of them may be back.
     fn post_some(&mut self, ready: &mut Vec<usize>) {
         let began_ns = now_ns();
-        let mut quickest_ns = u64::MAX;
+        let mut spare_ns = u64::MAX;
         for _ in 0..READS_AT_ONCE {
             let Some(index) = ready.pop() else { return };
             self.in_flight.push(index);
             self.readers[index].post();
-            quickest_ns = quickest_ns.min(self.readers[index].quickest_ns());
-            if self.readers[index].look(now_ns()) - began_ns >= quickest_ns / 2 {
+            spare_ns = spare_ns.min(self.readers[index].spare_ns());
+            if self.readers[index].look(now_ns()) - began_ns >= spare_ns {
                 return;
             }
         }

@@ -83,8 +83,10 @@ impl Reader {
         self.link.settings.fabric.jump_threshold()
     }
 
-    pub(super) fn quickest_ns(&self) -> u64 {
-        self.quickest_ns.unwrap_or(0)
+    /// For how long after its post other READs can be posted with no effect on its time.
+    pub(super) fn spare_ns(&self) -> u64 {
+        let fills_the_link = self.tags.len() > 1;
+        self.quickest_ns.filter(|_| !fills_the_link).map_or(0, |quickest_ns| quickest_ns / 2)
     }
 
     pub(super) fn add(&mut self, Passed { due, overslept }: Passed) {

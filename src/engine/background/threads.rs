@@ -12,6 +12,7 @@ use crate::base::clock::Pinned;
 use crate::base::runtime;
 use crate::base::sync::lock;
 use crate::engine::link::ReadLink;
+use crate::measure::ping::spec::Spec;
 
 /// The CPUs that a thread runs on, and its rate in pings a second.
 type ThreadKey = (Vec<usize>, u32);
@@ -23,7 +24,8 @@ pub struct BackgroundThreads(Arc<Mutex<BTreeMap<ThreadKey, Vec<Reader>>>>);
 impl BackgroundThreads {
     /// Sends READs on `link` until the result is dropped.
     pub fn start(&self, link: ReadLink) -> BackgroundReads {
-        let key = (link.port_engine.cpus.clone(), link.settings.spec.burst);
+        let Spec { burst, interval, .. } = link.settings.spec;
+        let key = (link.port_engine.cpus.clone(), (f64::from(burst) / interval.as_secs_f64()).ceil() as u32);
         let shared = Arc::<Shared>::default();
         let (returns, returned) = channel();
         let mut threads = lock(&self.0);

@@ -9,6 +9,7 @@ use crate::base::error::Invalid;
 use crate::base::names::check_name;
 use crate::daemon::demo::injection::InjectedFault;
 use crate::daemon::node::on_demand;
+use crate::daemon::node::on_demand::request::{Request, Results};
 use crate::daemon::state::pauses::{DEFAULT_LENGTH, parse_length};
 use crate::host::gpus::Selector;
 
@@ -78,8 +79,8 @@ pub(super) async fn resume(
 /// Unlike the changes above, it ends when its client hangs up.
 pub(super) async fn probe(
     State(Service { node, .. }): State<Service>,
-    Json(request): Json<on_demand::Request>,
-) -> Result<Json<on_demand::Results>, HttpError> {
+    Json(request): Json<Request>,
+) -> Result<Json<Results>, HttpError> {
     Ok(Json(node.probe_on_demand(request).await?))
 }
 

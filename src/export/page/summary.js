@@ -39,6 +39,7 @@ const FAULTS = {
   "tail-spike": "A few pings are slow. The median holds, and the tail crosses the deadline.",
   "dead-link": "Nothing gets through. Pings time out, and then the pair goes down.",
   "adaptive-routing": "Pieces land out of order, and atomics wait for the WRITEs before them.",
+  congestion: "While large WRITEs load the port, one small request in five waits 2 ms.",
 };
 
 /** Whether the figures are arriving. @type {(state: State) => [Tone, string]} */

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::block::{Block, bursts, unix_ms};
 use super::estimate::MIN_P99_SAMPLES;
@@ -96,6 +97,13 @@ pub enum Unreadable {
 /// This is read first, since a newer format may have any shape.
 #[derive(Deserialize)]
 struct Header {
+    format: Option<NonZeroU64>,
+    /// A result of `probe --load` has no format of its own, and holds a document here.
+    samples: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Format {
     format: NonZeroU64,
 }
 
@@ -130,7 +138,13 @@ impl Document {
 
     pub fn from_json(text: &str) -> Result<Self, Unreadable> {
         let damaged = |error: serde_json::Error| Unreadable::Damaged(printable(&error.to_string()));
-        match serde_json::from_str::<Header>(text).map_err(damaged)?.format.get() {
+        let header: Header = serde_json::from_str(text).map_err(damaged)?;
+        let text = header.samples.as_ref().filter(|_| header.format.is_none()).map_or(text, |samples| samples.get());
+        let format = match header.format {
+            None => serde_json::from_str::<Format>(text).map_err(damaged)?.format,
+            Some(format) => format,
+        };
+        match format.get() {
             FORMAT => serde_json::from_str(text).map_err(damaged),
             newer => Err(Unreadable::Newer(newer)),
         }
@@ -141,9 +155,9 @@ impl Document {
         let text = read_text(path, MAX_BYTES).map_err(|error| failed(error.to_string()))?;
         Self::from_json(&text).map_err(|why| match why {
             Unreadable::Newer(_) => failed(why.to_string()),
-            Unreadable::Damaged(_) => {
-                failed(format!("{why}; give a file of `baseline save`, `bench --json` or `ordering --json`"))
-            }
+            Unreadable::Damaged(_) => failed(format!(
+                "{why}; give a file of `baseline save`, `bench --json`, `ordering --json` or `probe --load`"
+            )),
         })
     }
 

@@ -10,9 +10,15 @@ use serde::Deserialize;
 use crate::base::clock::nanos;
 use crate::base::sync::lock;
 use crate::base::units;
+use crate::rdma::request::Verb;
 
 /// Stands in for a `tail` of zero, where a fault needs a gap to be seen.
 const DEFAULT_GAP: Duration = Duration::from_micros(50);
+
+/// A WRITE of this size loads a port, for this long.
+const LOAD_BYTES: usize = 16 << 10;
+const LOADED_FOR: Duration = Duration::from_millis(20);
+const SHARE_QUEUED_UNDER_LOAD: f64 = 0.2;
 
 /// The `[emulated]` section of the config. It applies to what this node sends.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -30,6 +36,9 @@ pub struct Impairments {
     /// The extra delay of the requests that `tail_share` picks.
     #[serde(deserialize_with = "units::duration")]
     pub tail: Duration,
+    /// The extra delay of one small request in five, for as long as the port also sends large WRITEs.
+    #[serde(deserialize_with = "units::duration")]
+    pub tail_under_load: Duration,
     /// A WRITE of several pieces has its last one placed first, and the others `tail` later.
     pub reorder: bool,
     /// An atomic leaves only when the WRITEs before it have been acknowledged.
@@ -56,6 +65,8 @@ pub(super) struct LiveImpairments {
     loss: AtomicU64,
     tail_share: AtomicU64,
     tail_ns: AtomicU64,
+    tail_under_load_ns: AtomicU64,
+    loaded_until_ns: AtomicU64,
     corrupt: AtomicU64,
     /// Zero means no limit.
     path_mtu: AtomicU64,
@@ -90,6 +101,7 @@ impl LiveImpairments {
         self.loss.store(impairments.loss.to_bits(), Relaxed);
         self.tail_share.store(impairments.tail_share.to_bits(), Relaxed);
         self.tail_ns.store(nanos(impairments.tail), Relaxed);
+        self.tail_under_load_ns.store(nanos(impairments.tail_under_load), Relaxed);
         self.corrupt.store(impairments.corrupt.to_bits(), Relaxed);
         self.path_mtu.store(impairments.path_mtu.unwrap_or(0).into(), Relaxed);
         self.reorder.store(impairments.reorder, Relaxed);
@@ -114,6 +126,20 @@ impl LiveImpairments {
 
     pub(super) fn has_atomics(&self) -> bool {
         !self.no_atomics.load(Relaxed)
+    }
+
+    /// How long a request that is sent now waits behind the port's load. A large WRITE is a part of that load.
+    pub(super) fn queueing_ns(&self, random: &mut fastrand::Rng, verb: Verb, bytes: usize, now_ns: u64) -> u64 {
+        let tail_ns = self.tail_under_load_ns.load(Relaxed);
+        if tail_ns == 0 {
+            return 0;
+        }
+        if verb == Verb::Write && bytes >= LOAD_BYTES {
+            self.loaded_until_ns.store(now_ns + nanos(LOADED_FOR), Relaxed);
+            return 0;
+        }
+        let is_queued = now_ns < self.loaded_until_ns.load(Relaxed) && random.f64() < SHARE_QUEUED_UNDER_LOAD;
+        if is_queued { tail_ns } else { 0 }
     }
 
     pub(super) fn draw(&self, random: &mut fastrand::Rng, tries: u32, packet_bytes: usize) -> Effects {

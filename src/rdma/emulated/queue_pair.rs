@@ -200,7 +200,8 @@ impl QueuePair for EmulatedQp {
             let is_atomic = matches!(request.verb, Verb::FetchAdd(_));
             let leaves_ns =
                 if is_atomic && effects.stall_atomics { self.now_ns.max(self.acknowledged_ns) } else { self.now_ns };
-            let due_ns = leaves_ns + u64::from(effects.losses) * connection.retry_ns + effects.out_ns;
+            let queued_ns = self.impairments.queueing_ns(&mut self.random, request.verb, request.len, self.now_ns);
+            let due_ns = leaves_ns + queued_ns + u64::from(effects.losses) * connection.retry_ns + effects.out_ns;
             if request.verb == Verb::Write {
                 self.acknowledged_ns = due_ns + effects.back_ns;
             }

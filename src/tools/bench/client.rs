@@ -15,6 +15,7 @@ use crate::config::choice::Choice;
 use crate::daemon::control::channel::Channel;
 use crate::daemon::control::key::Keyring;
 use crate::daemon::control::message::{BenchRequest, NodeInfo};
+use crate::daemon::pair::load::{self, Load};
 use crate::daemon::pair::session::{Session, SessionEnd, SessionRequest, ask_node_info};
 use crate::daemon::port::desired_state::PortHardware;
 use crate::daemon::port::environment::Environment;
@@ -97,7 +98,7 @@ impl Client {
         })
     }
 
-    pub(super) async fn session(
+    async fn session(
         &self,
         engines: &Engines,
         (spec, path): (Spec, Path),
@@ -118,6 +119,13 @@ impl Client {
         let opening =
             async { Session::open(Channel::dial(server, *key).await?, engines.client.clone(), request).await };
         unless_stopped(stop, opening).await?
+    }
+
+    /// Starts `gbps` each way on a queue pair of its own.
+    pub async fn start_load(&self, path: Path, gbps: f64) -> Result<Load> {
+        let (engines, spec) = (self.engines(Some(Engine::Cpu), None).await?, load::spec(gbps));
+        let session = self.session(&engines, (spec, path), spec.burst.into(), gbps).await;
+        Ok(Load::start(session.map_err(|ended| ended.into_fault().prefixed("--load"))?, gbps))
     }
 
     /// Connects a queue pair, for a run of `pings` in all.

@@ -6,7 +6,6 @@
 pub mod client;
 mod curves;
 pub mod ends;
-pub mod load;
 pub mod output;
 pub mod pinger;
 pub mod plan;

@@ -9,6 +9,7 @@ use super::samples::Samples;
 use super::schedule::Schedule;
 use crate::base::clock::{Moment, nanos};
 use crate::base::error::{ErrorKind, Fault, Result};
+use crate::daemon::pair::burst::next_burst_start;
 use crate::daemon::pair::burst::{self, BurstResult};
 use crate::daemon::pair::session::Session;
 use crate::engine::port_engine::PortEngine;
@@ -19,8 +20,6 @@ use crate::measure::ping::spec::Spec;
 use crate::measure::verdict::Verdict;
 pub use crate::tools::bench::schedule::Quota;
 
-/// How far ahead a burst is scheduled, so that the server hears of it in time.
-const LEAD_TIME: Duration = Duration::from_millis(2);
 /// Long enough that setting a burst up costs little, and short enough to show progress.
 const BURST_LENGTH: Duration = Duration::from_millis(100);
 /// The pings in a burst until it is known how long a ping takes.
@@ -60,11 +59,6 @@ pub struct Pinger {
     burst_length: Duration,
     pings_per_burst: u64,
     stop: CancellationToken,
-}
-
-/// The start time for a burst that is scheduled now.
-pub(super) fn next_burst_start() -> Moment {
-    Moment::now().shifted(nanos(LEAD_TIME) as i64)
 }
 
 /// Nobody watches the slots between two paced bursts, so each is as long as a launch allows. The rest of the launch is

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::curves::{self, Bin};
 use super::ends::{BenchMethod, Ends};
-use super::load::LoadResult;
 use super::plan::Plan;
 use super::samples::Samples;
+use crate::daemon::pair::load::LoadResult;
 use crate::export::report::provenance::Provenance;
 use crate::measure::method::Method;
 use crate::measure::ping::outcome::Outcome;

@@ -3,7 +3,6 @@
 use indicatif::ProgressBar;
 
 use super::client::{Client, Engines};
-use super::load::Load;
 use super::output::csv::SampleFile;
 use super::pinger::BrokeOff;
 use super::plan::Plan;
@@ -12,6 +11,7 @@ use super::samples::Samples;
 use super::schedule::Quota;
 use super::warnings;
 use crate::base::error::{ErrorKind, Fault, Refusal};
+use crate::daemon::pair::load::Load;
 use crate::daemon::pair::session::SessionEnd;
 use crate::engine::fallback::by_cause;
 use crate::engine::kinds::Engine;
@@ -61,7 +61,7 @@ fn explained(fault: Fault, plan: &Plan) -> String {
 impl Sweep<'_> {
     async fn run_under_load(&mut self) -> Result<(), BrokeOff> {
         let Some(gbps) = self.plan.load_gbps else { return self.run_engines().await };
-        let load = Load::start(self.client, self.plan.path, gbps).await?;
+        let load = self.client.start_load(self.plan.path, gbps).await?;
         let result = self.run_engines().await;
         self.report.load = Some(load.stop().await);
         result

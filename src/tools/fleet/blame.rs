@@ -44,7 +44,7 @@ impl Tally {
     }
 }
 
-fn links<'a>(pairs: &[FleetPair<'a>], testimony: impl Fn(&FleetPair) -> Option<Testimony>) -> Vec<Link<'a>> {
+fn links<'a>(pairs: &[FleetPair<'a>], testimony: impl Fn(&FleetPair<'a>) -> Option<Testimony>) -> Vec<Link<'a>> {
     let mut links = BTreeMap::<[End; 2], Link>::new();
     for (&worst, testimony) in pairs.iter().filter_map(|it| Some((it, testimony(it)?))) {
         let link = links.entry(worst.ends()).or_insert(Link { worst, testimony });
@@ -85,7 +85,7 @@ fn nameable<'a>(links: &[Link<'a>], answered: &HashSet<&str>) -> HashMap<&'a str
 pub fn blame<'a>(
     pairs: &[FleetPair<'a>],
     answered: &HashSet<&str>,
-    testimony: impl Fn(&FleetPair) -> Option<Testimony>,
+    testimony: impl Fn(&FleetPair<'a>) -> Option<Testimony>,
 ) -> Vec<Blamed<'a>> {
     if !pairs.iter().any(|it| testimony(it) == Some(Testimony::Failing)) {
         return Vec::new();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::bandwidth::{self, LowBandwidth};
 use super::blame::{Blamed, blame, has_vanished};
 use super::culprit::Culprit;
 use super::pair::{FleetPair, Testimony};
@@ -28,6 +29,7 @@ pub struct Diagnosis<'a> {
     pub failed_ports: Vec<(&'a Snapshot, &'a PortSnapshot)>,
     /// The culprits of the pairs that are worse than their baselines.
     pub regressed: Vec<Blamed<'a>>,
+    pub low_bandwidth: Vec<LowBandwidth<'a>>,
     pub slower: Vec<Slower<'a>>,
 }
 
@@ -73,5 +75,7 @@ pub fn diagnose<'a>(nodes: &'a [Snapshot], mut pairs: Vec<FleetPair<'a>>) -> Dia
         _ => None,
     });
     set_aside(&mut pairs, regressed.iter().flat_map(|it| it.failing.clone()));
-    Diagnosis { missing, slower: slower::find(&pairs), links, failing, failed_ports, regressed }
+    let low_bandwidth = bandwidth::find(&pairs);
+    set_aside(&mut pairs, low_bandwidth.iter().flat_map(|it| it.blamed.failing.clone()));
+    Diagnosis { missing, low_bandwidth, slower: slower::find(&pairs), links, failing, failed_ports, regressed }
 }

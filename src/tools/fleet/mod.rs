@@ -1,5 +1,6 @@
 //! Asks many daemons, and turns their pairs into suspects. `docs/development/fleet.md` gives the method.
 
+pub mod bandwidth;
 pub mod blame;
 pub mod client;
 pub mod culprit;

@@ -7,7 +7,7 @@ use super::client::{Answer, Fleet};
 use super::plan::plan;
 use super::survey::Survey;
 use crate::base::address::PeerAddress;
-use crate::daemon::node::on_demand::{Request, Results, WantedPeer};
+use crate::daemon::node::on_demand::request::{Request, Results, Step, WantedPeer};
 use crate::daemon::node::snapshot::Snapshot;
 use crate::measure::regression::document::Unreachable;
 
@@ -34,8 +34,8 @@ pub struct Probing {
     survey: Survey,
     /// The names of the nodes under test.
     pub checked: BTreeSet<String>,
-    /// What each daemon is asked, by its base URL.
-    pub requests: BTreeMap<String, Request>,
+    /// What each daemon is asked in the first step, by its base URL.
+    requests: BTreeMap<String, Request>,
 }
 
 /// A node, with the names that a list of peers may have for it.
@@ -50,6 +50,11 @@ fn wanted(node: &Snapshot, url: &str) -> WantedPeer {
 pub fn usual_peers(nodes: &[Snapshot]) -> Vec<String> {
     let pages = nodes.iter().flat_map(|node| &node.pairs).filter_map(|pair| pair.peer_page.as_ref());
     BTreeSet::from_iter(pages.map(|page| page.trim_end_matches('/').to_owned())).into_iter().collect()
+}
+
+/// The steps of a probe on demand, with a load of this many Gb/s or with none.
+pub fn steps(load_gbps: Option<f64>) -> Vec<Step> {
+    [Step::Pings].into_iter().chain(load_gbps.into_iter().flat_map(|gbps| [Step::Quiet, Step::Loaded(gbps)])).collect()
 }
 
 impl Probing {
@@ -95,38 +100,64 @@ impl Probing {
             }
             used.insert(node.node.clone());
             used.extend(peers.iter().map(|peer| peer.node.clone()));
-            let request =
-                Request { peers, seconds: length.least.as_secs_f64(), max_seconds: Some(length.most.as_secs_f64()) };
+            let (seconds, max_seconds) = (length.least.as_secs_f64(), Some(length.most.as_secs_f64()));
+            let request = Request { peers, seconds, max_seconds, step: Step::Pings };
             self.requests.insert(urls[&node.node].clone(), request);
         }
         // Known good nodes that the plan has no use for are no part of the result.
         nodes.retain(|node| used.contains(&node.node));
     }
 
-    /// Sends the requests with the client of `fleet`, and waits for every answer.
-    pub fn ask(&self, fleet: &Fleet, length: Length) -> BTreeMap<String, Answer<Results>> {
-        let asked = fleet.with_hosts(self.requests.keys().cloned().collect()).with_timeout(|wait| wait + length.most);
+    /// What each daemon is asked in `step`, by its base URL.
+    pub fn requests(&self, step: Step) -> BTreeMap<String, Request> {
+        let mut requests = self.requests.clone();
+        for request in requests.values_mut().filter(|_| step != Step::Pings) {
+            request.step = step;
+            // Each load takes a core at both ends, so a node has only two peers: its first, and its last.
+            let count = request.peers.len();
+            request.peers.drain(1..count.max(2) - 1);
+        }
+        requests
+    }
+
+    /// Sends the requests of `step` with the client of `fleet`, and waits for every answer.
+    pub fn ask(&self, fleet: &Fleet, length: Length, step: Step) -> BTreeMap<String, Answer<Results>> {
+        let requests = self.requests(step);
+        let asked = fleet.with_hosts(requests.keys().cloned().collect()).with_timeout(|wait| wait + length.most);
         let ask = |host: &str| {
-            let text = asked.post_json(host, "/-/probe", &self.requests[host])?;
+            let text = asked.post_json(host, "/-/probe", &requests[host])?;
             serde_json::from_str(&text).map_err(|_| "its answer cannot be read".to_owned())
         };
         asked.each_up_to(HOSTS_AT_ONCE, ask).into_iter().map(|(host, answer)| (host.to_owned(), answer)).collect()
     }
 
-    /// The survey, with the pairs that have been probed. `answers` are by the URLs of the requests.
-    pub fn finish(self, mut answers: BTreeMap<String, Answer<Results>>) -> Survey {
-        let mut survey = self.survey;
-        for node in &mut survey.nodes {
-            let url = &survey.urls[&node.node];
+    /// Takes the answers to `step`, which are by the URLs of the requests. A daemon that has failed is not asked again.
+    pub fn add(&mut self, step: Step, mut answers: BTreeMap<String, Answer<Results>>) {
+        let Survey { nodes, urls, unreachable, gaps, samples } = &mut self.survey;
+        for node in nodes {
+            let url = &urls[&node.node];
             match answers.remove(url) {
-                Some(Ok(Results { pairs, left_out })) => {
-                    node.pairs = pairs;
-                    survey.gaps.extend(left_out.iter().map(|why| format!("{}: {why}", node.node)));
+                Some(Ok(Results { samples: None, .. })) if step != Step::Pings => {
+                    gaps.push(format!("{} runs a release that has no test under load; upgrade it", node.node));
+                    self.requests.remove(url);
                 }
-                Some(Err(cause)) => survey.unreachable.push(Unreachable { host: url.clone(), cause }),
+                Some(Ok(results)) => {
+                    node.pairs.extend(results.pairs);
+                    samples.extend(results.samples.into_iter().flatten());
+                    let new = results.left_out.iter().map(|why| format!("{}: {why}", node.node));
+                    gaps.extend(Vec::from_iter(new.filter(|gap| !gaps.contains(gap))));
+                }
+                Some(Err(cause)) => {
+                    unreachable.push(Unreachable { host: url.clone(), cause });
+                    self.requests.remove(url);
+                }
                 None => {}
             }
         }
-        survey
+    }
+
+    /// The survey, with the pairs that have been probed.
+    pub fn finish(self) -> Survey {
+        self.survey
     }
 }

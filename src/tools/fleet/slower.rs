@@ -28,7 +28,7 @@ pub struct Slower<'a> {
 }
 
 /// Interpolates as PromQL's `quantile` does.
-fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
     let rank = share * (values.len() - 1) as f64;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::client::{Answer, Fleet, excerpt};
 use crate::daemon::node::snapshot::Snapshot;
-use crate::measure::regression::document::Unreachable;
+use crate::measure::regression::document::{Series, Unreachable};
 
 /// What the hosts have answered.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct Survey {
     pub unreachable: Vec<Unreachable>,
     /// What was to be probed and was not.
     pub gaps: Vec<String>,
+    /// The samples of a test under load.
+    pub samples: Vec<Series>,
 }
 
 /// Reads what `/api/v1/snapshot` has answered.

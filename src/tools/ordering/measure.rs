@@ -16,7 +16,6 @@ use crate::measure::ping::spec::{Op, Spec};
 use crate::rdma::route::Path;
 use crate::tools::bench::client::{Client, Engines};
 use crate::tools::bench::ends::BenchMethod;
-use crate::tools::bench::load::Load;
 use crate::tools::bench::pinger::{BrokeOff, Pinger, Quota};
 use crate::tools::bench::plan::back_to_back;
 use crate::tools::bench::samples::Samples;
@@ -123,7 +122,7 @@ impl PathRun<'_> {
             report.ends = Some(self.client.ends(self.engines, &large.session).await);
         }
         let load = match self.plan.load_gbps {
-            Some(gbps) => Some(Load::start(self.client, self.path, gbps).await?),
+            Some(gbps) => Some(self.client.start_load(self.path, gbps).await?),
             None => None,
         };
         let mut answers = PathReport {

@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::answers::{Answer, Completions, Finding, Placement};
 use super::penalty::Penalty;
+use crate::daemon::pair::load::LoadResult;
 use crate::export::report::provenance::Provenance;
 use crate::measure::verdict::Verdict;
 use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::Path;
 use crate::tools::bench::ends::{BenchMethod, Ends};
-use crate::tools::bench::load::LoadResult;
 
 /// A whole run, or as much of it as there was.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

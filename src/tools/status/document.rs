@@ -5,6 +5,7 @@ use maud::{Markup, PreEscaped, html};
 use super::matrix::matrices;
 use super::report::{Report, WorstPair};
 use super::suspect::Suspect;
+use super::under_load;
 use crate::base::units::Seconds;
 use crate::export::report::Form;
 use crate::export::report::document::{Block, Document, Section, Table};
@@ -91,6 +92,10 @@ pub(super) fn describe(report: &Report, survey: &Survey, form: Form, controls: O
     blocks.push(Block::Table(Table { class: "worst", ..worst }));
 
     let most_listed = if is_page { usize::MAX } else { MAX_IN_A_TERMINAL };
+    let loaded = &report.loaded_paths;
+    blocks.push(Block::Table(under_load::table(&loaded[..loaded.len().min(most_listed)])));
+    blocks.extend(more(loaded.len(), most_listed).map(Block::Paragraph));
+
     let unreachable = Vec::from_iter(report.unreachable.iter().map(|it| format!("{}: {}", it.host, it.cause)));
     blocks.push(list("Not reached", &unreachable, most_listed));
     let is_all_in_headline =

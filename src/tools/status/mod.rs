@@ -7,3 +7,4 @@ mod matrix;
 pub mod report;
 pub mod server;
 pub mod suspect;
+pub mod under_load;

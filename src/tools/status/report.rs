@@ -8,13 +8,14 @@ use serde::{Serialize, Serializer};
 
 use super::advice::Symptom;
 use super::suspect::{Suspect, suspects};
+use super::under_load::{self, LoadedPath};
 use crate::base::text::{grouped, plural};
 use crate::daemon::health::state::Health;
 use crate::daemon::health::status::Status;
 use crate::daemon::node::snapshot::Snapshot;
 use crate::daemon::port::snapshot::Readiness;
 use crate::measure::method::Fabric;
-use crate::measure::regression::document::Unreachable;
+use crate::measure::regression::document::{Document, Unreachable};
 use crate::measure::stats::figures::Quantiles;
 use crate::measure::verdict::Verdict;
 use crate::tools::fleet::pair::FleetPair;
@@ -57,6 +58,11 @@ pub struct Report {
     /// What is undecided, and why. There is no pass while this lists anything.
     pub gaps: Vec<String>,
     pub notes: Vec<String>,
+    /// Only a test under load has these two.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub loaded_paths: Vec<LoadedPath>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub samples: Option<Document>,
 }
 
 fn serialize_verdict<S: Serializer>(verdict: &Verdict, to: S) -> Result<S::Ok, S::Error> {
@@ -172,6 +178,13 @@ impl Report {
         if !gaps.is_empty() || !unreachable.is_empty() {
             verdict = verdict.max(Verdict::Undecided);
         }
+        let loaded_paths = under_load::paths(&pairs);
+        let shortfalls =
+            loaded_paths.iter().filter_map(|path| Some(format!("{} ({})", path.name(), path.load.shortfall()?)));
+        let mut notes = notes(nodes, &pairs);
+        notes.extend(counted("too little load", shortfalls, ""));
+        let mut samples = Document::new(survey.samples.clone(), now);
+        samples.unreachable.clone_from(unreachable);
         Self {
             verdict,
             time: humantime::format_rfc3339_seconds(now).to_string(),
@@ -183,7 +196,9 @@ impl Report {
             suspects,
             unreachable: unreachable.clone(),
             gaps,
-            notes: notes(nodes, &pairs),
+            notes,
+            loaded_paths,
+            samples: (!samples.pairs.is_empty()).then_some(samples),
             worst_pairs: worst_pairs(pairs),
         }
     }

@@ -16,6 +16,7 @@ use crate::export::report::provenance::date;
 use crate::measure::journal::{EventKind, Scope};
 use crate::measure::route::Hops;
 use crate::measure::verdict::Verdict;
+use crate::tools::fleet::bandwidth::LowBandwidth;
 use crate::tools::fleet::blame::Blamed;
 use crate::tools::fleet::culprit::Culprit;
 use crate::tools::fleet::diagnosis::{Diagnosis, diagnose};
@@ -228,6 +229,19 @@ impl Suspect {
         Self { evidence, ..Self::at(*culprit, Symptom::Regressed, failing) }
     }
 
+    fn of_low_bandwidth(LowBandwidth { blamed, gbps, usual_gbps }: &LowBandwidth) -> Self {
+        let Blamed { culprit, failing, pairs } = blamed;
+        let evidence = format!(
+            "large READs move at {gbps:.1} Gb/s on {} of its {pairs} pairs, and at {usual_gbps:.1} Gb/s on like pairs",
+            failing.len()
+        );
+        Self {
+            summary: format!("{}: moves large messages far more slowly than its peers", advice::name(*culprit)),
+            evidence: vec![evidence],
+            ..Self::at(*culprit, Symptom::Slower, failing)
+        }
+    }
+
     fn of_slower(Slower { culprit, pairs, ratio }: &Slower) -> Self {
         let evidence = format!(
             "the medians of its {} pairs are {:.0}% above those of like pairs",
@@ -240,7 +254,7 @@ impl Suspect {
 
 /// Every suspect: first those that fail, then those that are only slower. `pairs` are all those of `nodes`.
 pub fn suspects<'a>(nodes: &'a [Snapshot], pairs: Vec<FleetPair<'a>>) -> Vec<Suspect> {
-    let Diagnosis { missing, links, failing, failed_ports, regressed, slower } = diagnose(nodes, pairs);
+    let Diagnosis { missing, links, failing, failed_ports, regressed, low_bandwidth, slower } = diagnose(nodes, pairs);
     let usual = std::cell::LazyCell::new(|| UsualEnvironment::of(nodes));
     let with_differences = |culprit: Culprit, mut suspect: Suspect| {
         suspect.evidence.extend(culprit.node().map(|_| usual.differences(nodes, culprit)).unwrap_or_default());
@@ -255,6 +269,7 @@ pub fn suspects<'a>(nodes: &'a [Snapshot], pairs: Vec<FleetPair<'a>>) -> Vec<Sus
         all.extend(failing.map(|listed| Suspect::of_loop(node, listed)));
     }
     all.extend(regressed.iter().map(|it| with_differences(it.culprit, Suspect::of_regressed(it))));
+    all.extend(low_bandwidth.iter().map(|it| with_differences(it.blamed.culprit, Suspect::of_low_bandwidth(it))));
     all.extend(slower.iter().map(|it| with_differences(it.culprit, Suspect::of_slower(it))));
     all
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use futures_util::future::join_all;
-use rdmapulse::daemon::node::on_demand::Results;
+use rdmapulse::daemon::node::on_demand::request::{Results, Step};
 use rdmapulse::export::report::Form;
 use rdmapulse::measure::regression::document::{Document, Unreachable};
 use rdmapulse::tools::compare::comparison::{self, Comparison, Rules};
@@ -41,15 +41,17 @@ impl Fleet {
         draw(&self.status(), &survey(&self.daemons), Form::Text)
     }
 
-    async fn run(&self, probing: Probing) -> Report {
+    async fn run(&self, mut probing: Probing) -> Report {
+        let requests = probing.requests(Step::Pings);
         let ask = async |daemon: &Daemon| {
-            let request = probing.requests.get(&url(daemon))?.clone();
+            let request = requests.get(&url(daemon))?.clone();
             let results = as_host(daemon.host.clone(), daemon.node.probe_on_demand(request)).await.unwrap();
             let read: Results = serde_json::from_str(&serde_json::to_string(&results).unwrap()).unwrap();
             Some((url(daemon), Ok(read)))
         };
         let answers = BTreeMap::from_iter(join_all(self.daemons.iter().map(ask)).await.into_iter().flatten());
-        Report::new(&probing.finish(answers), SystemTime::now())
+        probing.add(Step::Pings, answers);
+        Report::new(&probing.finish(), SystemTime::now())
     }
 
     pub async fn probe(&self) -> Report {

@@ -72,6 +72,8 @@ thread_local! {
     pub static SLOW: RefCell<BTreeMap<usize, Slowness>> = RefCell::default();
     /// The firmware of each host whose NIC reports one.
     pub static FIRMWARE: RefCell<BTreeMap<usize, String>> = RefCell::default();
+    /// The host whose NIC takes 40 ms longer to send the data of a large READ.
+    pub static NARROW: Cell<Option<usize>> = const { Cell::new(None) };
     /// The host whose port is down.
     pub static DOWN: Cell<Option<usize>> = const { Cell::new(None) };
     /// The host whose driver does not return.
@@ -266,10 +268,12 @@ impl QueuePair for Qp {
     }
 
     fn ring(&mut self, _: usize) -> Result<()> {
-        if self.read.is_some() {
+        if let Some((_, len)) = self.read {
             let (qpn, path) = self.peer.unwrap();
+            let is_narrow = len > 1024 && host_of(qpn) == NARROW.get();
+            let back = MIN_DELAY + Duration::from_millis(if is_narrow { 40 } else { 0 });
             self.completions.push_back(match self.delivery_time(qpn, path) {
-                Ok(at) => (at + MIN_DELAY, Ok(())),
+                Ok(at) => (at + back, Ok(())),
                 Err(at) => (at, Err(ErrorKind::RetryExceeded.into())),
             });
             return Ok(());

@@ -32,6 +32,8 @@ enum Fault {
     NicSlower,
     /// Every path stands still for 300 ms in each 3.5 s.
     PathStalls,
+    /// The victim sends large messages at a tenth of the speed, and small ones as quickly as ever.
+    NicNarrow,
     PortDown,
     NodeDead,
     LoopStopped,
@@ -68,6 +70,7 @@ fn expected(fault: Fault) -> [Expected; PLACES.len()] {
         Fault::RareStalls =>                 [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Any],
         Fault::NicSlower =>                  [Any,    Any,    Fail,  Any,    Any,    Fail,   Any,    Pass],
         Fault::PathStalls =>                 [Fail,   Fail,   Fail,  NoPass, NoPass, Fail,   NoPass, Fail],
+        Fault::NicNarrow =>                  [Any,    Any,    Any,   Fail,   Fail,   Any,    Any,    Any],
         Fault::PortDown =>                   [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Fail],
         Fault::NodeDead =>                   [Fail,   Fail,   Fail,  NoPass, NoPass, Fail,   Fail,   Fail],
         Fault::LoopStopped =>                [Fail,   Fail,   Fail,  Pass,   Pass,   NoPass, Pass,   Fail],
@@ -85,6 +88,7 @@ fn inject(fault: Fault, fleet: &Fleet) {
         Fault::RareStalls => slow_down(VICTIM, 0.005, 300),
         Fault::NicSlower => slow_down(VICTIM, 1.0, 1),
         Fault::PathStalls => fabric::stall_paths(3500, 300),
+        Fault::NicNarrow => fabric::NARROW.set(Some(VICTIM)),
         Fault::PortDown => fabric::DOWN.set(Some(VICTIM)),
         Fault::NodeDead => fleet.daemons[VICTIM].kill(),
         _ => {}
@@ -197,6 +201,7 @@ rows! {
     rare_stalls: RareStalls,
     a_slower_nic: NicSlower,
     paths_that_stall: PathStalls,
+    a_nic_with_little_bandwidth: NicNarrow,
     a_port_that_is_down: PortDown,
     a_dead_node: NodeDead,
     a_loop_that_has_stopped: LoopStopped,

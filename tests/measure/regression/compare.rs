@@ -122,7 +122,7 @@ fn a_pair_that_stopped_never_passes_on_its_old_samples() {
     assert_mentions(&printed(compare(&[before.clone(), pair.save()], &[]), 3), &["no burst in the last 600 s"]);
     for _ in 0..300 {
         pair.second += 1;
-        pair.tracker.missed(32, pair.now());
+        pair.tracker.missed(32, pair.conditions, pair.now());
     }
     assert_mentions(&printed(compare(&[before, pair.save()], &["--since", "5m"]), 1), &["regressed (miss_rate"]);
 }

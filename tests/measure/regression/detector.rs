@@ -87,7 +87,7 @@ fn an_outage_a_pause_and_preemption_neither_raise_nor_clear_a_regression() {
     {
         let state = pair.state();
         for _ in 0..8000 {
-            pair.tracker.missed(32, pair.now());
+            pair.tracker.missed(32, pair.conditions, pair.now());
             pair.feed(&Burst::unsent(Unsent::Paused, 32));
             let mut burst = pair.model.burst(pair.second, Fault::Slower(100.0));
             burst.pings.iter_mut().for_each(|ping| (ping.outcome, ping.timing) = (Outcome::Preempted, Timing::Unknown));

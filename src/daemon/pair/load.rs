@@ -8,16 +8,10 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::client::Client;
-use super::pinger::next_burst_start;
-use super::plan::back_to_back;
-use crate::base::error::Result;
-use crate::daemon::pair::burst;
-use crate::daemon::pair::session::Session;
-use crate::engine::kinds::Engine;
-use crate::measure::ping::spec::{MAX_SIZE, Op, Spec};
+use super::burst::{self, next_burst_start};
+use super::session::Session;
+use crate::measure::ping::spec::{MAX_SIZE, Spec};
 use crate::measure::stats::figures::null_as_nan;
-use crate::rdma::route::Path;
 
 /// The rates that may be asked for, in Gb/s each way.
 pub const RATES: RangeInclusive<f64> = 0.01..=200.0;
@@ -45,27 +39,22 @@ pub struct Load {
 }
 
 /// WRITEs of about a millisecond's worth each, on a timetable that never exceeds `gbps`.
-fn spec(gbps: f64) -> Spec {
+pub fn spec(gbps: f64) -> Spec {
     let size = ((gbps * 1e6 / 8.0) as u32).next_multiple_of(4096).clamp(MIN_SIZE, MAX_SIZE);
     let pace = Duration::from_nanos((f64::from(size) * 8.0 / gbps).ceil() as u64);
-    let pings = BURST_LENGTH.div_duration_f64(pace).ceil() as u64;
-    Spec { pace: Some(pace), ..back_to_back(Op::Write, size, 1, pings, TIMEOUT) }
+    let burst = BURST_LENGTH.div_duration_f64(pace).ceil() as u32;
+    Spec { size, burst, pace: Some(pace), deadline: TIMEOUT, timeout: TIMEOUT, ..Spec::default() }
 }
 
 impl Load {
-    /// Starts `gbps` each way on a queue pair of its own, with the `cpu` engine at both ends.
-    pub async fn start(client: &Client, path: Path, gbps: f64) -> Result<Self> {
-        let (engines, spec) = (client.engines(Some(Engine::Cpu), None).await?, spec(gbps));
-        let session = client
-            .session(&engines, (spec, path), spec.burst.into(), gbps)
-            .await
-            .map_err(|ended| ended.into_fault().prefixed("--load"))?;
+    /// Starts `gbps` each way. `session` has the [`spec`] for that rate, and the `cpu` engine at both ends.
+    pub fn start(session: Session, gbps: f64) -> Self {
         let stop = CancellationToken::new();
-        Ok(Self {
+        Self {
             task: tokio::spawn(generate_load(session, gbps, stop.clone())),
             asked_gbps: gbps,
             stop: stop.drop_guard(),
-        })
+        }
     }
 
     /// Stops it after the burst that is under way.
@@ -96,11 +85,16 @@ async fn generate_load(mut session: Session, asked_gbps: f64, stop: Cancellation
 }
 
 impl LoadResult {
+    /// Whether it carried under half of what was asked for.
+    pub fn fell_short(&self) -> bool {
+        self.carried_gbps < self.asked_gbps / 2.0
+    }
+
     /// A warning, if the run had much less load than was asked for.
     pub fn shortfall(&self) -> Option<String> {
         match &self.error {
             Some(error) => Some(format!("the load ended early: {error}")),
-            None => (self.carried_gbps < self.asked_gbps / 2.0).then(|| {
+            None => self.fell_short().then(|| {
                 format!("the load reached only {self}; it has one message in flight, and needs a core at each end")
             }),
         }
