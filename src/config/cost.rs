@@ -82,7 +82,7 @@ impl fmt::Display for Cost<'_> {
             f,
             "node {node}: {peers} peer(s) and {} probe(s), so {} queue pair(s) out of each port",
             self.0.all_probes().count(),
-            peers * self.0.paths_to_a_peer()
+            peers * (self.0.paths_to_a_peer() + self.0.background.probe().iter().count())
         )?;
         for probe in probes {
             let spec = probe.spec();

@@ -22,7 +22,7 @@ const MAX_LOOPS: usize = 64;
 const MIN_STOPPED_AFTER: Duration = Duration::from_millis(500);
 const MIN_REFRESH: Duration = Duration::from_millis(100);
 const HOUR: Duration = Duration::from_secs(3600);
-/// The most queue pairs that one port probes on.
+/// The most queue pairs that one port has for `[[probes]]`.
 const MAX_PATHS_OUT: usize = 16_384;
 const MAX_BACKGROUND_RATE: u32 = 1000;
 const MAX_BUCKETS: usize = 256;
@@ -210,9 +210,9 @@ impl Config {
         })
     }
 
-    /// Queue pairs from one port to one peer, for all probes together.
+    /// Queue pairs from one port to one peer, for all `[[probes]]` together.
     pub fn paths_to_a_peer(&self) -> usize {
-        self.all_probes().map(|probe| probe.paths(self.rdma.path(0)).len()).sum()
+        self.probes.iter().map(|probe| probe.paths(self.rdma.path(0)).len()).sum()
     }
 
     /// `peers.fanout`, or as many peers as a port has queue pairs for. A file or DNS may bring any number.

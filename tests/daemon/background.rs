@@ -18,14 +18,21 @@ fn pair(a: &str, b: &str) -> (Daemon, Daemon) {
 fn by_default_it_reads_the_peer_and_its_own_port_with_no_launch() {
     let _alone = alone();
     let (a, b) = pair(&format!("{ON_A_GPU}\nemulated.delay = '100us'"), ON_A_GPU);
-    let metrics = a.until_gains(SENT, 150);
+    // The self-test has had its launches by now.
+    let (a_before, b_before) = (a.until_is("pair_up", 1), b.metrics());
+    let metrics = a.until_gains(SENT, 50);
     let median = a.median("background");
     assert!((200e-6..230e-6).contains(&median), "{median}");
-    assert!((200e-6..230e-6).contains(&metrics.sum("loopback_rtt_window_seconds{quantile=0.5}")));
+    let selector = "loopback_rtt_window_seconds{quantile=0.5}";
+    let loopback = a.until("the loopback's median", |metrics| metrics.sum(selector) > 0.0).sum(selector);
+    assert!((200e-6..230e-6).contains(&loopback), "{loopback}");
     assert_eq!([metrics.sum("deadline_seconds"), metrics.sum("objective_ratio")], [0.001, 0.999]);
     assert_eq!(metrics.values("rtt_seconds_count", "engine"), ["cpu"].into());
     assert_eq!(metrics.values("rtt_seconds_count", "peer_engine"), ["gpu-on-cpu"].into());
-    assert_eq!([metrics.sum("gpu_launches_total"), b.metrics().sum("gpu_launches_total")], [0.0, 0.0]);
+    assert_eq!(
+        [metrics.since(&a_before, "gpu_launches_total"), b.metrics().since(&b_before, "gpu_launches_total")],
+        [0.0, 0.0]
+    );
     a.until_says("loopback: median");
     a.assert_promtool_accepts();
 }

@@ -130,9 +130,9 @@ fn the_manual_has_every_family_with_its_type_and_labels_and_promtool_accepts_the
             { name = 'loop', continuous = true, pace = '20ms', interval = '50ms', max_miss_run = 1 },
             { name = 'unsupported', out_of_order = true },
         ]";
-    let a = NodeSetup::new("a").with(config).probing(&[b.address()]);
+    let a = NodeSetup::new("a").with_default_background().with(config).probing(&[b.address()]);
     let snapshot = snapshot_of(&a, |it| {
-        it.pairs.iter().filter(|pair| pair.method.is_some()).count() == 5
+        it.pairs.iter().filter(|pair| pair.method.is_some()).count() == 6
             && it.pairs.iter().any(|pair| pair.last_error.is_some())
             && it.loops.iter().any(|it| it.baseline.is_some())
     });
@@ -156,19 +156,20 @@ fn the_manual_has_every_family_with_its_type_and_labels_and_promtool_accepts_the
 }
 
 #[test]
-fn eight_rails_at_the_fleet_level_stay_within_a_thousand_series() {
+fn eight_rails_at_the_fleet_level_stay_within_a_thousand_series_for_each_default_probe() {
     let _alone = alone();
     let peers = ["b", "c", "d", "e"].map(|name| NodeSetup::new(name).with(RAILS).start());
     let a = NodeSetup::new("a")
+        .with_default_background()
         .with(RAILS)
         .with("peers.file = '/dev/null'")
         .with_probes("interval = '1s'\nobjective = 0.999");
     let a = a.probing(&peers.each_ref().map(|peer| peer.address()));
-    let snapshot = snapshot_of(&a, |it| it.pairs.iter().filter(|pair| pair.baseline.is_some()).count() == 32);
+    let snapshot = snapshot_of(&a, |it| it.pairs.iter().filter(|pair| pair.baseline.is_some()).count() == 64);
     let [full, fleet] = [Detail::Full, Detail::Fleet].map(|detail| text_at(&snapshot, detail));
     let series = |text: &str| text.lines().filter(|line| !line.starts_with('#')).count();
     println!("{} series in full, and {} at the fleet level", series(&full), series(&fleet));
-    assert!(series(&fleet) <= 1000, "{}", series(&fleet));
+    assert!(series(&fleet) <= 2000, "{}", series(&fleet));
     assert!(Metrics::parse(&fleet).values("rtt_seconds_bucket", "peer").is_empty());
 }
 

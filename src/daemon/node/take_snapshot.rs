@@ -14,7 +14,7 @@ use crate::base::sync::lock;
 use crate::daemon::control::handshake::Reason;
 use crate::daemon::members::sources::Membership;
 use crate::daemon::pair::snapshot::PairSnapshot;
-use crate::daemon::pair::{atomic_penalty, slow_part};
+use crate::daemon::pair::{atomic_penalty, three_views};
 use crate::daemon::port::snapshot::PortSnapshot;
 use crate::measure::fields::PLACEMENT;
 use crate::measure::route::PathRoute;
@@ -82,7 +82,7 @@ impl Node {
         pairs.sort_by(|a, b| (&a.labels, a.state).cmp(&(&b.labels, b.state)));
         pairs.dedup_by(|a, b| a.labels == b.labels);
         atomic_penalty::fill_in(&mut pairs);
-        slow_part::fill_in(&mut pairs, ports);
+        three_views::fill_in(&mut pairs, ports);
         pairs
             .chunk_by_mut(|a, b| (&a.labels.device, &a.labels.port) == (&b.labels.device, &b.labels.port))
             .for_each(doubt_routes);

@@ -47,7 +47,7 @@ impl BackgroundProbe {
         };
         let mut results = self.reads.take();
         // The thread has counted every moment itself, so no tick is counted here.
-        ticks.timetable.skip_to(results.taken.shifted(1));
+        ticks.timetable.skip_to(results.taken);
         if let (Ok(()), Some(fault)) = (&outcome, results.fault.clone()) {
             outcome = Err(Some(session.recent_close_reason().await.unwrap_or(fault.into())));
         }

@@ -1,35 +1,21 @@
 //! Other traffic between the two ends, since an idle fabric may never queue or reorder.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::burst::{self, next_burst_start};
+use super::load_result::LoadResult;
 use super::session::Session;
 use crate::measure::ping::spec::{MAX_SIZE, Spec};
-use crate::measure::stats::figures::null_as_nan;
 
 /// The rates that may be asked for, in Gb/s each way.
 pub const RATES: RangeInclusive<f64> = 0.01..=200.0;
 const MIN_SIZE: u32 = 16 << 10;
 const BURST_LENGTH: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_millis(500);
-
-/// How much traffic a load carried.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LoadResult {
-    /// The rate that was asked for, in each direction.
-    pub asked_gbps: f64,
-    /// The mean rate in each direction, over the whole time that the load ran.
-    #[serde(deserialize_with = "null_as_nan")]
-    pub carried_gbps: f64,
-    /// Why the load ended before the run did, if it did.
-    pub error: Option<String>,
-}
 
 /// A running load. Dropping it stops it.
 pub struct Load {
@@ -82,29 +68,6 @@ async fn generate_load(mut session: Session, asked_gbps: f64, stop: Cancellation
     }
     let bits = messages as f64 * f64::from(size) * 8.0;
     LoadResult { asked_gbps, carried_gbps: bits / since.elapsed().as_secs_f64() / 1e9, error }
-}
-
-impl LoadResult {
-    /// Whether it carried under half of what was asked for.
-    pub fn fell_short(&self) -> bool {
-        self.carried_gbps < self.asked_gbps / 2.0
-    }
-
-    /// A warning, if the run had much less load than was asked for.
-    pub fn shortfall(&self) -> Option<String> {
-        match &self.error {
-            Some(error) => Some(format!("the load ended early: {error}")),
-            None => self.fell_short().then(|| {
-                format!("the load reached only {self}; it has one message in flight, and needs a core at each end")
-            }),
-        }
-    }
-}
-
-impl fmt::Display for LoadResult {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3} of {} Gb/s each way", self.carried_gbps, self.asked_gbps)
-    }
 }
 
 #[cfg(test)]

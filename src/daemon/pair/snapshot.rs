@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::labels::{Labels, PairState};
-use super::load::LoadResult;
+use super::load_result::LoadResult;
 use super::paths::PathSnapshot;
 use super::slow_part::SlowPart;
 use super::totals::Totals;

@@ -87,14 +87,15 @@ impl Poller {
         while self.look_once().is_some_and(|youngest_ns| youngest_ns < nanos(age)) {}
     }
 
-    /// Looks for each READ whose turn it is. Returns the age of the youngest that is still in flight.
+    /// Looks for the last READ, and for each other whose turn it is. Returns the age of the youngest that is still in flight.
     fn look_once(&mut self) -> Option<u64> {
         let mut clock_ns = now_ns();
         let mut youngest_ns = u64::MAX;
+        let last = self.in_flight.last().copied();
         self.in_flight.retain(|&index| {
             let reader = &mut self.readers[index];
             let Some((age_ns, since_last_look_ns)) = reader.waiting_ns(clock_ns) else { return false };
-            if since_last_look_ns >= age_ns / LOOKS_WHILE_SPINNING {
+            if Some(index) == last || since_last_look_ns >= age_ns / LOOKS_WHILE_SPINNING {
                 clock_ns = reader.look(clock_ns);
             }
             reader.waiting_ns(clock_ns).inspect(|_| youngest_ns = youngest_ns.min(age_ns)).is_some()

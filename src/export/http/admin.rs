@@ -8,7 +8,6 @@ use super::service::{HttpError, Service};
 use crate::base::error::Invalid;
 use crate::base::names::check_name;
 use crate::daemon::demo::injection::InjectedFault;
-use crate::daemon::node::on_demand;
 use crate::daemon::node::on_demand::request::{Request, Results};
 use crate::daemon::state::pauses::{DEFAULT_LENGTH, parse_length};
 use crate::host::gpus::Selector;

@@ -74,7 +74,11 @@ export type Details = {
 /**
  * The changes that bear on it, newest first.
  */
-changes: Array<Event>, timeline: Array<Point>,
+changes: Array<Event>,
+/**
+ * The conditions that a pair has been under, oldest first.
+ */
+spells: Array<Spell>, timeline: Array<Point>,
 /**
  * Shares of the window's round trips, each with the time that they did not exceed.
  */
@@ -160,7 +164,7 @@ export type Health = "down" | "damaged" | "stopped" | "corrupt" | "missing" | "r
 
 export type Hops = { "hops": Array<string> } | { "unknown": string };
 
-export type InjectedFault = "none" | "tail-spike" | "dead-link" | "adaptive-routing" | "slow-node" | "late-zone";
+export type InjectedFault = "none" | "tail-spike" | "dead-link" | "adaptive-routing" | "slow-node" | "late-zone" | "congestion";
 
 export type InjectorState = { fault: InjectedFault,
 /**
@@ -292,6 +296,48 @@ miss_runs: MissRunSummary | null, };
 
 export type LoopState = "running" | "stopped" | "damaged";
 
+export type LoopbackSnapshot = {
+/**
+ * All its pings since the start.
+ */
+pings: Slo,
+/**
+ * Why it is not running, if it has failed.
+ */
+problem: Fault | null, rtt_seconds: Quantiles,
+/**
+ * Of the first ping of each burst, which meets cold caches. Only a probe has these.
+ */
+first_rtt_seconds: Quantiles | null,
+/**
+ * Of all but the first ping of each burst.
+ */
+later_rtt_seconds: Quantiles | null, jitter_seconds: Jitter,
+/**
+ * The mean of each stage of a round trip.
+ */
+stage_seconds: StageSeconds | null, window: Slo,
+/**
+ * The share of the judged round trips that were in time.
+ */
+attainment: number | null,
+/**
+ * The share of the scheduled round trips that were judged.
+ */
+coverage: number | null,
+/**
+ * When they began to miss too often, in seconds since the Unix epoch.
+ */
+missing_since: number | null,
+/**
+ * When the last miss of the window was, in seconds since the Unix epoch.
+ */
+last_miss: number | null,
+/**
+ * Only round trips that each have a time of their own can miss in a row.
+ */
+miss_runs: MissRunSummary | null, };
+
 export type Method = { engine: string, peer_engine: string, fabric: Fabric, };
 
 export type MissRun = {
@@ -342,9 +388,21 @@ export type PairSnapshot = { id: string, state: PairState, op: Op, size_bytes: n
  */
 atomic_penalty_round_trips: number | null,
 /**
+ * Where the time goes, if the background probe misses its deadlines and the other views of the path can tell.
+ */
+slow_part: SlowPart | null,
+/**
  * The paths, worst first. This is empty if there is only one.
  */
-paths: Array<PathSnapshot>, launch_wait_seconds: Total, meeting_wait_seconds: Total, environment: { [key in string]: string }, baseline: BaselineStatus | null, device: string, port: string,
+paths: Array<PathSnapshot>, launch_wait_seconds: Total, meeting_wait_seconds: Total, environment: { [key in string]: string },
+/**
+ * The conditions that held for most of the window, in words. It is empty if none are known.
+ */
+conditions: string,
+/**
+ * Whether its median follows the traffic of the job, so that it says nothing beside that of another pair.
+ */
+follows_load: boolean, baseline: BaselineStatus | null, device: string, port: string,
 /**
  * The peer's node name, or its address if it has never answered.
  */
@@ -432,7 +490,21 @@ met: number,
  */
 missed: number, };
 
-export type PortSnapshot = { state: Readiness, problem: Fault | null, environment: Environment | null, fallbacks: Array<Fallback>, environment_changes: number, last_change: LastChange | null, counters: Counters,
+export type PortConditions = { gpu_clock_mhz: number | null, gpu_has_job: boolean | null,
+/**
+ * It is known only where a CPU thread posts the pings or rings their doorbell.
+ */
+cpu_clock_mhz: number | null,
+/**
+ * The traffic of its busier direction, as a share of its link's rate.
+ */
+load: number | null, };
+
+export type PortSnapshot = { state: Readiness, problem: Fault | null, environment: Environment | null, fallbacks: Array<Fallback>, environment_changes: number, last_change: LastChange | null, counters: Counters, conditions: PortConditions,
+/**
+ * It is absent if the port runs no background probe.
+ */
+loopback: LoopbackSnapshot | null,
 /**
  * Such as `mlx5_0`.
  */
@@ -506,6 +578,8 @@ first: boolean, flow_label: number | null,
  */
 post_seconds: number | null, turnaround_seconds: number | null, transit_seconds: number | null, };
 
+export type SlowPart = "host" | "path" | "load" | "beyond_host";
+
 export type SlowPing = {
 /**
  * When it began, in seconds since the Unix epoch.
@@ -545,6 +619,16 @@ leads: Leads | null,
  * In RFC 3339.
  */
 paused_until: string | null, paused_gpus: number, config_last_reload_successful: boolean, state_last_write_successful: boolean, stuck_workers: number, members: number, peer_sources: Array<PeerSource>, connections_answered: number, connections_refused: { [key in string]: number }, cpu_seconds: number, polling_seconds: number, resident_bytes: number | null, gpu_budget: number, gpus: Array<GpuSnapshot>, ports: Array<PortSnapshot>, pairs: Array<PairSnapshot>, loops: Array<LoopSnapshot>, refused_loops: Array<RefusedLoop>, slowest: Array<SlowPairPing>, events: Array<Event>, };
+
+export type Spell = {
+/**
+ * Its start, in seconds since the Unix epoch.
+ */
+time: number,
+/**
+ * In words. It is empty if none were known.
+ */
+conditions: string, };
 
 export type StageSeconds = { post: number, turnaround: number, transit: number, };
 

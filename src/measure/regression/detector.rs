@@ -275,7 +275,7 @@ impl Detector {
     /// Its samples as of `now_ms`.
     pub fn series(&self, now_ms: u64) -> Series {
         let (id, method, environment) = (self.id.clone(), self.method.clone(), self.environment.clone());
-        Series { id, saved_ms: now_ms, method, environment, blocks: self.recent.blocks() }
+        Series { id, saved_ms: now_ms, method, environment, blocks: self.recent.blocks(), carried_gbps: None }
     }
 
     /// Its samples as they were `age` before `now_ms`, if it was probed then. They start afresh at a restart and at a

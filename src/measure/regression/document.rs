@@ -33,6 +33,8 @@ pub struct Series {
     pub method: Fields,
     pub environment: Fields,
     pub blocks: Vec<Block>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub carried_gbps: Option<f64>,
 }
 
 /// A series as it is read. `flatten` would hold every unknown key in memory, at sixteen times its size.
@@ -49,13 +51,15 @@ struct Flat {
     method: Fields,
     environment: Fields,
     blocks: Vec<Block>,
+    carried_gbps: Option<f64>,
 }
 
 impl From<Flat> for Series {
     fn from(flat: Flat) -> Self {
         let Flat { node, device, port, peer, peer_device, peer_port, probe, .. } = flat;
         let id = PairId { node, device, port, peer, peer_device, peer_port, probe };
-        Self { id, saved_ms: flat.saved_ms, method: flat.method, environment: flat.environment, blocks: flat.blocks }
+        let Flat { saved_ms, method, environment, blocks, carried_gbps, .. } = flat;
+        Self { id, saved_ms, method, environment, blocks, carried_gbps }
     }
 }
 

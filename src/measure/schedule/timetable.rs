@@ -99,13 +99,13 @@ impl Timetable {
         self.slot = slot.shifted(half - (slot.wall_ns + half).rem_euclid(self.interval_ns));
     }
 
-    /// Moves past every tick before `now`, and returns how many there were.
+    /// Moves past every tick up to `now`, and returns how many there were.
     pub fn skip_to(&mut self, now: Moment) -> u64 {
         let behind =
             nanos(now.instant.saturating_duration_since(self.slot.instant)) as i64 / (self.stride * self.interval_ns);
         self.slot = self.slot.shifted(behind * self.stride * self.interval_ns);
         let mut skipped = behind as u64;
-        while self.next().instant < now.instant {
+        while self.next().instant <= now.instant {
             self.advance(now);
             skipped += 1;
         }

@@ -8,7 +8,7 @@ use super::curves::{self, Bin};
 use super::ends::{BenchMethod, Ends};
 use super::plan::Plan;
 use super::samples::Samples;
-use crate::daemon::pair::load::LoadResult;
+use crate::daemon::pair::load_result::LoadResult;
 use crate::export::report::provenance::Provenance;
 use crate::measure::method::Method;
 use crate::measure::ping::outcome::Outcome;

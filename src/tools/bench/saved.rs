@@ -52,6 +52,7 @@ fn series(report: &Report, ends: &Ends, row: &Row, now: SystemTime) -> Series {
         method,
         environment: setup.environment_fields(environment(report, ends, row)),
         blocks: row.blocks.clone(),
+        carried_gbps: None,
     }
 }
 

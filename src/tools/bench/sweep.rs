@@ -11,7 +11,6 @@ use super::samples::Samples;
 use super::schedule::Quota;
 use super::warnings;
 use crate::base::error::{ErrorKind, Fault, Refusal};
-use crate::daemon::pair::load::Load;
 use crate::daemon::pair::session::SessionEnd;
 use crate::engine::fallback::by_cause;
 use crate::engine::kinds::Engine;

@@ -113,6 +113,15 @@ pub(super) fn unlike(conditions: [Conditions; 2]) -> String {
     format!("the conditions differ: {before} before, and {after} after; compare again under those of before")
 }
 
+/// Says so if the load of a test carried under half as much on the side `name` as on the other. A lighter load before
+/// could feign a regression, and a lighter one after could hide it.
+pub(super) fn lighter_load(name: &str, side: &Series, other: &Series) -> Option<String> {
+    let (gbps, other_gbps) = side.carried_gbps.zip(other.carried_gbps)?;
+    (gbps < other_gbps / 2.0).then(|| {
+        format!("its load carried only {gbps:.3} Gb/s {name}, against {other_gbps:.3}; find what held it back, or ask for less")
+    })
+}
+
 /// Whether a finding neither proves a rise nor rules one out. A probe need not have first pings or a jitter.
 pub(super) fn is_open(statistic: Statistic, finding: &Finding) -> bool {
     let is_absent = matches!(statistic, Statistic::FirstMedian | Statistic::Jitter) && finding.change.value.is_nan();

@@ -138,7 +138,9 @@ impl Pair {
             open: Vec::new(),
             percentiles: Default::default(),
         };
-        pair.reason = (!pair.changes.is_empty()).then(|| listed(&pair.changes));
+        pair.reason = (!pair.changes.is_empty())
+            .then(|| listed(&pair.changes))
+            .or_else(|| doubt::lighter_load("before", before, after));
         pair.changes.extend(changes(&before.environment, &after.environment));
         if pair.reason.is_some() {
             return pair;
@@ -174,7 +176,9 @@ impl Pair {
             series,
             blocks,
         });
-        let shortage = doubt::shortage(sides).or_else(|| contrast.lost_coverage());
+        let shortage = doubt::shortage(sides)
+            .or_else(|| contrast.lost_coverage())
+            .or_else(|| doubt::lighter_load("after", after, before));
         pair.has_evidence = shortage.is_none() && comparable.is_alike;
         let verdicts = [
             (Conclusion::Regressed, statistics_where(|finding| finding.regressed).or_else(|| new_long_runs(old, new))),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::answers::{Answer, Completions, Finding, Placement};
 use super::penalty::Penalty;
-use crate::daemon::pair::load::LoadResult;
+use crate::daemon::pair::load_result::LoadResult;
 use crate::export::report::provenance::Provenance;
 use crate::measure::verdict::Verdict;
 use crate::rdma::ordering::NicOrdering;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::daemon::node::on_demand::request::QUIET;
-use crate::daemon::pair::load::LoadResult;
+use crate::daemon::pair::load_result::LoadResult;
 use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::export::report::document::Table;
 use crate::measure::stats::figures::Quantiles;

@@ -8,7 +8,7 @@ use rdmapulse::daemon::node::on_demand::request::{Results, Step};
 use rdmapulse::export::report::Form;
 use rdmapulse::measure::regression::document::{Document, Unreachable};
 use rdmapulse::tools::compare::comparison::{self, Comparison, Rules};
-use rdmapulse::tools::fleet::probe::{Length, Probing};
+use rdmapulse::tools::fleet::probe::{Length, Probing, steps};
 use rdmapulse::tools::fleet::survey::{Survey, read_snapshot};
 use rdmapulse::tools::status::document::draw;
 use rdmapulse::tools::status::report::Report;
@@ -41,8 +41,8 @@ impl Fleet {
         draw(&self.status(), &survey(&self.daemons), Form::Text)
     }
 
-    async fn run(&self, mut probing: Probing) -> Report {
-        let requests = probing.requests(Step::Pings);
+    async fn take_step(&self, probing: &mut Probing, step: Step) {
+        let requests = probing.requests(step);
         let ask = async |daemon: &Daemon| {
             let request = requests.get(&url(daemon))?.clone();
             let results = as_host(daemon.host.clone(), daemon.node.probe_on_demand(request)).await.unwrap();
@@ -50,19 +50,30 @@ impl Fleet {
             Some((url(daemon), Ok(read)))
         };
         let answers = BTreeMap::from_iter(join_all(self.daemons.iter().map(ask)).await.into_iter().flatten());
-        probing.add(Step::Pings, answers);
+        probing.add(step, answers);
+    }
+
+    async fn run(&self, mut probing: Probing, load_gbps: Option<f64>) -> Report {
+        for step in steps(load_gbps) {
+            self.take_step(&mut probing, step).await;
+        }
         Report::new(&probing.finish(), SystemTime::now())
     }
 
     pub async fn probe(&self) -> Report {
-        self.run(Probing::plan(survey(&self.daemons), None, Length::default())).await
+        self.run(Probing::plan(survey(&self.daemons), None, Length::default()), None).await
+    }
+
+    /// What `probe --load GBPS` runs.
+    pub async fn probe_under_load(&self, gbps: f64) -> Report {
+        self.run(Probing::plan(survey(&self.daemons), None, Length::default()), Some(gbps)).await
     }
 
     /// What `node-check` runs: `probe HOST --against OTHERS --own-faults`.
     pub async fn node_check(&self, number: usize) -> Report {
         let probing = Probing::plan(survey([&self.daemons[number]]), Some(survey(&self.daemons)), Length::default());
         let checked = probing.checked.clone();
-        let mut report = self.run(probing).await;
+        let mut report = self.run(probing, None).await;
         report.judge_only(&checked);
         report
     }

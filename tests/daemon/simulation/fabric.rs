@@ -74,6 +74,8 @@ thread_local! {
     pub static FIRMWARE: RefCell<BTreeMap<usize, String>> = RefCell::default();
     /// The host whose NIC takes 40 ms longer to send the data of a large READ.
     pub static NARROW: Cell<Option<usize>> = const { Cell::new(None) };
+    /// When the last large WRITE was sent by any host.
+    pub static LOADED_AT: Cell<Duration> = Cell::default();
     /// The host whose port is down.
     pub static DOWN: Cell<Option<usize>> = const { Cell::new(None) };
     /// The host whose driver does not return.
@@ -280,6 +282,9 @@ impl QueuePair for Qp {
         }
         let ((offset, bytes, is_message), (qpn, path)) = (self.staged.take().unwrap(), self.peer.unwrap());
         self.responds |= offset == 0 && bytes[0] & 3 == Signal::Armed as u8;
+        if is_message && bytes.len() >= 16 << 10 {
+            LOADED_AT.set(clock::now());
+        }
         if is_message {
             self.assert_in_sequence(&bytes);
         }

@@ -10,6 +10,7 @@ mod fabric;
 mod fleet;
 mod fleet_tests;
 mod gpu;
+mod load_tests;
 mod loop_tests;
 mod member;
 #[path = "../../common/mentions.rs"]

@@ -87,6 +87,21 @@ fn data_direct_is_used_where_it_is_offered_or_its_refusal_is_told() {
     assert_eq!(fabric.stop(a).data_direct_regions > 0, is_used);
 }
 
+#[test]
+#[ignore = "needs a GPU"]
+fn the_background_probe_reads_gpu_memory_with_no_launch() {
+    const SENT: &str = "pings_total{probe=background,outcome=ok}";
+    let fabric = Fabric::new(SPIN);
+    let (a, b) = pair(&fabric, NodeSetup::new("a").with("background = { rate = 100, deadline = '1s' }"), on_gpu("b", "engine = 'auto'"));
+    a.until_gains(SENT, 1);
+    let before = b.metrics();
+    let reads_before = fabric.account_when(b.pid(), "an account", |_| true).gpu_payloads;
+    assert_sound(&a.until_gains(SENT, 200), "background");
+    assert_eq!(b.metrics().since(&before, "gpu_launches_total"), 0.0);
+    fabric.account_when(b.pid(), "READs of GPU memory", |it| it.gpu_payloads >= reads_before + 150);
+    assert!(before.sum("gpu_clock_hertz") > 0.0 && before.sum("gpu_has_job") == 0.0);
+}
+
 macro_rules! on_each_gpu_path {
     ($($name:ident: $engine:literal, $memory:literal;)*) => {$(
         mod $name {

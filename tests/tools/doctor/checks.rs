@@ -228,7 +228,7 @@ fn a_gpu_that_cannot_be_shared_is_named() {
         Warn,
         &["GPU 0 is in exclusive-process", "GPU 1 is split by MIG"],
     );
-    assert_check_live(&tree, Some(&live), "gpu-driver", Pass, &["580.65.06", "CUDA 13.0"]);
+    assert_check_live(&tree, Some(&live), "gpu-driver", Pass, &["580.105.08", "CUDA 13.0"]);
 }
 
 #[test]
@@ -239,7 +239,7 @@ fn the_kernels_must_fit_driver_and_gpu() {
     assert_check_live(&tree, Some(&old_gpu), "gpu-mode", Pass, &[]);
     let old_cuda = with_inventory(&tree, |inventory| inventory.cuda = Some(12_000));
     assert_check_live(&tree, Some(&old_cuda), "gpu-driver", Warn, &["CUDA 12.0", "535"]);
-    assert_check(&tree, "gpu-driver", Unknown, &["580.65.06"]);
+    assert_check(&tree, "gpu-driver", Unknown, &["580.105.08"]);
     tree.proc.set("driver/nvidia/version", "NVRM version: NVIDIA UNIX x86_64 Kernel Module  470.82.01  Wed Oct 27");
     assert_check(&tree, "gpu-driver", Warn, &["470.82.01", "535"]);
 }
@@ -263,4 +263,12 @@ fn a_nic_far_from_every_gpu_is_flagged_and_an_unknown_distance_is_not() {
     assert_check(&tree, "gpu-nic-pairing", Warn, &["mlx5_1 with GPU 0: SYS", "mlx5_0 with GPU 0: PIX"]);
     hidden.set("ports/1/state", "1: DOWN");
     assert_check(&tree, "gpu-nic-pairing", Pass, &[]);
+}
+
+#[test]
+fn a_driver_that_boosts_an_idle_gpu_for_any_context_is_told_with_its_cost() {
+    let tree = Tree::healthy();
+    assert_check_live(&tree, Some(&tree.live()), "gpu-power", Pass, &["idle clock"]);
+    let older = with_inventory(&tree, |inventory| inventory.driver = Some("580.95.05".into()));
+    assert_check_live(&tree, Some(&older), "gpu-power", Warn, &["580.95.05", "about 50 W", "580.105.08"]);
 }

@@ -32,7 +32,7 @@ fn json_has_the_promised_shape_and_null_for_what_is_unknown() {
     let pairing = json!({"id": "gpu-nic-pairing", "status": "pass", "detail": "mlx5_0 with GPU 0: PIX", "fix": ""});
     assert!(json["checks"].as_array().unwrap().contains(&pairing), "{json}");
     assert_eq!(json["matrix"][0], json!({"device": "mlx5_0", "gpu": 0, "distance": "PIX", "distances": ["PIX"]}));
-    assert_eq!(json["versions"]["driver"], "580.65.06");
+    assert_eq!(json["versions"]["driver"], "580.105.08");
     assert_eq!(json["versions"]["rdma_core"], Value::Null, "this machine's libraries are not that host's");
 }
 
@@ -65,7 +65,7 @@ fn redaction_leaves_nothing_that_names_the_host() {
         for secret in ["gpu-001", "example", "192.0.2", "fe80", "5301", "5302", "8f6c"] {
             assert!(!shown.contains(secret), "{secret} is in: {shown}");
         }
-        assert_mentions(&shown, &["0000:10:00.0", "0000:02:01.0", "28.41.1000", "firmware 229.2.52.0", "580.65.06"]);
+        assert_mentions(&shown, &["0000:10:00.0", "0000:02:01.0", "28.41.1000", "firmware 229.2.52.0", "580.105.08"]);
     }
     assert_ne!(report.devices[1].name, report.devices[2].name);
     assert_eq!(report.devices[1].name, report.matrix[1].device);

@@ -107,7 +107,7 @@ impl Tree {
         tree.proc.set("modules", "nvidia 1 0 - Live").set("self/status", "CapEff:\t0000000000000000");
         tree.proc.set("self/limits", "Max locked memory         unlimited            unlimited            bytes");
         let driver = tree.proc.dir("driver/nvidia");
-        driver.set("version", "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.65.06  Release Build");
+        driver.set("version", "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.105.08  Release Build");
         driver.set("params", "RegistryDwords: \"PeerMappingOverride=1;\"\nRegistryDwordsPerDevice: \"\"");
         tree
     }
@@ -125,7 +125,7 @@ impl Tree {
         let gpus = self.host.gpus_in_files().into_iter().map(describe).collect();
         DriverFacts {
             mps: Default::default(),
-            inventory: Ok(Inventory { driver: Some("580.65.06".into()), cuda: Some(13_000), gpus }),
+            inventory: Ok(Inventory { driver: Some("580.105.08".into()), cuda: Some(13_000), gpus }),
             verbs: Ok(()),
             mtus: self.host.usable_ports().into_iter().map(|port| (port, 4096)).collect(),
             dma_buf: Some(true),

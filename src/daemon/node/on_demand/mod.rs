@@ -19,7 +19,8 @@ use crate::base::text::printable;
 use crate::config::Config;
 use crate::daemon::members::member::Member;
 use crate::daemon::pair::labels::PairState;
-use crate::daemon::pair::load::{LoadResult, RATES};
+use crate::daemon::pair::load::RATES;
+use crate::daemon::pair::load_result::LoadResult;
 use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::measure::ping::spec::BACKGROUND;
 use crate::measure::verdict::Verdict;
@@ -76,8 +77,8 @@ impl Results {
             pair.load = load_of(pair).and_then(|load| load.clone().ok());
             let mut samples = self.samples.iter_mut().flatten();
             if let Some((load, series)) = pair.load.as_ref().zip(samples.find(|series| pair.is_of(&series.id))) {
-                let reached = if load.fell_short() { "under half of " } else { "" };
-                series.method.insert("load".into(), format!("{reached}{} Gb/s", load.asked_gbps));
+                series.method.insert("load".into(), format!("{} Gb/s", load.asked_gbps));
+                series.carried_gbps = Some(load.carried_gbps);
             }
         }
         self.leave_out(|pair| {
