@@ -71,8 +71,11 @@ pub(super) struct Options {
     length: Option<Duration>,
 }
 
+const ANY_RISE: &str = "100000000%";
+
 /// The demo probes more often than the daemon, so that the 99th percentile and a verdict show within seconds.
-/// Its objective and its thresholds are wide, because the host may be busy with other work.
+/// Its objectives are wide, because the host may be busy with other work. Only misses can make it regress: times through
+/// shared memory double whenever a thread moves to another core.
 const DEFAULTS: [(&str, &str); 13] = [
     ("LOOPS__0", "{ name = 'demo', objective = 0.9, max_miss_run = 20 }"),
     ("PROBES__0__INTERVAL", "200ms"),
@@ -82,16 +85,19 @@ const DEFAULTS: [(&str, &str); 13] = [
     ("RDMA__REFRESH", "1s"),
     ("BASELINE__LEARN", "10s"),
     ("BASELINE__WINDOW", "5s"),
-    ("BASELINE__THRESHOLDS__MEDIAN", "50%"),
-    ("BASELINE__THRESHOLDS__P99", "300%"),
-    ("BASELINE__THRESHOLDS__JITTER", "500%"),
+    ("BASELINE__THRESHOLDS__MEDIAN", ANY_RISE),
+("BASELINE__THRESHOLDS__P99", ANY_RISE),
+("BASELINE__THRESHOLDS__JITTER", ANY_RISE),
     ("BASELINE__THRESHOLDS__MISS_RATE", "5%"),
     ("EMULATED__FIRMWARE", "emulated"),
 ];
 
-/// Further defaults for `--inject`: a wire delay, so that a stalled atomic has something to wait for, and the probes
-/// that show each kind of fault.
-const INJECT_DEFAULTS: [(&str, &str); 7] = [
+/// Further defaults for `--inject`: the probes that show each kind of fault, and a wire delay. That gives a stalled atomic
+/// something to wait for, and makes the times steady enough to be held to a baseline.
+const INJECT_DEFAULTS: [(&str, &str); 10] = [
+    ("BASELINE__THRESHOLDS__MEDIAN", "50%"),
+    ("BASELINE__THRESHOLDS__P99", "300%"),
+    ("BASELINE__THRESHOLDS__JITTER", "500%"),
     ("METRICS__WINDOW", "1m"),
     ("EMULATED__DELAY", "5us"),
     ("GPU__BUDGET", "5%"),

@@ -8,16 +8,18 @@ use crate::measure::fields::Fields;
 use crate::measure::method::stops_the_job;
 use crate::measure::ping::spec::BACKGROUND;
 
-/// A job alone raises the median by about its usual threshold. So against a sample that may have had no job, the
-/// threshold is this many times as high.
+/// A threshold is this many times as high where a job alone can move its statistic by about the usual threshold.
 const ALLOWANCE_FOR_A_JOB: f64 = 3.0;
 
 /// Which times of two samples can be compared. Their misses always can.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Times {
     All,
+    /// Both had a job. Each job leaves the caches in a state of its own, which the first ping of a burst meets. So that
+    /// is left out, and the tail and the jitter have the allowance.
+    BesideJobs,
     Median,
-    /// The median, with [`ALLOWANCE_FOR_A_JOB`].
+    /// The median alone, with the allowance, since only one of the two is known to have had a job.
     MedianLoosely,
     None,
 }
@@ -54,6 +56,8 @@ impl Comparable {
         } else if before != after || after.is_loaded {
             // Jobs differ, and so do the tails that their traffic causes.
             Times::Median
+        } else if after.has_job() {
+            Times::BesideJobs
         } else {
             Times::All
         };
@@ -66,12 +70,19 @@ impl Comparable {
             Statistic::MissRate => self.has_same_deadline,
             Statistic::Stalled => true,
             Statistic::Median => self.times != Times::None,
-            Statistic::P99 | Statistic::FirstMedian | Statistic::Jitter => self.times == Times::All,
+            Statistic::P99 | Statistic::Jitter => matches!(self.times, Times::All | Times::BesideJobs),
+            Statistic::FirstMedian => self.times == Times::All,
         }
     }
 
     pub fn thresholds(self, usual: &Thresholds) -> Thresholds {
-        let factor = if self.times == Times::MedianLoosely { ALLOWANCE_FOR_A_JOB } else { 1.0 };
-        Thresholds { median: Rise(factor * usual.median.0), ..*usual }
+        let with_allowance = |Rise(usual)| Rise(ALLOWANCE_FOR_A_JOB * usual);
+        match self.times {
+            Times::BesideJobs => {
+                Thresholds { p99: with_allowance(usual.p99), jitter: with_allowance(usual.jitter), ..*usual }
+            }
+            Times::MedianLoosely => Thresholds { median: with_allowance(usual.median), ..*usual },
+            Times::All | Times::Median | Times::None => *usual,
+        }
     }
 }

@@ -69,6 +69,20 @@ fn jobs_in_any_order_raise_nothing_and_a_step_under_any_of_them_is_found() {
     }
 }
 
+/// On an H100, training made the first ping 30% slower than a light job did at the same clock.
+#[test]
+fn another_job_may_move_the_first_ping_and_a_long_tail_beside_a_job_is_still_found() {
+    let mut pair = SimulatedPair::new(6);
+    LIGHT_JOB.run_soundly(&mut pair, 1000);
+    for _ in 0..1000 {
+        let mut burst = pair.model.burst(pair.second, Fault::None);
+        burst.pings[0].rtt_ns = burst.pings[0].rtt_ns * 13 / 10;
+        pair.feed(&burst);
+        assert_eq!(pair.state(), Healthy);
+    }
+    assert!(pair.until(Regressed, 900, Fault::SlowPings).is_some());
+}
+
 #[test]
 fn a_regression_outlasts_a_change_of_conditions_and_is_not_learnt_under_the_new_ones() {
     let mut pair = SimulatedPair::new(1);

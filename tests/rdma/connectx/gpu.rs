@@ -92,7 +92,11 @@ fn data_direct_is_used_where_it_is_offered_or_its_refusal_is_told() {
 fn the_background_probe_reads_gpu_memory_with_no_launch() {
     const SENT: &str = "pings_total{probe=background,outcome=ok}";
     let fabric = Fabric::new(SPIN);
-    let (a, b) = pair(&fabric, NodeSetup::new("a").with("background = { rate = 100, deadline = '1s' }"), on_gpu("b", "engine = 'auto'"));
+    let (a, b) = pair(
+        &fabric,
+        NodeSetup::new("a").with("background = { rate = 100, deadline = '1s' }"),
+        on_gpu("b", "engine = 'auto'"),
+    );
     a.until_gains(SENT, 1);
     let before = b.metrics();
     let reads_before = fabric.account_when(b.pid(), "an account", |_| true).gpu_payloads;
