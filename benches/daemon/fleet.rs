@@ -71,6 +71,7 @@ fn measure(op: &str, peers: usize) -> anyhow::Result<Cost> {
             ("PEERS__FANOUT", "all".into()),
             ("METRICS__WINDOW", WINDOW.into()),
             ("PROBES__0__OP", op.into()),
+            ("BACKGROUND__RATE", "0".into()),
             own,
         ];
         Daemon::start(

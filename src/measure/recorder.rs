@@ -34,6 +34,8 @@ const LONGEST_USUAL_ABSENCE: Duration = Duration::from_millis(50);
 pub enum Source {
     /// The first ping of each of its bursts meets cold caches, and is kept apart as well.
     Probe,
+    /// Its pings come at random moments, and are recorded once a tick. The misses of one tick are one piece of evidence.
+    Background,
     Loop,
     /// It is recorded whole, and more finely.
     Bench,
@@ -144,7 +146,10 @@ impl Recorder {
         }
     }
 
-    fn add_counts(&mut self, counts: Counts, tally: Tally, pings: &[Ping], now: Moment) {
+    fn add_counts(&mut self, counts: Counts, mut tally: Tally, pings: &[Ping], now: Moment) {
+        if self.settings.source == Source::Background {
+            tally.separate_misses = tally.separate_misses.min(1);
+        }
         self.totals = self.totals.plus(counts);
         let slice = self.window.current(now.instant);
         slice.counts = slice.counts.plus(counts);
@@ -226,6 +231,11 @@ impl Recorder {
     /// Every round trip since the start.
     pub fn totals(&self) -> Counts {
         self.totals
+    }
+
+    /// The round trips of the window.
+    pub fn recent(&self, now: Instant) -> Slo {
+        self.window.live(now).fold(Slo::default(), |sum, slice| sum.plus(slice.counts.slo()))
     }
 
     pub fn window(&self) -> Duration {
@@ -330,7 +340,7 @@ impl Recorder {
             coverage: counts.coverage(),
             missing_since: self.onset.since().filter(|_| last_miss.is_some()),
             last_miss,
-            miss_runs: (!is_probe || pace.is_some()).then(|| self.runs.read(now)),
+            miss_runs: (matches!(source, Source::Loop | Source::Bench) || pace.is_some()).then(|| self.runs.read(now)),
             counts,
             tally: self.tally(now),
             slowest,

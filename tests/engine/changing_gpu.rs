@@ -53,7 +53,7 @@ impl TwoNodes {
     }
 
     fn pair(&self) -> PairSnapshot {
-        self.initiator.snapshot().pairs.remove(0)
+        self.initiator.snapshot().pairs.into_iter().find(|pair| !pair.is_background()).unwrap()
     }
 
     pub fn until(&self, holds: impl Fn(&PairSnapshot) -> bool) -> PairSnapshot {

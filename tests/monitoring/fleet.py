@@ -272,6 +272,12 @@ def _of_port(port: Labels) -> Iterator[Series]:
     yield Series("environment_last_change_timestamp_seconds", port | change, Course(-1200))
     kinds = "retransmit sequence_error congestion link_flap error transmit_wait"
     yield from _counters("nic_events_total", port, "kind", kinds)
+    loopback = port | {"fabric": "roce", "quantile": "0.99"}
+    yield Series("loopback_rtt_window_seconds", loopback, Course(4e-6))
+    yield Series("gpu_clock_hertz", port, Course(1.98e9))
+    yield Series("cpu_clock_hertz", port, Course(3e9))
+    yield Series("gpu_has_job", port, Course(1))
+    yield Series("port_load_ratio", port, Course(0.4))
 
 
 def _costs(node: Labels, gpus: int) -> Iterator[Series]:

@@ -37,6 +37,7 @@ peers.static = {peers}
 metrics = {{ detail = "{detail}", window = "5m" }}
 baseline = {{ learn = "6s", window = "6s" }}
 emulated = {{ {emulated} }}
+background = {{ rate = 10, deadline = "1s", objective = "none" }}
 probes = [
   {{ name = "read", op = "read", interval = "250ms", burst = 8, objective = 0.99, {limits} }},
   {{ name = "write-fetch-add", op = "write-fetch-add", objective = "none", {limits} }},

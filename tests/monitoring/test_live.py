@@ -25,6 +25,8 @@ WARM = [
     "rdmapulse_atomic_penalty_round_trips < Inf",
     f'rdmapulse_worst_path_median_seconds{{node="{CULPRIT}"}} > 0',
 ]
+CONDITIONS = {"Clocks", "Job and load"}
+"""The panels that need a GPU or a real NIC. The test of the synthetic fleet draws them."""
 FIRING = 'ALERTS{alertstate="firing"}'
 HEALTHY = "count(rdmapulse:link_evidence:weight < 0) == 6"
 
@@ -71,6 +73,8 @@ def test_the_synthetic_fleet_has_the_labels_of_the_real_one(stack):
     synthetic = {it.name: set(it.labels) for it in Fleet(detail=stack.detail).series(True)}
     del synthetic["rdmapulse_environment_info"], synthetic["rdmapulse_peer_source_up"]
     del synthetic["rdmapulse_environment_last_change_timestamp_seconds"]
+    for name in ("gpu_clock_hertz", "cpu_clock_hertz", "gpu_has_job", "port_load_ratio"):
+        del synthetic[f"rdmapulse_{name}"]
     for name, labels in synthetic.items():
         found = stack.prometheus.api("labels", **{"match[]": name})
         assert set(found) - {"__name__", "suspects"} == labels, name
@@ -113,7 +117,7 @@ def empty_queries(views):
             targets = [target for target in panel["targets"] if not is_of_loops(target)]
             if not all(map(numbers, it.draw(panel | {"targets": targets}, scoped))):
                 empty.append(panel["title"])
-    return [name for name in empty if name not in ("loop", "Ports that are not ready")]
+    return [name for name in empty if name not in ("loop", "Ports that are not ready", *CONDITIONS)]
 
 
 def test_every_query_returns_data(stack, paged):

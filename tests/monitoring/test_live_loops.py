@@ -34,6 +34,7 @@ gpu.engine = "cpu"
 peers.static = {peers}
 baseline = {{ learn = "6s", window = "6s" }}
 emulated = {{ {emulated} }}
+background.rate = 0
 loops = {loops}
 [[probes]]
 name = "paced"

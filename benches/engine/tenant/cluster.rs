@@ -50,10 +50,10 @@ impl Cluster {
         self.0[0].hardware().emulated.set(&Impairments { delay: self.0[0].config().emulated.delay, ..impairments });
     }
 
-    /// Runs for `length`, shuts the nodes down, and returns the pairs of the GPU's node.
+    /// Runs for `length`, shuts the nodes down, and returns the pairs that the node's GPU probes.
     pub async fn run(self, length: Duration) -> Results {
         tokio::time::sleep(length).await;
-        let pairs = self.0[0].snapshot().pairs;
+        let pairs = self.0[0].snapshot().pairs.into_iter().filter(|pair| !pair.is_background()).collect();
         for node in &self.0 {
             node.shut_down().await;
         }

@@ -168,10 +168,16 @@ pub fn bad_link(seed: u64, rails: usize) -> Trial {
     let to = (from + NODES / 2) % NODES;
     let bad = hops(random.usize(..rails), from, to, random.usize(..SPINES)).known().unwrap()[random.usize(1..=2)];
     let rate = 0.02 + 0.18 * random.f64();
-    for pair in fleet.iter_mut().flat_map(|node| &mut node.pairs) {
-        if pair.routes[0].known().unwrap().concat().contains(&bad) {
+    // The background probe takes the same routes, and still meets its far longer deadline.
+    let background = |mut pair: PairSnapshot| {
+        pair.labels.probe = "background".into();
+        pair
+    };
+    let backgrounds = Vec::from_iter(fleet.iter().map(|node| Vec::from_iter(node.pairs.iter().cloned().map(background))));
+    for pair in fleet.iter_mut().flat_map(|node| &mut node.pairs) { if pair.routes[0].known().unwrap().concat().contains(&bad) {
             draw_window(pair, rate, &mut random);
         }
     }
-    Trial::of(fleet, |it| it.link.is_some_and(|link| link.to == bad))
+    fleet.iter_mut().zip(backgrounds).for_each(|(node, pairs)| node.pairs.extend(pairs));
+Trial::of(fleet, |it| it.link.is_some_and(|link| link.to == bad))
 }

@@ -136,8 +136,9 @@ def _with_baseline(state: str) -> str:
 
 
 def of_nodes(clock: Clock) -> list[Rule]:
-    idle = by("sum", "node", f"rate(rdmapulse_pings_total[{clock('15m')}])") + " == 0"
-    connected = by("max", "node", "rdmapulse_pair_up") + " == 1"
+    pings = f"rdmapulse_pings_total{{{NOT_BACKGROUND}}}"
+    idle = by("sum", "node", f"rate({pings}[{clock('15m')}])") + " == 0"
+    connected = by("max", "node", f"rdmapulse_pair_up{{{NOT_BACKGROUND}}}") + " == 1"
     starved = lines(
         by("max", "node", "rdmapulse_stuck_workers") + " > 0", "or", f"({idle} and {connected})"
     )

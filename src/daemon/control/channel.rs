@@ -170,7 +170,14 @@ mod tests {
             }
         }
         theirs
-            .send(&Message::Booked { wall_ns: 7, declined: None, news: None, hops: None, conditions: None })
+            .send(&Message::Booked {
+                wall_ns: 7,
+                declined: None,
+                news: None,
+                hops: None,
+                conditions: None,
+                loopback: None,
+            })
             .await
             .unwrap();
         assert!(!String::from_utf8_lossy(&ours.link.frames.next().await.unwrap().unwrap()).contains("wall_ns"));

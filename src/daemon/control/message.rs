@@ -17,6 +17,7 @@ use crate::measure::ping::outcome::Unsent;
 use crate::measure::ping::spec::Spec;
 use crate::measure::ping::trace::Report;
 use crate::measure::route::Hops;
+use crate::measure::stats::counts::Slo;
 use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::{Path, PortInfo};
 
@@ -203,6 +204,9 @@ pub enum Message {
         /// What the responder's port runs under, unless it knows nothing of that.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         conditions: Option<PortConditions>,
+        /// For the background probe: what has become of the pings of the responder's loopback over its window.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        loopback: Option<Slo>,
     },
     /// The responder's account of the burst.
     Report(Report),

@@ -60,7 +60,8 @@ async fn authenticate(node: &Node, stream: Box<dyn Stream>, slot: ConnectionSlot
     let keys = *node.identity.keys.borrow();
     let accepted = slot.hold_during(Channel::accept(stream, keys)).await;
     let channel = accepted.ok_or_else(|| Reason::Overload.because("newer ones are waiting to prove a key"))??;
-    if node.connections.answering.load(Relaxed) >= u64::from(node.config().limits.paths) + MAX_BEYOND_LIMIT {
+    // The limit allows as many background paths as others.
+    if node.connections.answering.load(Relaxed) >= 2 * u64::from(node.config().limits.paths) + MAX_BEYOND_LIMIT {
         return Err(Reason::Overload.because("far more are open than limits.paths allows"));
     }
     Ok(channel)

@@ -39,8 +39,14 @@ impl RunningPort {
             applied_pauses: watch::Sender::default(),
         };
         let (state, environment) = (supervisor.state.subscribe(), supervisor.environment.subscribe());
-        let local =
-            LocalPort { nic, state, environment, conditions: supervisor.conditions.clone(), last_seen: Arc::default() };
+        let local = LocalPort {
+            nic,
+            state,
+            environment,
+            conditions: supervisor.conditions.clone(),
+            loopback: Arc::default(),
+            last_seen: Arc::default(),
+        };
         let counters = Arc::default();
         let (status, applied_pauses) = (supervisor.status.clone(), supervisor.applied_pauses.subscribe());
         let counting = counters::read_periodically(local.clone(), node.config.subscribe(), Arc::clone(&counters));

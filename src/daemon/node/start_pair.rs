@@ -39,7 +39,13 @@ impl PortProbe {
         let ProbeSettings { probe, path, metrics, .. } = &self.settings;
         let series = Arc::new(Mutex::new(LoopbackSeries::new(probe, metrics.window)));
         let threads = node.background_threads.clone();
-        let loopback = PortLoopback { spec: probe.spec(), path: *path, threads, series: series.clone() };
+        let loopback = PortLoopback {
+            spec: probe.spec(),
+            path: *path,
+            threads,
+            series: series.clone(),
+            published: port.loopback.clone(),
+        };
         let span = error_span!(parent: None, "loopback", port = %port.nic.name());
         (series, Task::new(runtime::spawn(loopback.run(port.state.clone()).instrument(span))))
     }

@@ -5,6 +5,7 @@ use super::subject::Subject;
 use crate::base::text::{capitalised, grouped, plural};
 use crate::daemon::health::state::{Health, Tone};
 use crate::daemon::pair::concerns::{advice_when_down, is_of_control_channel};
+use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::daemon::port::snapshot::Readiness;
 use crate::measure::stats::counts::Slo;
 use crate::measure::verdict::Verdict;
@@ -65,10 +66,12 @@ fn advice(affected: &[&Subject], all: &[Subject]) -> Option<String> {
         }
         None => worst.status.concerns.first()?.advice.clone(),
     };
-    let pairs = affected.iter().filter(|it| it.pair.is_some()).count();
+
     let is_of_fabric = matches!(worst.status.health, Health::Down | Health::Missing | Health::Regressed)
         && !affected.iter().any(|it| fault(it).is_some_and(|fault| is_of_control_channel(&fault)));
-    let is_everywhere = peers.len() > 1 && pairs == all.iter().filter(|it| it.pair.is_some()).count();
+    let is_affected = |pair: &PairSnapshot| affected.iter().any(|it| it.pair.is_some_and(|it| it.has_ends_of(pair)));
+    let is_everywhere = peers.len() > 1
+        && all.iter().filter_map(|it| it.pair).filter(|pair| pair.status.health.verdict().is_some()).all(is_affected);
     let hint =
         if is_of_fabric && is_everywhere { "Every peer is affected, so suspect this node or its switch. " } else { "" };
     Some(format!("{hint}{advice}"))

@@ -19,6 +19,8 @@ const PATH_OVERHEAD_BYTES: u64 = 64 << 10;
 #[derive(Clone, Copy, Default)]
 struct Demand {
     paths: u64,
+    /// They are counted apart, so that they cannot take the place of the paths of other probes.
+    background_paths: u64,
     bytes: u64,
     /// In thousandths of a ping a second.
     ping_rate: u64,
@@ -50,7 +52,8 @@ fn demand(hello: &Hello) -> Demand {
     let seconds = if hello.bench.is_some() { f64::INFINITY } else { hello.period().as_secs_f64() };
     let polls = spec.op.is_ping_pong() && !spec.continuous;
     Demand {
-        paths: 1,
+        paths: u64::from(!spec.background),
+        background_paths: u64::from(spec.background),
         bytes: PATH_OVERHEAD_BYTES + 4 * u64::from(spec.size) * u64::from(spec.batch),
         ping_rate: (1e3 * f64::from(spec.burst) / seconds) as u64,
         polling: if polls { (1e6 * spec.assumed_length().as_secs_f64() / seconds) as u64 } else { 0 },
@@ -71,12 +74,16 @@ impl Admission {
         let mut granted = lock(&self.0);
         let after = Demand {
             paths: granted.paths + demand.paths,
+            background_paths: granted.background_paths + demand.background_paths,
             bytes: granted.bytes + demand.bytes,
             ping_rate: granted.ping_rate + demand.ping_rate,
             polling: granted.polling + demand.polling,
         };
         let checks = [
-            (after.paths > paths.into(), format!("paths, {paths}")),
+            (
+                (if hello.spec.background { after.background_paths } else { after.paths }) > paths.into(),
+                format!("paths, {paths}"),
+            ),
             (after.bytes > memory, format!("memory, {}", ByteSize(memory))),
             (after.ping_rate > u64::from(ping_rate) * 1000, format!("ping_rate, {ping_rate} a second")),
             (after.polling > (polling * 1e6) as u64, format!("polling, {polling} cores")),
@@ -118,6 +125,7 @@ impl Drop for Grant {
     fn drop(&mut self) {
         let mut granted = lock(&self.admission.0);
         granted.paths -= self.demand.paths;
+        granted.background_paths -= self.demand.background_paths;
         granted.bytes -= self.demand.bytes;
         granted.ping_rate -= self.demand.ping_rate;
         granted.polling -= self.demand.polling;
@@ -160,6 +168,15 @@ mod tests {
                 .unwrap()
                 .contains("limits.size")
         );
+    }
+
+    #[test]
+    fn the_background_probe_takes_no_path_from_another() {
+        let (admission, limits, now) = (Admission::default(), Limits { paths: 1, ..Limits::default() }, Instant::now());
+        let background = hello(Spec { background: true, ..Spec::default() });
+        let _granted =
+            [&background, &hello(Spec::default())].map(|hello| admission.grant(&limits, hello, now).unwrap());
+        assert!(admission.grant(&limits, &background, now).is_err());
     }
 
     #[test]

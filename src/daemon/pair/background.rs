@@ -17,7 +17,8 @@ use crate::engine::background::threads::BackgroundThreads;
 use crate::measure::ping::outcome::{Outcome, Unsent};
 use crate::measure::stats::counts::Counts;
 
-/// How often the peer is asked for its news, which also tells it that the pair is still wanted.
+/// How often the peer is asked for its news, which also tells it that the pair is still wanted. After a miss it is asked
+/// at once.
 const NEWS_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct BackgroundProbe {
@@ -57,19 +58,21 @@ impl BackgroundProbe {
         let own = *lock(&port.conditions);
         lock(&ticks.series).set_conditions(own, session.peer_conditions, Moment::now());
         lock(&ticks.series).record(ticks.path, &results.burst, &[], |ping| results.time_of(ping), Moment::now());
-        session.was_bad |= Counts::of(&results.burst).misses() > 0;
+        session.was_bad = Counts::of(&results.burst).misses() > 0;
         outcome?;
-        self.exchange_news(session).await.map_err(Some)
+        self.exchange_news(session).await?;
+        lock(&ticks.series).set_peer_loopback(session.peer_loopback);
+        Ok(())
     }
 
     async fn exchange_news(&mut self, session: &mut Session) -> Result<(), SessionEnd> {
-        if Instant::now() < self.news_due {
+        if Instant::now() < self.news_due && !session.was_bad {
             return Ok(());
         }
         self.news_due = Instant::now() + NEWS_INTERVAL;
         let no_pings = session.next_plan(0);
         ask_peer(session, &no_pings, Moment::now()).await?;
-        session.was_bad = false;
+
         Ok(session.channel.send(&Message::Idle).await?)
     }
 }

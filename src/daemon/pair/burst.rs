@@ -117,7 +117,8 @@ pub(super) async fn ask_peer(session: &mut Session, plan: &Plan, start: Moment) 
     let (first_seq, count, retrace) = (plan.first_seq, plan.count, session.was_bad);
     session.channel.send(&Message::Prepare { first_seq, count, start_ns, retrace }).await?;
     match session.channel.receive(PEER_TIMEOUT).await? {
-        Message::Booked { wall_ns, declined, news, hops, conditions } => {
+        Message::Booked { wall_ns, declined, news, hops, conditions, loopback } => {
+            session.peer_loopback = loopback.unwrap_or_default();
             session.peer_conditions = conditions.unwrap_or_default();
             session.new_hops_back = hops;
             session.clock_offset.observe(sent_ns, wall_ns, Moment::now().wall_ns);

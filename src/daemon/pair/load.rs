@@ -9,6 +9,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::burst::{self, next_burst_start};
 use super::load_result::LoadResult;
 use super::session::Session;
+use crate::daemon::port::state::PortWatch;
 use crate::measure::ping::spec::{MAX_SIZE, Spec};
 
 /// The rates that may be asked for, in Gb/s each way.
@@ -33,11 +34,12 @@ pub fn spec(gbps: f64) -> Spec {
 }
 
 impl Load {
-    /// Starts `gbps` each way. `session` has the [`spec`] for that rate, and the `cpu` engine at both ends.
-    pub fn start(session: Session, gbps: f64) -> Self {
+    /// Starts `gbps` each way. `session` has the [`spec`] for that rate, and the `cpu` engine at both ends. In a daemon,
+    /// the load ends when the state of its `port` changes, as at a pause.
+    pub fn start(session: Session, gbps: f64, port: Option<PortWatch>) -> Self {
         let stop = CancellationToken::new();
         Self {
-            task: tokio::spawn(generate_load(session, gbps, stop.clone())),
+            task: tokio::spawn(generate_load(session, gbps, port, stop.clone())),
             asked_gbps: gbps,
             stop: stop.drop_guard(),
         }
@@ -54,14 +56,25 @@ impl Load {
     }
 }
 
-async fn generate_load(mut session: Session, asked_gbps: f64, stop: CancellationToken) -> LoadResult {
+async fn generate_load(
+    mut session: Session,
+    asked_gbps: f64,
+    port: Option<PortWatch>,
+    stop: CancellationToken,
+) -> LoadResult {
+    // A pause waits for the last holder of the port's engine.
+    let _held = port.as_ref().map(|port| port.borrow().clone());
     let (Spec { size, burst, .. }, since) = (session.settings.spec, Instant::now());
     let (mut messages, mut error) = (0, None);
     while error.is_none() && !stop.is_cancelled() {
         let start = next_burst_start();
         let result = burst::run(&mut session, start, burst).await;
         messages += result.burst.pings.len();
-        error = result.ended.map(|ended| ended.into_fault().message);
+        let has_changed = port.as_ref().is_some_and(|port| port.has_changed().unwrap_or(true));
+        error = result
+            .ended
+            .map(|ended| ended.into_fault().message)
+            .or(has_changed.then(|| "its port was paused, or has changed".into()));
         // A burst ends with its last reply. Waiting out the rest of that slot keeps the rate at or below its target.
         let slots = session.settings.spec.pace.unwrap_or_default() * result.burst.pings.len() as u32;
         tokio::time::sleep_until((start.instant + slots).into()).await;

@@ -332,9 +332,12 @@ impl ResponderSession {
         let (now, news) = (Moment::now(), self.environment_update());
         let hops = self.route.as_mut().and_then(RouteWatch::take_change);
         let conditions = Some(*lock(&self.port.conditions)).filter(|known| *known != PortConditions::default());
+        let loopback = self.spec.background.then(|| *lock(&self.port.loopback));
         if !self.spec.op.is_ping_pong() {
             // The NIC answers alone. This end has only to keep its queue pair until the burst is over.
-            channel.send(&Message::Booked { wall_ns: now.wall_ns, declined: None, news, hops, conditions }).await?;
+            channel
+                .send(&Message::Booked { wall_ns: now.wall_ns, declined: None, news, hops, conditions, loopback })
+                .await?;
             return channel.receive(4 * MAX_RUN).await.map(drop);
         }
         let ahead = Duration::from_nanos(start_ns.saturating_sub(now.wall_ns).try_into().unwrap_or(0));
@@ -350,6 +353,7 @@ impl ResponderSession {
                 news,
                 hops,
                 conditions,
+                loopback,
             })
             .await?;
         let Ok(reservation) = reservation else { return Ok(()) };

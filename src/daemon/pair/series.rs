@@ -31,7 +31,7 @@ use crate::measure::ping::trace::{Findings, Trace};
 use crate::measure::recorder::{self, BurstDetails, Curves, Recorder, Source};
 use crate::measure::regression::identity::{PairId, Setup};
 use crate::measure::route::{self, Hops};
-use crate::measure::stats::counts::Counts;
+use crate::measure::stats::counts::{Counts, Slo};
 use crate::measure::stats::figures::Total;
 use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::Path;
@@ -70,6 +70,7 @@ struct Observations {
     method: Option<Method>,
     tracker: Option<BaselineTracker>,
     spells: Spells,
+    peer_loopback: Slo,
     launch_wait: Total,
     meeting_wait: Total,
 }
@@ -81,7 +82,7 @@ impl Series {
         let window = metrics.window;
         let paths = paths.iter().map(|&path| PathRecord::new(path, window)).collect();
         let recorder = Recorder::new(recorder::Settings {
-            source: Source::Probe,
+            source: if probe.is_background { Source::Background } else { Source::Probe },
             window,
             buckets: metrics.buckets,
             pace: probe.pace,
@@ -169,6 +170,10 @@ impl Series {
     pub(super) fn set_conditions(&mut self, own: PortConditions, peer: PortConditions, now: Moment) {
         let spells = &mut self.observed.spells;
         spells.set(spells.latest().after(own, peer), self.recorder.window(), now);
+    }
+
+    pub(super) fn set_peer_loopback(&mut self, window: Slo) {
+        self.observed.peer_loopback = window;
     }
 
     /// The conditions of its window, oldest first.
@@ -331,6 +336,7 @@ impl Series {
             nic_ordering: observed.ordering.clone(),
             atomic_penalty_round_trips: None,
             slow_part: None,
+            peer_loopback: observed.peer_loopback,
             large_read_gbps: None,
             load: None,
             paths: if self.paths.len() > 1 { worst_first(&self.paths, now) } else { Vec::new() },

@@ -25,6 +25,7 @@ use crate::measure::ping::plan::{Plan, Role};
 use crate::measure::ping::spec::Spec;
 use crate::measure::route::Hops;
 use crate::measure::schedule::clock_offset::ClockOffset;
+use crate::measure::stats::counts::Slo;
 use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::{Path, agree};
 
@@ -116,6 +117,8 @@ pub struct Session {
     pub(super) new_hops_back: Option<Hops>,
     /// What the peer's port ran under when it last answered.
     pub(super) peer_conditions: PortConditions,
+    /// The window of the peer's loopback at that time.
+    pub(super) peer_loopback: Slo,
     pub(super) channel: Channel,
     pub(super) link: AsyncLink,
     pub(super) port_engine: Arc<PortEngine>,
@@ -175,6 +178,7 @@ impl Session {
             environment_changed: false,
             was_bad: false,
             new_hops_back: None,
+            peer_loopback: Slo::default(),
             peer_conditions: PortConditions::default(),
             channel,
             link,

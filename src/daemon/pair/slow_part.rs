@@ -8,6 +8,8 @@ use ts_rs::TS;
 pub enum SlowPart {
     /// The loopback is slow too.
     Host,
+    /// The loopback at the peer is slow too.
+    PeerHost,
     /// Bursts are slow too, although they stop the job.
     Path,
     /// Bursts stop the job, and are on time.
@@ -20,6 +22,9 @@ impl SlowPart {
     pub fn finding(self) -> &'static str {
         match self {
             Self::Host => "the time goes in the host: the port's loopback is late too, and it crosses no switch",
+            Self::PeerHost => {
+                "the time goes in the peer's host: the loopback of its port is late too, and it crosses no switch"
+            }
             Self::Path => {
                 "the time goes in the path itself: it is slow even while a burst stops the job, and the loopback is on time"
             }
@@ -35,6 +40,7 @@ impl SlowPart {
     pub(super) fn next_step(self) -> &'static str {
         match self {
             Self::Host => "Look at the load on this host's PCIe links, and run `rdmapulse doctor`.",
+            Self::PeerHost => "Look at the load on the peer's PCIe links, and run `rdmapulse doctor` there.",
             Self::Load => "Look at congestion control, at the routing, and at the job's traffic at both ends.",
             Self::Path | Self::BeyondHost => "Check the links, the switches and the NIC counters at both ends.",
         }

@@ -21,6 +21,7 @@ use crate::measure::ping::trace::Findings;
 use crate::measure::regression::identity::PairId;
 use crate::measure::regression::status::BaselineStatus;
 use crate::measure::route::PathRoute;
+use crate::measure::stats::counts::Slo;
 use crate::measure::stats::figures::{Figures, Total};
 use crate::rdma::ordering::NicOrdering;
 
@@ -58,6 +59,9 @@ pub struct PairSnapshot {
     pub atomic_penalty_round_trips: Option<f64>,
     /// Where the time goes, if the background probe misses its deadlines and the other views of the path can tell.
     pub slow_part: Option<SlowPart>,
+    /// The window of the loopback at the peer's port. Only the background probe is told of it.
+    #[serde(skip)]
+    pub peer_loopback: Slo,
     /// In a probe on demand: how fast its quickest large READ moved.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(skip)]

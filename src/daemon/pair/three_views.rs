@@ -1,6 +1,6 @@
 //! Says where the time goes when the background probe misses its deadlines, from the three views of a path.
 //!
-//! The loopback crosses no switch. A burst from a GPU runs while the job's kernels stand still. The background probe
+//! The loopback at each end crosses no switch. A burst from a GPU runs while the job's kernels stand still. The background probe
 //! crosses the whole path while the job runs.
 
 use super::labels::PairState;
@@ -20,6 +20,9 @@ fn slow_part(background: &PairSnapshot, probes: &[PairSnapshot], loopback: Slo) 
     let share = background.figures.window.miss_ratio();
     if loopback.miss_ratio() >= EXPLAINED * share {
         return Some(SlowPart::Host);
+    }
+    if background.peer_loopback.miss_ratio() >= EXPLAINED * share {
+        return Some(SlowPart::PeerHost);
     }
     if share * (loopback.judged() as f64) < EXPECTED_MISSES {
         return None;

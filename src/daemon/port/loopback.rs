@@ -43,7 +43,7 @@ pub(crate) struct LoopbackSeries {
 
 impl LoopbackSeries {
     pub(crate) fn new(probe: &Probe, window: Duration) -> Self {
-        let (source, objective) = (Source::Probe, probe.objective());
+        let (source, objective) = (Source::Background, probe.objective());
         let settings = recorder::Settings { source, window, buckets: Vec::new(), pace: None, objective };
         Self { recorder: Recorder::new(settings), problem: None }
     }
@@ -60,6 +60,14 @@ pub(crate) struct PortLoopback {
     pub(crate) path: Path,
     pub(crate) threads: BackgroundThreads,
     pub(crate) series: Arc<Mutex<LoopbackSeries>>,
+    /// Where the port's responders find its window, which they tell their peers.
+    pub(crate) published: Arc<Mutex<Slo>>,
+}
+
+impl Drop for PortLoopback {
+    fn drop(&mut self) {
+        *lock(&self.published) = Slo::default();
+    }
 }
 
 impl PortLoopback {
@@ -104,6 +112,8 @@ impl PortLoopback {
             let results = reads.take();
             let time_of = |ping| results.time_of(ping);
             lock(&self.series).recorder.add_burst(&results.burst, BurstDetails::default(), time_of, Moment::now());
+            let recent = lock(&self.series).recorder.recent(Instant::now());
+            *lock(&self.published) = recent;
             if let Some(fault) = results.fault {
                 return fault;
             }

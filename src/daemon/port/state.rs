@@ -9,6 +9,7 @@ use crate::base::error::{ErrorKind, Fault};
 use crate::engine::port_engine::PortEngine;
 use crate::measure::conditions::PortConditions;
 use crate::measure::fields::Fields;
+use crate::measure::stats::counts::Slo;
 use crate::rdma::nic::Nic;
 use crate::rdma::route::PortInfo;
 
@@ -45,6 +46,8 @@ pub struct LocalPort {
     pub environment: watch::Receiver<Fields>,
     /// Its clocks, its job and its load, as they were last read.
     pub conditions: Arc<Mutex<PortConditions>>,
+    /// What has become of the pings of its loopback over the window.
+    pub loopback: Arc<Mutex<Slo>>,
     /// How it last described itself, which tells its rail while it is down.
     pub last_seen: Arc<Mutex<Option<PortInfo>>>,
 }

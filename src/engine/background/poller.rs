@@ -75,9 +75,9 @@ impl Poller {
         for _ in 0..READS_AT_ONCE {
             let Some(index) = ready.pop() else { return };
             self.in_flight.push(index);
-            self.readers[index].post();
+
             spare_ns = spare_ns.min(self.readers[index].spare_ns());
-            if self.readers[index].look(now_ns()) - began_ns >= spare_ns {
+            if self.readers[index].post() - began_ns >= spare_ns {
                 return;
             }
         }

@@ -42,7 +42,9 @@ pub(super) struct Shared {
 
 #[derive(Clone, Copy)]
 struct Flight {
+    /// The clock before the doorbell, and after it. The thread may have been preempted in between.
     posted_ns: u64,
+    rung_ns: u64,
     /// It has an upper bound once the READ has completed or failed.
     time: Bounds,
 }
@@ -107,16 +109,20 @@ impl Reader {
         self.link.queue_pair.stage_ping(&self.link.plan, &self.tags, 0);
     }
 
-    pub(super) fn post(&mut self) {
+    /// Posts the READ that is staged, and looks for it once. Returns a reading of the clock from after that.
+    pub(super) fn post(&mut self) -> u64 {
         self.due -= 1;
-        self.flight = Some(Flight { posted_ns: now_ns(), time: Bounds::default() });
+        let posted_ns = now_ns();
         self.link.queue_pair.ring(1);
+        let rung_ns = now_ns();
+        self.flight = Some(Flight { posted_ns, rung_ns, time: Bounds::default() });
+        self.look(rung_ns)
     }
 
     /// How long its READ has been in flight at `now_ns`, and how long ago it was last looked for.
     pub(super) fn waiting_ns(&self, now_ns: u64) -> Option<(u64, u64)> {
         let flight = self.flight.filter(|flight| !flight.time.is_closed())?;
-        let age_ns = now_ns.saturating_sub(flight.posted_ns);
+        let age_ns = now_ns.saturating_sub(flight.rung_ns);
         Some((age_ns, age_ns.saturating_sub(flight.time.least_ns)))
     }
 
@@ -127,9 +133,9 @@ impl Reader {
         queue_pair.qp.step(before_ns);
         queue_pair.reap();
         let after_ns = now_ns();
-        let Some(Flight { posted_ns, time }) = &mut self.flight else { return after_ns };
+        let Some(Flight { posted_ns, rung_ns, time }) = &mut self.flight else { return after_ns };
         if queue_pair.outstanding > 0 {
-            time.least_ns = before_ns - *posted_ns;
+            time.least_ns = before_ns - *rung_ns;
             if time.least_ns > self.link.plan.deadline_ns {
                 self.missed += std::mem::take(&mut self.due);
             }

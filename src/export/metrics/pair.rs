@@ -144,7 +144,7 @@ fn latency(out: &mut Families, labels: &Labels, summary: &Figures) {
     stages(out, labels, summary.stages);
     out.histogram(RTT, labels, summary.rtt_seconds.total, &summary.buckets);
     figures::quantiles(out, WINDOW, labels, summary.rtt_seconds);
-    figures::quantiles(out, FIRST, labels, summary.first_rtt_seconds.unwrap_or_default());
-    figures::quantiles(out, LATER, labels, summary.later_rtt_seconds.unwrap_or_default());
+    summary.first_rtt_seconds.inspect(|&first| figures::quantiles(out, FIRST, labels, first));
+    summary.later_rtt_seconds.inspect(|&later| figures::quantiles(out, LATER, labels, later));
     figures::jitter(out, JITTER, labels, summary.jitter_seconds);
 }

@@ -142,7 +142,12 @@ function cursorControls(id, { stops }, at, { point }) {
 
 /** @type {(series: Series, curves: Details | undefined, snapshot: Snapshot, state: State, actions: Actions) => View} */
 export function charts(series, curves, snapshot, { cursor, widths }, actions) {
-  const { timeline, percentiles, changes, spells } = curves ?? { timeline: [], percentiles: [], changes: [], spells: [] };
+  const { timeline, percentiles, changes, spells } = curves ?? {
+    timeline: [],
+    percentiles: [],
+    changes: [],
+    spells: [],
+  };
   const times = [...timeline.flatMap(({ median, max }) => [median, max]), ...percentiles.map(([, seconds]) => seconds)];
   const { low, high, ticks } = logAxis([series.deadline_seconds, ...times].filter(drawable));
   const up = linear([Math.log(low), Math.log(high)], [BOTTOM, TOP]);

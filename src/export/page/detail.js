@@ -64,7 +64,7 @@ function distribution(series) {
   ];
   const { ipdv, stddev } = series.jitter_seconds;
   const { first_rtt_seconds: first, later_rtt_seconds: later } = series;
-  const byPlace = first && later && !isBackground(series) ? [row("First in burst", first), row("Later", later)] : [];
+  const byPlace = first && later ? [row("First in burst", first), row("Later", later)] : [];
   const aim = series.objective === null ? "" : `, which ${exactPercent(series.objective)} must meet`;
   return panel(
     "distribution",
@@ -295,7 +295,13 @@ function parts(it, snapshot) {
   return {
     title: [pairName(it), h("span.chip", {}, it.probe)],
     about: [peerPage(it), method(it)],
-    panels: [distribution(it), isBackground(it) ? views(it, snapshot) : stages(it), baseline(it), missRuns(it, snapshot), ordering(it)],
+    panels: [
+      distribution(it),
+      isBackground(it) ? views(it, snapshot) : stages(it),
+      baseline(it),
+      missRuns(it, snapshot),
+      ordering(it),
+    ],
     folds: [paths(it), counters(it), environment("Path and peer")],
   };
 }

@@ -18,9 +18,10 @@ enum Times {
     /// Both had a job. Each job leaves the caches in a state of its own, which the first ping of a burst meets. So that
     /// is left out, and the tail and the jitter have the allowance.
     BesideJobs,
+    /// Likewise, and only one of them is known to have had a job. So the median has the allowance too.
+    BesideOneJob,
+    /// Both were under load. Jobs differ, and so do the tails that their traffic causes.
     Median,
-    /// The median alone, with the allowance, since only one of the two is known to have had a job.
-    MedianLoosely,
     None,
 }
 
@@ -51,11 +52,10 @@ impl Comparable {
         let (is_alike, [before, after]) = (are_alike(conditions), conditions);
         let times = if !is_alike || follows_load(method, environments[1], after) {
             Times::None
-        } else if before != after && (before.has_job() || after.has_job()) {
-            Times::MedianLoosely
-        } else if before != after || after.is_loaded {
-            // Jobs differ, and so do the tails that their traffic causes.
+        } else if after.is_loaded {
             Times::Median
+        } else if before.has_job() != after.has_job() {
+            Times::BesideOneJob
         } else if after.has_job() {
             Times::BesideJobs
         } else {
@@ -70,18 +70,17 @@ impl Comparable {
             Statistic::MissRate => self.has_same_deadline,
             Statistic::Stalled => true,
             Statistic::Median => self.times != Times::None,
-            Statistic::P99 | Statistic::Jitter => matches!(self.times, Times::All | Times::BesideJobs),
+            Statistic::P99 | Statistic::Jitter => !matches!(self.times, Times::Median | Times::None),
             Statistic::FirstMedian => self.times == Times::All,
         }
     }
 
     pub fn thresholds(self, usual: &Thresholds) -> Thresholds {
         let with_allowance = |Rise(usual)| Rise(ALLOWANCE_FOR_A_JOB * usual);
+        let beside_jobs = Thresholds { p99: with_allowance(usual.p99), jitter: with_allowance(usual.jitter), ..*usual };
         match self.times {
-            Times::BesideJobs => {
-                Thresholds { p99: with_allowance(usual.p99), jitter: with_allowance(usual.jitter), ..*usual }
-            }
-            Times::MedianLoosely => Thresholds { median: with_allowance(usual.median), ..*usual },
+            Times::BesideJobs => beside_jobs,
+            Times::BesideOneJob => Thresholds { median: with_allowance(usual.median), ..beside_jobs },
             Times::All | Times::Median | Times::None => *usual,
         }
     }

@@ -187,7 +187,9 @@ impl Detector {
         let Some(samples) = self.recent.latest() else { return false };
         let reference = self.reference_for(samples.conditions).map(|index| &self.baselines[index]);
         let is_unjudged = samples.current < self.bursts_in(settings.window);
-        if reference.is_some_and(|it| it.conditions == samples.conditions || is_unjudged || it.doubt.is_some())
+        // A pinned baseline is not replaced, even if it only stands in.
+        let stays = |it: &Baseline| it.conditions == samples.conditions || self.pinned_ms.is_some();
+        if reference.is_some_and(|it| stays(it) || is_unjudged || it.doubt.is_some())
             || self.in_force(settings).is_some_and(Baseline::is_regressed)
         {
             return false;

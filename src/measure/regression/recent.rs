@@ -4,8 +4,9 @@ use super::block::{Block, in_order};
 use super::history::History;
 use crate::measure::conditions::Conditions;
 
-/// The samples of the conditions that were seen longest ago make room for those of new ones.
-const MAX_CONDITIONS: usize = 8;
+const MAX_CONDITIONS: usize = 12;
+/// Conditions that have not been seen for this long are the first to make room for new ones.
+const FORGOTTEN_AFTER_MS: u64 = 3_600_000;
 
 /// The recent samples under one set of conditions.
 #[derive(Default)]
@@ -38,7 +39,7 @@ impl Recent {
             if block.start_ms.saturating_sub(samples.last_ms) >= long_ms {
                 samples.current = 0;
             }
-            self.0.drain(..(self.0.len() + 1).saturating_sub(MAX_CONDITIONS));
+            self.make_room(block.start_ms);
             self.0.push(samples);
         }
         let last = self.0.len() - 1;
@@ -48,6 +49,15 @@ impl Recent {
         samples.last_ms = block.end_ms;
         samples.history.push(block, keep);
         samples
+    }
+
+    /// Of the conditions that still recur, those with the fewest bursts go, so that the others can reach a baseline.
+    fn make_room(&mut self, now_ms: u64) {
+        let worth = |samples: &Samples| (now_ms.saturating_sub(samples.last_ms) < FORGOTTEN_AFTER_MS, samples.fresh);
+        let least = (0..self.0.len()).min_by_key(|&index| worth(&self.0[index]));
+        if let Some(index) = least.filter(|_| self.0.len() >= MAX_CONDITIONS) {
+            self.0.remove(index);
+        }
     }
 
     /// Keeps the samples, and lets none of them count towards a baseline or a verdict.

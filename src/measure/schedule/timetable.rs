@@ -54,6 +54,9 @@ pub struct Timetable {
     pub phase: Phase,
     /// The least time from one tick to the next.
     min_gap_ns: i64,
+    /// If a burst fills about half of its slot, its tick falls within this much of the start. It then ends within the slot.
+    early_part_ns: Option<i64>,
+
     /// The timetable takes one slot in this many.
     stride: i64,
     /// The start of the next slot.
@@ -66,7 +69,16 @@ impl Timetable {
     pub fn new(interval: Duration, burst_length: Duration, phase: Phase, now: Moment) -> Self {
         let interval_ns = nanos(interval) as i64;
         let min_gap_ns = nanos((burst_length + 2 * LEAD).min(interval / 2)) as i64;
-        Self { interval_ns, phase, min_gap_ns, stride: 1, slot: now.shifted(-now.wall_ns.rem_euclid(interval_ns)) }
+        let taken = burst_length + (2 * LEAD).min(interval / 4);
+        let early_part_ns = (taken > interval / 2).then(|| nanos(interval.saturating_sub(taken)).max(1) as i64);
+        Self {
+            interval_ns,
+            phase,
+            min_gap_ns,
+            early_part_ns,
+            stride: 1,
+            slot: now.shifted(-now.wall_ns.rem_euclid(interval_ns)),
+        }
     }
 
     /// Restricts it to one slot in `count`, for timetable number `index` of `count` that share the slots.
@@ -79,8 +91,13 @@ impl Timetable {
     pub fn next(&self) -> Moment {
         let Phase::Shuffled(seed) = self.phase else { return self.slot };
         let start_ns = self.slot.wall_ns;
-        let earliest_ns = random_point(start_ns - self.interval_ns, self.interval_ns, seed) + self.min_gap_ns;
-        self.slot.shifted(random_point(start_ns, self.interval_ns, seed).max(earliest_ns) - start_ns)
+        let point_ns = random_point(start_ns, self.interval_ns, seed) - start_ns;
+        if let Some(early_part_ns) = self.early_part_ns {
+            return self.slot.shifted(point_ns % early_part_ns);
+        }
+        let earliest_ns =
+            random_point(start_ns - self.interval_ns, self.interval_ns, seed) + self.min_gap_ns - start_ns;
+        self.slot.shifted(point_ns.max(earliest_ns))
     }
 
     /// When to book the next tick. Pairs with phases of their own are booked in batches: most of a booking's cost is
@@ -159,11 +176,13 @@ mod tests {
 
     #[test]
     fn a_tick_leaves_room_for_the_burst_before_it() {
-        let mut timetable = Timetable::new(SECOND, SECOND * 4 / 10, Phase::FLEET, at(1));
-        for _ in 0..1000 {
-            let tick = timetable.next();
-            timetable.advance(tick);
-            assert!(timetable.booking().instant >= tick.instant + SECOND * 4 / 10);
+        for length in [SECOND * 4 / 10, SECOND / 2] {
+            let mut timetable = Timetable::new(SECOND, length, Phase::FLEET, at(1));
+            for _ in 0..1000 {
+                let tick = timetable.next();
+                timetable.advance(tick);
+                assert!(timetable.booking().instant >= tick.instant + length);
+            }
         }
     }
 

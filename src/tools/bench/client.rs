@@ -125,7 +125,7 @@ impl Client {
     pub async fn start_load(&self, path: Path, gbps: f64) -> Result<Load> {
         let (engines, spec) = (self.engines(Some(Engine::Cpu), None).await?, load::spec(gbps));
         let session = self.session(&engines, (spec, path), spec.burst.into(), gbps).await;
-        Ok(Load::start(session.map_err(|ended| ended.into_fault().prefixed("--load"))?, gbps))
+        Ok(Load::start(session.map_err(|ended| ended.into_fault().prefixed("--load"))?, gbps, None))
     }
 
     /// Connects a queue pair, for a run of `pings` in all.

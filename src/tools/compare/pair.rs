@@ -108,7 +108,8 @@ impl Pair {
             (pair, is_present)
         };
         let rank = |(pair, is_present): &(Self, bool)| {
-            (pair.verdict != Conclusion::Regressed, !is_present, pair.verdict, Reverse(pair.bursts_after))
+            let looks_worse = pair.has_evidence && pair.open.iter().any(|(_, finding)| finding.looks_worse());
+            (pair.verdict != Conclusion::Regressed, !is_present, !looks_worse, pair.verdict, Reverse(pair.bursts_after))
         };
         match new.iter().map(compare).min_by_key(rank) {
             Some((pair, _)) => pair,

@@ -20,9 +20,9 @@ pub struct LowBandwidth<'a> {
     pub usual_gbps: f64,
 }
 
-/// Like pairs are on one rail, and read the same kind of memory.
-fn kind<'a>(it: &FleetPair<'a>) -> (Rail<'a>, Option<&'a String>) {
-    (it.ends()[0].1, it.pair.environment.get("peer_memory"))
+/// Like pairs are on one rail, lie as far apart, and read the same kind of memory.
+fn kind<'a>(it: &FleetPair<'a>) -> (Rail<'a>, Option<[&'a str; 2]>, Option<&'a String>) {
+    (it.ends()[0].1, it.zones_crossed(), it.pair.environment.get("peer_memory"))
 }
 
 /// Only a NIC or a node is named, since the links between zones may be narrow by design.

@@ -41,6 +41,12 @@ impl<'a> FleetPair<'a> {
         [(&self.node.node, rail), (peer, if peer_device.is_empty() { rail } else { (peer_device, peer_port) })]
     }
 
+    /// Its own zone and the peer's, if they differ.
+    pub fn zones_crossed(&self) -> Option<[&'a str; 2]> {
+        let Labels { zone, peer_zone, .. } = &self.pair.labels;
+        (zone != peer_zone).then_some([zone, peer_zone])
+    }
+
     /// What its own daemon has found.
     pub fn health(&self) -> Health {
         self.pair.status.health

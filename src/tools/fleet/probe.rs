@@ -9,10 +9,15 @@ use super::survey::Survey;
 use crate::base::address::PeerAddress;
 use crate::daemon::node::on_demand::request::{Request, Results, Step, WantedPeer};
 use crate::daemon::node::snapshot::Snapshot;
+use crate::daemon::pair::labels::PairState;
+use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::measure::regression::document::Unreachable;
+use crate::measure::regression::identity::PairId;
 
 /// Each takes a connection and a thread for the whole run.
 const HOSTS_AT_ONCE: usize = 512;
+/// A port starts this many loads at most, and answers as many. Each takes a core at both ends.
+const LOADS_EACH_WAY: usize = 2;
 
 /// For how long daemons probe. They go on from `least` to `most` while a pair is undecided.
 #[derive(Clone, Copy, Debug)]
@@ -111,12 +116,20 @@ impl Probing {
     /// What each daemon is asked in `step`, by its base URL.
     pub fn requests(&self, step: Step) -> BTreeMap<String, Request> {
         let mut requests = self.requests.clone();
+        let mut answered = BTreeMap::<String, usize>::new();
         for request in requests.values_mut().filter(|_| step != Step::Pings) {
             request.step = step;
-            // Each load takes a core at both ends, so a node has only two peers: its first, and its last.
-            let count = request.peers.len();
-            request.peers.drain(1..count.max(2) - 1);
+            // Nodes that are far apart in the list tend to be so in the fabric, so each part of the peers gives one.
+            let peers = std::mem::take(&mut request.peers);
+            for part in peers.chunks(peers.len().div_ceil(LOADS_EACH_WAY)) {
+                let loads_of = |peer: &&WantedPeer| answered.get(&peer.node).copied().unwrap_or(0);
+                if let Some(peer) = part.iter().filter(|peer| loads_of(peer) < LOADS_EACH_WAY).min_by_key(loads_of) {
+                    *answered.entry(peer.node.clone()).or_default() += 1;
+                    request.peers.push(peer.clone());
+                }
+            }
         }
+        requests.retain(|_, request| !request.peers.is_empty());
         requests
     }
 
@@ -133,7 +146,7 @@ impl Probing {
 
     /// Takes the answers to `step`, which are by the URLs of the requests. A daemon that has failed is not asked again.
     pub fn add(&mut self, step: Step, mut answers: BTreeMap<String, Answer<Results>>) {
-        let Survey { nodes, urls, unreachable, gaps, samples } = &mut self.survey;
+        let Survey { nodes, urls, unreachable, gaps, notes, samples } = &mut self.survey;
         for node in nodes {
             let url = &urls[&node.node];
             match answers.remove(url) {
@@ -142,6 +155,11 @@ impl Probing {
                     self.requests.remove(url);
                 }
                 Some(Ok(results)) => {
+                    let lacks_large_reads =
+                        |pair: &PairSnapshot| pair.state == PairState::Up && pair.large_read_gbps.is_none();
+                    if step == Step::Pings && results.pairs.iter().any(lacks_large_reads) {
+                        notes.push(format!("{} could not time large READs on every pair; an end is of an older release, or its [limits] refuse them", node.node));
+                    }
                     node.pairs.extend(results.pairs);
                     samples.extend(results.samples.into_iter().flatten());
                     let new = results.left_out.iter().map(|why| format!("{}: {why}", node.node));
@@ -157,7 +175,39 @@ impl Probing {
     }
 
     /// The survey, with the pairs that have been probed.
-    pub fn finish(self) -> Survey {
+    pub fn finish(mut self) -> Survey {
+        // A quiet path alone would let two results pass in which no load ran.
+        let path_of = |id: &PairId| PairId { probe: String::new(), ..id.clone() };
+        let loaded = self.survey.samples.iter().filter(|series| series.carried_gbps.is_some());
+        let loaded = BTreeSet::from_iter(loaded.map(|series| path_of(&series.id)));
+        self.survey.samples.retain(|series| loaded.contains(&path_of(&series.id)));
         self.survey
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn survey(numbers: std::ops::Range<usize>) -> Survey {
+        let urls = Vec::from_iter(numbers.map(|number| format!("http://n{number}")));
+        Survey::of_answers(
+            urls.iter().map(|url| (url.as_str(), Ok(Snapshot { node: url.clone(), ..Snapshot::default() }))),
+        )
+    }
+
+    #[test]
+    fn no_node_starts_or_answers_more_than_two_loads_and_each_has_one_unless_the_good_ones_are_few() {
+        for (checked, good) in [(2, 0), (3, 0), (9, 0), (17, 0), (200, 0), (1, 4), (100, 4)] {
+            let known_good = (good > 0).then(|| survey(checked..checked + good));
+            let probing = Probing::plan(survey(0..checked), known_good, Length::default());
+            let mut loads = BTreeMap::<_, [usize; 2]>::new();
+            for (url, request) in probing.requests(Step::Loaded(1.0)) {
+                loads.entry(url).or_default()[0] += request.peers.len();
+                request.peers.into_iter().for_each(|peer| loads.entry(peer.node).or_default()[1] += 1);
+            }
+            assert!(loads.values().flatten().all(|&count| count <= 2), "{loads:?}");
+            assert!(checked == 100 || probing.checked.iter().all(|node| loads.contains_key(node)), "{loads:?}");
+        }
     }
 }

@@ -49,8 +49,7 @@ struct Compared<'a> {
 fn compare<'a>(pairs: Vec<(FleetPair<'a>, f64)>) -> Vec<Compared<'a>> {
     let mut like = HashMap::<_, Vec<_>>::new();
     for (it, median) in pairs {
-        let zones = Some((&it.pair.labels.zone, &it.pair.labels.peer_zone)).filter(|(own, other)| own != other);
-        like.entry((it.ends()[0].1, zones, &it.pair.conditions)).or_default().push((it, median));
+        like.entry((it.ends()[0].1, it.zones_crossed(), &it.pair.conditions)).or_default().push((it, median));
     }
     let of_group = |group: Vec<(FleetPair<'a>, f64)>| {
         let usual = quantile(group.iter().map(|it| it.1), 0.5);

@@ -15,6 +15,8 @@ pub struct Survey {
     pub unreachable: Vec<Unreachable>,
     /// What was to be probed and was not.
     pub gaps: Vec<String>,
+    /// What else a reader should know of what was probed.
+    pub notes: Vec<String>,
     /// The samples of a test under load.
     pub samples: Vec<Series>,
 }

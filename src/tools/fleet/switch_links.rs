@@ -1,6 +1,6 @@
 //! Finds the links between switches that the bad paths share and the good ones do not.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::blame::{Blamed, LEAST_SCORE, WELL_WEIGHT};
@@ -55,15 +55,29 @@ fn is_bad(of_fleet: FleetPair, flow_label: u32) -> Option<bool> {
 }
 
 /// The paths whose every hop is known in both directions. A hop that is not known could be the culprit.
+/// Probes that share a route count as one path, with the worst of them.
 fn traced<'a>(pairs: &[FleetPair<'a>]) -> Vec<TracedPath<'a>> {
-    let mut paths = Vec::new();
+    let is_unwell = |it: &&FleetPair| it.testimony().is_some_and(|testimony| testimony != Testimony::Well);
+    let unwell: HashSet<_> = pairs.iter().filter(is_unwell).map(FleetPair::ends).collect();
+    let mut paths = BTreeMap::new();
     for (&pair, route) in pairs.iter().flat_map(|it| it.pair.routes.iter().map(move |route| (it, route))) {
         let Some((directions, is_bad)) = route.known().zip(is_bad(pair, route.flow_label)) else { continue };
+        // Meeting the far longer deadline of the background probe does not clear a route on which another probe is late.
+        if !is_bad && pair.pair.is_background() && unwell.contains(&pair.ends()) {
+            continue;
+        }
         let steps = directions.into_iter().flat_map(|hops| hops.windows(2));
         let links = steps.flat_map(|two| [Some(two[0]), None].map(|from| SwitchLink { from, to: two[1] }));
-        paths.push(TracedPath { pair, is_bad, links: BTreeSet::from_iter(links).into_iter().collect() });
+        let path = TracedPath { pair, is_bad, links: BTreeSet::from_iter(links).into_iter().collect() };
+        let key = (pair.ends(), route.flow_label);
+        if paths
+            .get(&key)
+            .is_none_or(|other: &TracedPath| (is_bad, pair.testimony()) > (other.is_bad, other.pair.testimony()))
+        {
+            paths.insert(key, path);
+        }
     }
-    paths
+    paths.into_values().collect()
 }
 
 /// The best score, and the links that have it over the very same paths.

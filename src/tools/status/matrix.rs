@@ -1,5 +1,6 @@
 //! A fleet's pairs as coloured cells: by zone, by node and rail, and for a small fleet from node to node.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
@@ -112,7 +113,11 @@ fn tiles(Survey { nodes, urls, .. }: &Survey, pairs: &[FleetPair]) -> Markup {
 }
 
 pub(super) fn matrices(survey: &Survey) -> Markup {
-    let pairs = FleetPair::all(&survey.nodes);
+    // The probes between two ports count as one, with the worst of them. An unsupported one may not know its peer's name.
+    let mut pairs = FleetPair::all(&survey.nodes);
+    pairs.retain(|it| it.health() != Health::Unsupported);
+    pairs.sort_by_cached_key(|it| (it.ends(), Reverse(severity(it))));
+    pairs.dedup_by_key(|it| it.ends());
     html! {
         ul.levels { @for (class, mark, meaning) in LEVELS { li { span.cell.(class) { (mark) } " " (meaning) } } }
         p.legend { "In a matrix, a row probes a column, and the number is the p99 of their worst pair as a percentage of its deadline." }

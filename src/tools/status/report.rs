@@ -181,7 +181,7 @@ impl Report {
         let loaded_paths = under_load::paths(&pairs);
         let shortfalls =
             loaded_paths.iter().filter_map(|path| Some(format!("{} ({})", path.name(), path.load.shortfall()?)));
-        let mut notes = notes(nodes, &pairs);
+        let mut notes = [survey.notes.clone(), notes(nodes, &pairs)].concat();
         notes.extend(counted("too little load", shortfalls, ""));
         let mut samples = Document::new(survey.samples.clone(), now);
         samples.unreachable.clone_from(unreachable);

@@ -75,7 +75,7 @@ fn a_slow_nic_is_placed_in_its_own_host_by_the_loopback() {
         slow_down(0, 0.05, 30);
         wait(30).await;
         let parts = [0, 1].map(|node| pair_of(fleet, node, "background").slow_part);
-        assert_eq!(parts, [Some(SlowPart::Host), Some(SlowPart::BeyondHost)]);
+        assert_eq!(parts, [Some(SlowPart::Host), Some(SlowPart::PeerHost)]);
     });
 }
 
@@ -92,6 +92,20 @@ fn queues_that_stay_within_the_deadline_are_no_regression_and_no_slower_nic() {
         assert!(baseline.ratios.median > 2.0 && baseline.state == BaselineState::Healthy, "{baseline:?}");
         assert_eq!(fleet.status().verdict, Verdict::Pass, "{}", fleet.status_text());
         assert_eq!(fleet.compare(&before).verdict.verdict(), Verdict::Pass);
+    });
+}
+
+#[test]
+fn an_outage_of_a_second_or_two_is_no_failure() {
+    simulate(async |fleet| {
+        fleet.start(2, |_| ALONE.into()).await;
+        wait(30).await;
+        fabric::CONDITIONS.set(fabric::Conditions { loss: 1.0, ..Default::default() });
+        wait(1).await;
+        fabric::CONDITIONS.take();
+        wait(10).await;
+        let pair = pair_of(fleet, 0, "background");
+        assert!(pair.figures.window.missed >= 100 && pair.status.health == Health::Doubtful, "{pair:?}");
     });
 }
 

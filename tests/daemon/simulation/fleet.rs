@@ -63,6 +63,10 @@ impl Daemon {
         self.node.snapshot()
     }
 
+    pub async fn pause(&self, seconds: u64) {
+        as_host(self.host.clone(), self.node.pause(None, None, Duration::from_secs(seconds))).await.unwrap();
+    }
+
     /// Ends it with no goodbye to its peers.
     pub fn kill(&self) {
         self.host.killed.cancel();

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use crate::fabric::{self, slow_down};
 use crate::fleet::{Fleet, PROBE, simulate, wait};
 use crate::mentions::assert_mentions;
-use crate::runtime::as_host;
 
 /// The only suspect of `status`, which must have these fields.
 #[track_caller]
@@ -88,8 +87,7 @@ fn a_fleet_passes_beside_a_paused_node_and_says_how_many_pairs_are_paused() {
     simulate(async |fleet| {
         fleet.start(5, |_| format!("{PROBE}objective = 0.99")).await;
         wait(20).await;
-        let paused = &fleet.daemons[1];
-        as_host(paused.host.clone(), paused.node.pause(None, None, Duration::from_secs(200))).await.unwrap();
+        fleet.daemons[1].pause(200).await;
         wait(100).await;
         assert_mentions(&fleet.status_text(), &["PASS: ", "Paused, and not judged: 4 pairs.", "paused: n1"]);
         let probed = fleet.probe().await;
@@ -173,7 +171,7 @@ fn a_paused_peer_that_hangs_misses_nothing() {
         fleet.start(2, |_| PROBE.into()).await;
         wait(5).await;
         let paused = &fleet.daemons[1];
-        as_host(paused.host.clone(), paused.node.pause(None, None, Duration::from_secs(3600))).await.unwrap();
+        paused.pause(3600).await;
         wait(5).await;
         paused.host.frozen_until.store(crate::clock::now().as_millis() as u64 + 120_000, Relaxed);
         wait(110).await;

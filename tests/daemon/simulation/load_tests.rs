@@ -8,6 +8,7 @@ use rdmapulse::tools::compare::comparison::{Rules, compare};
 use rdmapulse::tools::compare::conclusion::Conclusion;
 use rdmapulse::tools::status::report::Report;
 
+use crate::clock;
 use crate::fabric::{LOADED_AT, NARROW, PATH_DELAY};
 use crate::fleet::{PROBE, simulate, wait};
 use crate::mentions::assert_mentions;
@@ -62,9 +63,28 @@ fn a_load_over_the_cap_of_either_end_is_undecided_and_names_the_cap() {
         wait(2).await;
         let report = fleet.probe_under_load(GBPS).await;
         assert_eq!((report.verdict, report.loaded_paths.len()), (Verdict::Undecided, 0));
+        assert!(report.samples.is_none());
         let gaps = report.gaps.join("\n");
         assert_mentions(&gaps, &["n0: emulated:1 has no load to n1: at the peer", "n1: emulated:1 has no load to n0"]);
         assert_mentions(&gaps, &["a load of 0.01 Gb/s is over bench.max_load"]);
+    });
+}
+
+#[test]
+fn a_load_has_ended_when_a_pause_of_either_end_returns() {
+    simulate(async |fleet| {
+        fleet.start(2, |_| config(GBPS)).await;
+        wait(2).await;
+        let pause = async {
+            while LOADED_AT.get().is_zero() {
+                wait(1).await;
+            }
+            fleet.daemons[0].pause(3600).await;
+            clock::now()
+        };
+        let (report, paused_at) = tokio::join!(fleet.probe_under_load(GBPS), pause);
+        assert!(LOADED_AT.get() <= paused_at);
+        assert_eq!((report.verdict, report.loaded_paths.len()), (Verdict::Undecided, 0), "{report:?}");
     });
 }
 

@@ -78,7 +78,8 @@ def test_prometheus_discovers_and_scrapes_it(release, tmp_path):
         return status == 200 and [it["metric"] for it in json.loads(answer)["data"]["result"]]
 
     with Server(tmp_path / "log", "prometheus", *flags) as prometheus:
-        (pair,) = prometheus.until(lambda: query("rdmapulse_pair_up == 1"))
+        up = 'rdmapulse_pair_up{probe!="background"}'
+        (pair,) = prometheus.until(lambda: query(f"{up} == 1"))
         assert (pair["node"], pair["instance"], pair["peer"]) == (NODE, NODE, "other")
         assert [it["node"] for it in query("up")] == [NODE]
 

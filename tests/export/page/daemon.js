@@ -89,6 +89,7 @@ const LENIENT = {
   PROBES__0__INTERVAL: "200ms",
   PROBES__0__DEADLINE: "1s",
   PROBES__0__TIMEOUT: "1s",
+  BACKGROUND__DEADLINE: "1s",
 };
 
 /** @param {Record<string, string>} settings */
@@ -98,7 +99,7 @@ export const demo = (settings = LENIENT, flags = ["--inject", "none"]) =>
 /** `run`, on the emulated NIC. @type {(name: string, settings?: Record<string, string>) => Promise<Daemon>} */
 export function node(name, settings = {}) {
   const ports = { HTTP__LISTEN: "127.0.0.1:0", CONTROL__LISTEN: "127.0.0.1:0", RDMA__DEVICES: "emulated" };
-  const all = { NODE: name, ...ports, ...LENIENT, PROBES__0__BURST: "8", ...settings };
+  const all = { NODE: name, ...ports, ...LENIENT, PROBES__0__BURST: "8", BACKGROUND__RATE: "0", ...settings };
   return start(["run", "--log-format=json"], all, /"http":"(127\.0\.0\.1:\d+)".*\n/);
 }
 

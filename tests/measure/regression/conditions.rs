@@ -110,10 +110,25 @@ fn a_baseline_with_no_recorded_conditions_is_used_at_full_clocks_until_they_have
     IDLE.run_soundly(&mut pair, 100);
     assert_mentions(&pair.tracker.status().reason.unwrap(), &["100 of 900 bursts", "idle GPU at 400 MHz"]);
 
+    let mut pair = learn(SimulatedPair::new(7));
+    LIGHT_JOB.enter(&mut pair, 1.0);
+    assert!(pair.until(Regressed, 800, Fault::SlowPings).is_some());
+
     let mut pair = learn(SimulatedPair::new(3));
     HEAVY_JOB.run_soundly(&mut pair, 1500);
     let slower = HEAVY_JOB.enter(&mut pair, 1.1);
     assert!(pair.until(Regressed, 720, slower).is_some());
+}
+
+#[test]
+fn the_commonest_of_many_conditions_still_learn() {
+    let mut pair = SimulatedPair::new(8);
+    for _ in 0..20 {
+        LIGHT_JOB.run_soundly(&mut pair, 50);
+        (0..14).for_each(|step| State(3000 + 400 * step, true, 0.0, 1.0).run_soundly(&mut pair, 10));
+    }
+    LIGHT_JOB.run_soundly(&mut pair, 10);
+    assert_eq!(pair.state(), Healthy);
 }
 
 #[test]

@@ -853,7 +853,7 @@ groups:
     expr: |-
       (
         max by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-          rdmapulse_jitter_seconds{kind="ipdv"}
+          rdmapulse_jitter_seconds{kind="ipdv", probe!="background"}
         )
         / on (node, device, port, probe) group_left () max by (node, device, port, probe) (rdmapulse_deadline_seconds) > 0.25
       )
@@ -987,23 +987,35 @@ groups:
     expr: |-
       (
         label_join(label_join(max by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe, engine, peer_engine, fabric) (
-          rdmapulse_rtt_window_seconds{quantile="0.5"} > 0
+          rdmapulse_rtt_window_seconds{quantile="0.5", probe!="background"} > 0
         ) unless on (zone, peer_zone) label_join(group by (zone) (rdmapulse_pair_up), "peer_zone", "", "zone"), "from_zone", "", "zone"), "to_zone", "", "peer_zone")
         or on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) max by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe, engine, peer_engine, fabric) (
-          rdmapulse_rtt_window_seconds{quantile="0.5"} > 0
+          rdmapulse_rtt_window_seconds{quantile="0.5", probe!="background"} > 0
         )
       )
       and on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_up == 1
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
+  - record: rdmapulse:comparable_pair_median:seconds
+    expr: |-
+      (
+        rdmapulse:pair_median:seconds * on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) group_left (conditions)
+        topk by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+          1, group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe, conditions) (
+            rdmapulse_pair_conditions_info
+          )
+        )
+        or on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse:pair_median:seconds
+      )
+      unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_conditions_info{follows_load="true"}
   - record: rdmapulse:pair_to_like_pairs:ratio
     expr: |-
-      rdmapulse:pair_median:seconds / on (probe, engine, peer_engine, fabric, device, port, from_zone, to_zone) group_left ()
+      rdmapulse:comparable_pair_median:seconds / on (probe, engine, peer_engine, fabric, device, port, from_zone, to_zone, conditions) group_left ()
       (
-        quantile by (probe, engine, peer_engine, fabric, device, port, from_zone, to_zone) (
-          0.5, rdmapulse:pair_median:seconds
+        quantile by (probe, engine, peer_engine, fabric, device, port, from_zone, to_zone, conditions) (
+          0.5, rdmapulse:comparable_pair_median:seconds
         )
-        and count by (probe, engine, peer_engine, fabric, device, port, from_zone, to_zone) (
-          rdmapulse:pair_median:seconds
+        and count by (probe, engine, peer_engine, fabric, device, port, from_zone, to_zone, conditions) (
+          rdmapulse:comparable_pair_median:seconds
         ) >= 5
       )
   - record: rdmapulse:method_least_rise:ratio
@@ -1045,9 +1057,9 @@ groups:
         (
           quantile by (node, device, port, probe, engine, peer_engine, fabric) (
             0.5, (
-              (rdmapulse:pair_median:seconds - rdmapulse:pair_median:seconds / rdmapulse:pair_to_like_pairs:ratio)
+              (rdmapulse:comparable_pair_median:seconds - rdmapulse:comparable_pair_median:seconds / rdmapulse:pair_to_like_pairs:ratio)
               or
-              label_replace(label_join(label_join(label_join(label_join((rdmapulse:pair_median:seconds - rdmapulse:pair_median:seconds / rdmapulse:pair_to_like_pairs:ratio), "source", "", "node"), "node", "", "peer"), "device", "", "peer_device"), "port", "", "peer_port"), "end", "far", "", "")
+              label_replace(label_join(label_join(label_join(label_join((rdmapulse:comparable_pair_median:seconds - rdmapulse:comparable_pair_median:seconds / rdmapulse:pair_to_like_pairs:ratio), "source", "", "node"), "node", "", "peer"), "device", "", "peer_device"), "port", "", "peer_port"), "end", "far", "", "")
             )
           ) > 5e-07
         )
@@ -1178,7 +1190,7 @@ groups:
     expr: |-
       max by (node) (rdmapulse_stuck_workers) > 0
       or
-      (sum by (node) (rate(rdmapulse_pings_total[15m])) == 0 and max by (node) (rdmapulse_pair_up) == 1)
+      (sum by (node) (rate(rdmapulse_pings_total{probe!="background"}[15m])) == 0 and max by (node) (rdmapulse_pair_up{probe!="background"}) == 1)
     for: 10m
     labels:
       severity: warning

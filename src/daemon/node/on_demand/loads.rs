@@ -61,8 +61,10 @@ async fn connect(
 /// Starts `gbps` each way on every pair, on the routes of the probe named `routed_as`.
 pub(super) async fn start(node: &Node, members: &[Member], routed_as: &str, gbps: f64) -> Vec<PairLoad<Load>> {
     let start_one = async |port: &LocalPort, member: &Member| {
+        let mut state = port.state.clone();
+        state.mark_unchanged();
         let session = connect(node, port, member, routed_as, gbps).await.map_err(SessionEnd::into_fault);
-        let load = session.map(|session| Load::start(session, gbps));
+        let load = session.map(|session| Load::start(session, gbps, Some(state)));
         PairLoad { port: port.nic.name(), peer: member.node.clone().unwrap_or_default(), load }
     };
     let ports = lock(&node.running).local_ports();
