@@ -39,7 +39,9 @@ fn measure(apart: bool) -> anyhow::Result<()> {
     let (sent, unsent, memory) =
         (values("rdmapulse_pings_total"), values("rdmapulse_pings_unsent_total"), daemons[0].peak_mebibytes()?);
     let cores = if apart { "its peers poll on another core" } else { "all five share the cores" };
-    println!("4 pairs out and 4 in, each with both default probes, for {LENGTH:?}, {cores}: {sent} pings sent, {unsent} unsent");
+    println!(
+        "4 pairs out and 4 in, each with both default probes, for {LENGTH:?}, {cores}: {sent} pings sent, {unsent} unsent"
+    );
     println!("  CPU: {percent:.2}% of a core; target 1% {}", verdict(percent < 1.0));
     println!("  peak RSS: {memory:.1} MiB; target 20 MiB {}", verdict(memory < 20.0));
     Ok(())

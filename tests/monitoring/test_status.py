@@ -25,6 +25,7 @@ loop_dir = "loops"
 rdma.devices = ["emulated"]
 gpu.engine = "cpu"
 peers.static = ["{peer}"]
+background.rate = 0
 """
 
 

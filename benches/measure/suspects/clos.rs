@@ -173,11 +173,13 @@ pub fn bad_link(seed: u64, rails: usize) -> Trial {
         pair.labels.probe = "background".into();
         pair
     };
-    let backgrounds = Vec::from_iter(fleet.iter().map(|node| Vec::from_iter(node.pairs.iter().cloned().map(background))));
-    for pair in fleet.iter_mut().flat_map(|node| &mut node.pairs) { if pair.routes[0].known().unwrap().concat().contains(&bad) {
+    let backgrounds =
+        Vec::from_iter(fleet.iter().map(|node| Vec::from_iter(node.pairs.iter().cloned().map(background))));
+    for pair in fleet.iter_mut().flat_map(|node| &mut node.pairs) {
+        if pair.routes[0].known().unwrap().concat().contains(&bad) {
             draw_window(pair, rate, &mut random);
         }
     }
     fleet.iter_mut().zip(backgrounds).for_each(|(node, pairs)| node.pairs.extend(pairs));
-Trial::of(fleet, |it| it.link.is_some_and(|link| link.to == bad))
+    Trial::of(fleet, |it| it.link.is_some_and(|link| link.to == bad))
 }

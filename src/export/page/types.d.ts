@@ -578,7 +578,7 @@ first: boolean, flow_label: number | null,
  */
 post_seconds: number | null, turnaround_seconds: number | null, transit_seconds: number | null, };
 
-export type SlowPart = "host" | "path" | "load" | "beyond_host";
+export type SlowPart = "host" | "peer_host" | "path" | "load" | "beyond_host";
 
 export type SlowPing = {
 /**

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::block::{Block, SAVED_BLOCKS, even_out};
 use super::comparable::Comparable;
-use super::contrast::Contrast;
+use super::contrast::{Contrast, USUAL_UNJUDGED_SHARE};
 use super::estimate::{Sample, Statistic};
 use super::history::thirds;
 use super::settings::Thresholds;
@@ -111,7 +111,9 @@ impl Baseline {
         let risen = Statistic::WATCHED.into_iter().find(|&it| comparable.has(it) && contrast.excess(it) > RULED_OUT);
         let unproven =
             risen.map(|it| format!("the {it} is up by twice its threshold, but not yet for long or beyond doubt"));
-        self.doubt = contrast.lost_coverage().or(unproven);
+        // On an idle host this share doubles and halves by itself. The verdict on the objective still counts every such ping.
+        let lost_coverage = contrast.lost_coverage().filter(|_| after.unjudged_share() > USUAL_UNJUDGED_SHARE);
+        self.doubt = lost_coverage.or(unproven);
         let ratios = Statistic::WATCHED
             .into_iter()
             .map(|statistic| (statistic, after.value(statistic) / before.value(statistic)));

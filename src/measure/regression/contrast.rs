@@ -12,7 +12,7 @@ const MIN_JITTER_RISE: f64 = 0.01;
 /// regression it must also grow by this factor.
 const MIN_MISS_FACTOR: f64 = 2.0;
 /// What an idle host leaves unjudged at most. It stands in where a baseline does not say.
-const USUAL_UNJUDGED_SHARE: f64 = 0.02;
+pub(super) const USUAL_UNJUDGED_SHARE: f64 = 0.02;
 
 /// Two samples, and what would count as a difference.
 #[derive(Clone, Copy)]

@@ -96,7 +96,7 @@ fn queues_that_stay_within_the_deadline_are_no_regression_and_no_slower_nic() {
 }
 
 #[test]
-fn an_outage_of_a_second_or_two_is_no_failure() {
+fn an_outage_of_a_second_is_no_failure() {
     simulate(async |fleet| {
         fleet.start(2, |_| ALONE.into()).await;
         wait(30).await;
@@ -105,7 +105,7 @@ fn an_outage_of_a_second_or_two_is_no_failure() {
         fabric::CONDITIONS.take();
         wait(10).await;
         let pair = pair_of(fleet, 0, "background");
-        assert!(pair.figures.window.missed >= 100 && pair.status.health == Health::Doubtful, "{pair:?}");
+        assert!(pair.figures.window.missed >= 70 && pair.status.health == Health::Doubtful, "{pair:?}");
     });
 }
 

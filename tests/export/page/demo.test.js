@@ -72,7 +72,7 @@ test("a chart that is selected while the page is frozen ends when the page does"
     const point = (/** @type {number} */ offset, median = 1e-6) => ({ time: time + offset, median, met: 1, missed: 0 });
     const timeline = [point(-60), point(-50), point(-40), point(5, 7e-3), point(10, 7e-3)];
     await page.route("**/api/v1/pair?*", (route) =>
-      route.fulfill({ json: { timeline, percentiles: [], changes: [] } }),
+      route.fulfill({ json: { timeline, percentiles: [], changes: [], spells: [] } }),
     );
     const other = page.locator("#pairs tbody tr:not([aria-current]) a").last();
     await other.press("Enter");

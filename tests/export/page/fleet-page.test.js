@@ -22,13 +22,11 @@ const picture = async (page, name) =>
 
 test("the demo's page names an injected fault, links to each node, and says when its server is gone", async (t) => {
   // A READ needs no thread at the far end, so that even two cores can judge so many pairs.
-  const fleet = await demo({ METRICS__WINDOW: "8s", PROBES__0__OP: "read", PROBES__0__DEADLINE: "5ms" }, [
-    "--nodes",
-    "12",
-  ]);
+  const deadlines = { PROBES__0__DEADLINE: "5ms", BACKGROUND__DEADLINE: "100ms" };
+  const fleet = await demo({ METRICS__WINDOW: "8s", PROBES__0__OP: "read", ...deadlines }, ["--nodes", "12"]);
   t.after(() => fleet.stop());
   await withPage(browser, fleet.url, { expected: /ERR_CONNECTION|ERR_EMPTY/ }, async (page) => {
-    await says(page, "#verdict", "PASS: every objective is met on 96 pairs of 12 nodes.");
+    await says(page, "#verdict", "PASS: every objective is met on 192 pairs of 12 nodes.");
     assert.equal(await page.locator(".matrices .cell:is(.failing, .down)").count(), 0);
 
     await page.getByRole("button", { name: "dead-link" }).click();

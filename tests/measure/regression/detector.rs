@@ -200,6 +200,18 @@ fn a_pair_whose_coverage_has_fallen_is_not_called_healthy() {
 }
 
 #[test]
+fn the_few_unjudged_pings_of_an_idle_host_raise_no_doubt() {
+    let mut pair = learn(SimulatedPair::new(9));
+    for _ in 0..100 {
+        let mut burst = pair.model.burst(pair.second, Fault::None);
+        (burst.pings[1].outcome, burst.pings[1].timing) = (Outcome::Preempted, Timing::Unknown);
+        pair.feed(&burst);
+        pair.run(2, Fault::None);
+        assert_eq!(pair.state(), Healthy);
+    }
+}
+
+#[test]
 fn a_step_in_a_median_that_wanders_is_found_within_three_windows_and_the_wandering_alone_never() {
     let wander = |pair: &mut SimulatedPair, step: f64| {
         let mut states = Vec::new();
