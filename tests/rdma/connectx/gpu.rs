@@ -99,10 +99,11 @@ fn the_background_probe_reads_gpu_memory_with_no_launch() {
     );
     a.until_gains(SENT, 1);
     let before = b.metrics();
-    let reads_before = fabric.account_when(b.pid(), "an account", |_| true).gpu_payloads;
+    // The stand-in does the work of both NICs in the process that has posted. That one has no GPU memory of its own.
+    let reads_before = fabric.account_when(a.pid(), "an account", |_| true).gpu_payloads;
     assert_sound(&a.until_gains(SENT, 200), "background");
     assert_eq!(b.metrics().since(&before, "gpu_launches_total"), 0.0);
-    fabric.account_when(b.pid(), "READs of GPU memory", |it| it.gpu_payloads >= reads_before + 150);
+    fabric.account_when(a.pid(), "READs of GPU memory", |it| it.gpu_payloads >= reads_before + 150);
     assert!(before.sum("gpu_clock_hertz") > 0.0 && before.sum("gpu_has_job") == 0.0);
 }
 
