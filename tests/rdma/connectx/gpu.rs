@@ -104,7 +104,8 @@ fn the_background_probe_reads_gpu_memory_with_no_launch() {
     assert_sound(&a.until_gains(SENT, 200), "background");
     assert_eq!(b.metrics().since(&before, "gpu_launches_total"), 0.0);
     fabric.account_when(a.pid(), "READs of GPU memory", |it| it.gpu_payloads >= reads_before + 150);
-    assert!(before.sum("gpu_clock_hertz") > 0.0 && before.sum("gpu_has_job") == 0.0);
+    // The GPU is first read a moment after the port is ready, and the self-test can still count as a job then.
+    b.until("the clock of an idle GPU", |it| it.sum("gpu_clock_hertz") > 0.0 && it.sum("gpu_has_job") == 0.0);
 }
 
 macro_rules! on_each_gpu_path {
