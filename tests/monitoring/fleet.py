@@ -50,6 +50,8 @@ class Health:
     jitter: float = 1e-6
     regressed: bool = False
     errors: float = 0
+    conditions: str = ""
+    follows_load: bool = False
 
 
 @dataclass(frozen=True)
@@ -216,6 +218,10 @@ def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Seri
     if any(it.health.regressed for it in faults):
         suspected = {"state": "regressed", "suspects": "firmware"}
         yield series("baseline_info", lambda it: 1 if it.regressed else None, **suspected)
+    for conditions, follows in {(it.health.conditions, it.health.follows_load) for it in faults}:
+        if conditions:
+            labels = {"conditions": conditions, "follows_load": str(follows).lower()}
+            yield series("pair_conditions_info", partial(_is_under, conditions), **labels)
     if everything:
         for statistic in ("median", "p99"):
             yield series("baseline_ratio", lambda it: 1 + it.regressed, statistic=statistic)
@@ -224,6 +230,10 @@ def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Seri
         yield series("placements_total", lambda it: PINGS, order="in_order")
         yield series("worst_path_median_seconds", lambda it: 7e-6, **METHOD)
         yield series("worst_path_flow_label", lambda it: 5)
+
+
+def _is_under(conditions: str, health: Health) -> int | None:
+    return 1 if health.conditions == conditions else None
 
 
 def _counters(

@@ -4,7 +4,7 @@ The rule tests and the tests of what the dashboards show both run through SCENAR
 needs only fleet.py and faults.py, so other implementations of blame can be held to it too.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from faults import (
     DOWN,
@@ -128,6 +128,8 @@ SCENARIOS = {
 
 SLOWER = Health(median=7.2e-6)
 FAR_ZONE = fault(both(zone("z2"), between_zones), Health(median=9e-6), start=0)
+AT_IDLE_CLOCK = Health(median=7.2e-6, conditions="idle GPU at 400 MHz")
+BESIDE_A_JOB = Health(conditions="loaded", follows_load=True)
 SLOWER_THAN_PEERS = {
     "a NIC": Scenario(
         [fault(nic("n5", "mlx5_1"), SLOWER, start=0)],
@@ -142,6 +144,18 @@ SLOWER_THAN_PEERS = {
     ),
     "a zone that is merely far away, and a slower rail": Scenario(
         [FAR_ZONE, fault(rail("mlx5_0"), SLOWER, start=0)], [], {"nodes": 24}, minutes=15
+    ),
+    "a node whose GPUs are at their idle clock": Scenario(
+        [fault(node("n2"), AT_IDLE_CLOCK, start=0)], [], {"zones": 0}, minutes=15
+    ),
+    "a node whose medians follow its job's traffic": Scenario(
+        [
+            fault(node("n2"), replace(BESIDE_A_JOB, median=30e-6), start=0),
+            fault(everywhere, BESIDE_A_JOB, start=0),
+        ],
+        [],
+        {"zones": 0},
+        minutes=15,
     ),
 }
 """Pairs that meet their deadline, and the warnings that each case should raise."""

@@ -69,6 +69,9 @@ def snapshots(real, fleet, time):
         pair = host["pairs"][key]
         if name == "rdmapulse_pair_up":
             pair["state"] = "up" if value else "down"
+        elif name == "rdmapulse_pair_conditions_info":
+            pair["conditions"] = labels["conditions"]
+            pair["follows_load"] = labels["follows_load"] == "true"
         elif name == "rdmapulse_slo_pings_total":
             pair["window"][labels["result"]] = round(value * WINDOW)
         elif name == "rdmapulse_rtt_window_seconds":

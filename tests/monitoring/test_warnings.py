@@ -1,7 +1,19 @@
 """Each warning fires past its limit, and is quiet short of it. None of these cases pages."""
 
 import pytest
-from faults import DOWN, START, becomes, edits, everywhere, fault, link, node, relabelled, unscraped
+from faults import (
+    DOWN,
+    START,
+    becomes,
+    both,
+    edits,
+    everywhere,
+    fault,
+    link,
+    node,
+    relabelled,
+    unscraped,
+)
 from fleet import ENVIRONMENT, Course, Health, Series
 from scenarios import LINK, RAIL_0, SLOWER_THAN_PEERS, SMALL, alert
 
@@ -28,6 +40,20 @@ def test_a_pair_past_the_limit_is_named_and_one_short_of_it_is_not(check, fleet,
 def test_only_what_is_slower_than_like_pairs_is_named(check, case):
     scenario = SLOWER_THAN_PEERS[case]
     check(scenario.fleet(), scenario.minutes, scenario.alerts)
+
+
+WITH_BACKGROUND = {"objectives": {"write": 0.999, "background": 0.999}}
+
+
+def test_the_background_probe_is_not_held_to_its_jitter_or_its_peers(check, fleet):
+    of_n2 = both(node("n2"), lambda it: it.probe == "background")
+    queued = fault(of_n2, Health(median=30e-6, jitter=20e-6), start=0)
+    check(fleet(nodes=6, rails=1, zones=0, **WITH_BACKGROUND, faults=[queued]), 21, [])
+
+
+def test_the_background_probe_does_not_hide_that_the_others_are_starved(check, fleet):
+    edit = becomes(0, "rdmapulse_pings_total", node="n1", probe="write")
+    check(fleet(**SMALL, **WITH_BACKGROUND, edit=edit), 32, [alert("ProbeStarved", node="n1")])
 
 
 def test_a_regression_names_its_suspects(check, fleet):
