@@ -131,6 +131,24 @@ need_unpacked() {
     fail "cannot unpack $package"
 }
 
+# Unpacks Slurm into $cache/slurm, with the libraries that this host lacks. Installing it would start its servers.
+need_slurm() {
+  local debs deb program
+  [ ! -e "$cache/slurm/usr/sbin/slurmstepd" ] || return 0
+  say "unpacking Slurm into $cache/slurm"
+  refresh_apt
+  debs=$(mktemp -d)
+  chmod 755 "$debs"
+  apt_install --download-only --reinstall -o Dir::Cache::Archives="$debs" slurmctld slurmd slurm-client >&2
+  mkdir -p "$cache/slurm"
+  for deb in "$debs"/*.deb; do dpkg-deb -x "$deb" "$cache/slurm"; done
+  as_root rm -rf "$debs"
+  # Some releases leave these names to update-alternatives.
+  for program in "$cache"/slurm/usr/sbin/slurm{ctld,d,stepd}; do
+    [ -e "$program" ] || ln -s "${program##*/}-wlm" "$program"
+  done
+}
+
 # need_venv NAME PIP_ARG... makes a Python environment in $cache/NAME.
 need_venv() {
   need python3:python3

@@ -62,13 +62,13 @@ pub enum ErrorKind {
 pub struct Fault {
     pub kind: ErrorKind,
     pub message: String,
-    /// Why a peer has refused, where a command acts on that.
+    /// Why a path could not be set up, where a decision depends on that.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[ts(skip)]
     pub refusal: Option<Refusal>,
 }
 
-/// Why a peer will not take a probe or a benchmark that is in order.
+/// Why a path that is in order could not be set up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Refusal {
@@ -76,6 +76,14 @@ pub enum Refusal {
     OverLimits,
     /// The benchmark has more pings than the peer allows.
     TooManyPings,
+    /// The peer has no port on this rail.
+    NoSuchPort,
+    /// A host lacks a port that it should have.
+    MissingPort,
+    /// The peer's address cannot be resolved from this port.
+    NoRoute,
+    /// Not even a small WRITE was acknowledged.
+    NoAnswer,
     /// A reason that only a newer peer knows.
     #[serde(other)]
     Other,

@@ -15,6 +15,7 @@ mod fleet_results;
 mod keygen;
 mod logging;
 mod manual;
+mod node_label;
 mod ordering;
 mod output;
 mod pause;
@@ -30,6 +31,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::base::error::Invalid;
 use crate::config::load::Source;
+use crate::daemon::process::cuda_check;
 use crate::daemon::process::mps;
 
 const EXIT_STATUS: &str = "Exit status: 0 fine; 1 a failure or a bad verdict; 2 bad usage, config or input file; \
@@ -76,7 +78,9 @@ enum Command {
     /// End a pause.
     Resume(pause::Scope),
     #[command(hide = true)]
-    MpsCheck,
+    CudaCheck,
+    #[command(hide = true)]
+    NodeLabel(node_label::Options),
     /// Print the manual page, in roff.
     Man,
     /// Print a script of completions for a shell.
@@ -113,7 +117,8 @@ pub fn main() -> ExitCode {
         Command::Compare(options) => compare::compare(options),
         Command::Pause(options) => pause::pause(options),
         Command::Resume(scope) => pause::resume(scope),
-        Command::MpsCheck => Ok(mps::check()),
+        Command::CudaCheck => Ok(cuda_check::check()),
+        Command::NodeLabel(options) => node_label::node_label(options),
         Command::Man => manual::man(Cli::command()),
         Command::Completions { shell } => manual::completions(Cli::command(), shell),
     };

@@ -11,7 +11,7 @@ use super::fleet_report::ReportOptions;
 use crate::base::error::Invalid;
 use crate::base::units::parse_duration;
 use crate::daemon::node::on_demand::request::{LENGTHS, Step};
-use crate::tools::fleet::probe::{Length, Probing, steps, usual_peers};
+use crate::tools::fleet::probe::{Length, Probing, steps, survey_usual_peers};
 use crate::tools::fleet::survey::Survey;
 use crate::tools::status::report::Report;
 
@@ -26,11 +26,15 @@ pub(super) struct Options {
     /// Take the usual peers of HOSTS for the known good ones.
     #[arg(long, conflicts_with = "against")]
     against_peers: bool,
-    /// Exit 1 only if the suspect is one of HOSTS or a NIC of one. Any other suspect gives 3.
+    /// Exit 1 only if the suspect is one of HOSTS or a NIC of one, and its own job cannot be the cause. Any other
+    /// suspect gives 3.
     #[arg(long)]
     own_faults: bool,
+    /// HOSTS run a job, even if their daemons see none. Only a NIC that is down is then a fault of their own.
+    #[arg(long, requires = "own_faults")]
+    beside_job: bool,
     /// How long to probe, from 5s to 45s. [default: 8s, and up to 30s while a pair is undecided]
-    #[arg(long, value_name = "D", value_parser = parse_length)]
+    #[arg(long, value_name = "D", value_parser = parse_length, overrides_with = "duration")]
     duration: Option<Duration>,
     /// Then measure some paths again, first quiet and then beside this many Gb/s each way. The daemons' bench.max_load
     /// must allow it. `compare` takes two results of --json.
@@ -68,14 +72,14 @@ pub(super) fn probe(options: Options) -> anyhow::Result<ExitCode> {
     }
     let checked = Survey::of(&fleet);
     let known_good = if options.against_peers {
-        Some(fleet.with_hosts(usual_peers(&checked.nodes)))
+        Some(survey_usual_peers(&fleet, &checked.nodes))
     } else if options.against.is_empty() {
         None
     } else {
-        Some(options.access.fleet(&options.against)?)
+        Some(Survey::of(&options.access.fleet(&options.against)?))
     };
     let length = options.duration.map_or(Length::default(), |exactly| Length { least: exactly, most: exactly });
-    let mut probing = Probing::plan(checked, known_good.as_ref().map(Survey::of), length);
+    let mut probing = Probing::plan(checked, known_good, length);
 
     for step in steps(options.load) {
         let doing = match step {
@@ -91,7 +95,7 @@ pub(super) fn probe(options: Options) -> anyhow::Result<ExitCode> {
     let survey = probing.finish();
     let mut report = Report::new(&survey, SystemTime::now());
     if options.own_faults {
-        report.judge_only(&checked);
+        report.judge_only(&checked, &survey, options.beside_job);
     }
     options.report.show(&report, &survey)
 }

@@ -8,6 +8,7 @@ use super::fleet_flags::FleetOptions;
 use super::fleet_report::ReportOptions;
 use super::output::print;
 use crate::base::address::parse_listen;
+use crate::base::error::Invalid;
 use crate::daemon::process::signals::termination;
 use crate::export::http::server;
 use crate::tools::fleet::client::THIS_HOST;
@@ -35,7 +36,15 @@ pub(super) async fn status(Options { hosts, listen, report, access }: Options) -
         let survey = Survey::of(&access.fleet(&hosts)?);
         return report.show(&Report::new(&survey, SystemTime::now()), &survey);
     };
-    let (page, termination) = (FleetPage::new(access.fleet(&hosts)?, None), termination()?);
+    let fleet = access.fleet(&hosts)?;
+    if fleet.token().is_some() && fleet.wants_tls() && !address.ip().to_canonical().is_loopback() {
+        return Err(Invalid(format!(
+            "the fleet page has no TLS, so at {address} the token would cross the network in the clear; \
+             listen on 127.0.0.1, and reach the page through SSH or a proxy that has TLS"
+        ))
+        .into());
+    }
+    let (page, termination) = (FleetPage::new(fleet, None), termination()?);
     let listener = server::bind(address, "--listen").await?;
     print(format_args!("The fleet page is at http://{}/\n", listener.local_addr()?))?;
     tokio::select! {

@@ -11,7 +11,6 @@ use crate::base::files;
 use crate::measure::verdict::DEFAULT_OBJECTIVE;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const MAX_TOPOLOGY_BYTES: u64 = 16 << 20;
 const MAX_LINE_SHOWN: usize = 500;
 
 /// Where a config comes from. A reload reads it again.
@@ -36,8 +35,7 @@ impl Source {
     pub fn load(&self) -> Result<Config, Invalid> {
         let mut config = self.read()?;
         if let Some(path) = &config.peers.topology_file {
-            let text = files::read_text(path, MAX_TOPOLOGY_BYTES).map_err(|error| error.to_string());
-            let zones = text.and_then(|text| slurm_topology::zones(&text));
+            let zones = slurm_topology::read_zones(path);
             let zones = zones.map_err(|why| Invalid(format!("peers.topology_file {}: {why}", path.display())))?;
             config.peers.zones = zones.into_iter().chain(config.peers.zones).collect();
         }

@@ -10,11 +10,12 @@ use super::buffers::BufferLayout;
 use super::cpu::queue_pair::CpuQueuePair;
 use super::drain::{SendQueue, drain, time_write};
 use super::gpu::queue_pair::KernelQueuePair;
+use super::kinds::QueueMemory;
 use super::message::{DISCARD_OFFSET, MESSAGE_OFFSET, has_pattern};
 use super::port_engine::{PortEngine, Reservation, thread_jump};
 use crate::base::clock::nanos;
 use crate::base::clock::{Pinned, polling};
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{ErrorKind, Fault, Refusal, Result};
 use crate::measure::method::Fabric;
 use crate::measure::ping::bounds::Bounds;
 use crate::measure::ping::plan::{Buffers, Plan, Role};
@@ -22,7 +23,7 @@ use crate::measure::ping::spec::Spec;
 use crate::measure::ping::trace::{End, Trace, stalled_ns};
 use crate::rdma::nic::{Address, Keys, QueuePair};
 use crate::rdma::ordering::NicOrdering;
-use crate::rdma::route::{Path, Route};
+use crate::rdma::route::{Path, PortInfo, Route};
 
 /// Signals are one inline word, whatever `rdma.inline` says of messages.
 const SIGNAL_BYTES: u32 = 8;
@@ -60,6 +61,15 @@ pub struct LinkSettings {
 }
 
 impl LinkSettings {
+    /// The settings of the end that `port_engine` drives on `port`. Their path has the class that this end really sends.
+    pub fn new(port_engine: &PortEngine, port: &PortInfo, spec: Spec, role: Role, route: Route, asked: Path) -> Self {
+        // The host cannot force a queue pair that DEVX makes. That one follows it unless another class is asked for.
+        let is_devx = port_engine.attachment(&spec, role).is_some_and(|it| it.queues == QueueMemory::Gpu);
+        let forced = port.forced_traffic_class.filter(|_| !is_devx || asked.traffic_class == 0);
+        let path = Path { traffic_class: forced.unwrap_or(asked.traffic_class), ..asked };
+        Self { spec, role, fabric: port.fabric, route, path }
+    }
+
     /// See [`Path::drain_bound`].
     pub fn drain_bound(&self) -> Duration {
         self.path.drain_bound(self.fabric)
@@ -130,7 +140,6 @@ impl Link {
         let Self { backend: Backend::Cpu(queue_pair), settings, plan, port_engine, .. } = self else {
             return Err(ErrorKind::Other.because("the link was not opened for the background probe"));
         };
-
         Ok(ReadLink { queue_pair, settings, plan, responder: None, port_engine })
     }
 
@@ -172,7 +181,10 @@ impl Link {
     /// Tests the path from the CPU, with a small WRITE and then one of several full packets. This keeps a kernel from
     /// ever waiting for a dead path, and a path that carries only small packets from passing for healthy.
     pub fn verify_path(&mut self) -> Result<()> {
-        self.write(SMALL_WRITE)?;
+        self.write(SMALL_WRITE).map_err(|fault| match fault.kind {
+            ErrorKind::RetryExceeded => Fault { refusal: Some(Refusal::NoAnswer), ..fault },
+            _ => fault,
+        })?;
         self.write(self.proof.clone()).map(drop).map_err(|fault| match fault.kind {
             ErrorKind::RetryExceeded | ErrorKind::Stalled => fault.kind.because(format!(
                 "the path carries small packets but loses full ones of {} B, so the MTU of a switch or a link on \

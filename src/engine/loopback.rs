@@ -47,10 +47,8 @@ impl Loopback {
         let ports = [port_engines[0].nic.describe()?, port_engines[1].nic.describe()?];
         let routes = agree(&ports[0], &ports[1], &path)?;
         let open = |end: usize, role| {
-            Link::open(
-                port_engines[end].clone(),
-                LinkSettings { spec, role, fabric: ports[end].fabric, route: routes[end], path },
-            )
+            let settings = LinkSettings::new(&port_engines[end], &ports[end], spec, role, routes[end], path);
+            Link::open(port_engines[end].clone(), settings)
         };
         let (mut initiator, mut responder) = (open(0, Role::Initiator)?, open(1, Role::Responder)?);
         initiator.connect(&responder.endpoint())?;

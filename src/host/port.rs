@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 
 use serde::Serialize;
 
-use super::entry::Entry;
+use super::entry::{Entry, field};
 use super::gid::Gid;
 use crate::base::error::Problem;
 
@@ -121,6 +121,8 @@ pub struct Port {
     pub netdevs: BTreeMap<u8, String>,
     /// The P_Key table by index, up to its last key. Holes are 0.
     pub pkeys: Vec<u16>,
+    /// The traffic class that DOCA-OFED gives every verbs queue pair of a RoCE port, whatever its program asks for.
+    pub forced_traffic_class: Option<u8>,
 }
 
 impl Port {
@@ -162,7 +164,10 @@ impl Port {
         // Drivers report a placeholder rate while there is no link.
         let rate = dir.join("rate").text().filter(|_| state != Some(PortState::Down));
         let down_because = (state == Some(PortState::Down)).then(|| why_down(dir)).flatten();
+        let class_rules = dir.join(format!("../../tc/{number}/traffic_class"));
+        let class_rules = class_rules.text().filter(|_| link_layer == Some(LinkLayer::Ethernet));
         Self {
+            forced_traffic_class: class_rules.and_then(|text| field(&text, "Global tclass=")?.parse().ok()),
             number,
             state,
             down_because,

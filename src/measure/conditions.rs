@@ -28,6 +28,17 @@ pub struct PortConditions {
     pub load: Option<f64>,
 }
 
+impl PortConditions {
+    fn is_loaded(self) -> bool {
+        self.load.is_some_and(|load| load >= LOADED_FROM)
+    }
+
+    /// Whether a job is seen on its GPU or in its traffic.
+    pub fn is_busy(self) -> bool {
+        self.gpu_has_job == Some(true) || self.is_loaded()
+    }
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -82,7 +93,7 @@ impl End {
 impl Conditions {
     /// The conditions that follow these, once the two ports are as given.
     pub fn after(self, own: PortConditions, peer: PortConditions) -> Self {
-        let is_loaded = [own, peer].iter().any(|port| port.load.is_some_and(|load| load >= LOADED_FROM));
+        let is_loaded = own.is_loaded() || peer.is_loaded();
         Self { own: self.own.after(own), peer: self.peer.after(peer), is_loaded }
     }
 

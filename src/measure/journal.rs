@@ -1,6 +1,6 @@
 //! What has happened to a node lately: changes of its environment, and errors. Plain logic that is handed the time.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -209,6 +209,26 @@ impl Journal {
             let (_, &mut middle, _) = times.select_nth_unstable_by(MAX_SUBJECTS / 2, f64::total_cmp);
             self.environments.subjects.retain(|_, known| known.seen > middle);
         }
+    }
+
+    /// Whether it has ever seen this port, or this peer from this port.
+    pub fn knows(&self, port: &PortName, scope: Scope<'_>) -> bool {
+        self.environments.subjects.contains_key(&scope.key(port))
+    }
+
+    pub fn forget(&mut self, port: &PortName, scope: Scope<'_>) {
+        self.unsaved |= self.environments.subjects.remove(&scope.key(port)).is_some();
+    }
+
+    /// Forgets the environment of every port but these, and returns how many those were.
+    pub fn forget_other_ports(&mut self, kept: &BTreeSet<PortName>) -> usize {
+        // Only the key of a port is a single word.
+        let is_other_port = |key: &String| !key.contains(' ') && kept.iter().all(|port| Scope::Port.key(port) != *key);
+        let before = self.environments.subjects.len();
+        self.environments.subjects.retain(|key, _| !is_other_port(key));
+        let forgotten = before - self.environments.subjects.len();
+        self.unsaved |= forgotten > 0;
+        forgotten
     }
 
     /// The last value of a field, which may be from before a restart.

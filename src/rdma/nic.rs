@@ -32,15 +32,20 @@ pub struct NicFacts {
     /// The preferred GID on RoCE. It is not a label, since each path has the GID that its ends agreed on.
     #[serde(skip)]
     pub best_gid: Option<Gid>,
+    /// It is not a label either, since each path has the class that it sends with.
+    #[serde(skip)]
+    pub forced_traffic_class: Option<u8>,
 }
 
 impl NicFacts {
-    /// Whether the MTU or the best GID has changed since `old`, so that paths must be agreed on again.
+    /// Whether the MTU, the best GID or the forced class has changed since `old`, so that paths must be agreed on again.
     pub fn invalidate_paths_of(&self, old: &Self) -> bool {
         fn differ<T: PartialEq>(old: Option<T>, new: Option<T>) -> bool {
             old.zip(new).is_some_and(|(old, new)| old != new)
         }
-        differ(old.port_mtu, self.port_mtu) || differ(old.best_gid, self.best_gid)
+        differ(old.port_mtu, self.port_mtu)
+            || differ(old.best_gid, self.best_gid)
+            || old.forced_traffic_class != self.forced_traffic_class
     }
 }
 
@@ -79,6 +84,12 @@ pub trait Nic: Send + Sync {
     /// `QueueLayout` says. The caller reads and writes them itself, and rings the doorbell that is returned.
     fn open_on(&self, _needs: &QueuePairNeeds, _queues: &Memory) -> Result<(Box<dyn QueuePair>, Span)> {
         Err(ErrorKind::Device.because(format!("{} has no DEVX, so it keeps its queues in host memory", self.name())))
+    }
+
+    /// Whether the firmware has refused a queue pair of `open_on` on a path that it took through the driver. `open_on`
+    /// then fails, until the port has been down.
+    fn refuses_own_queues(&self) -> bool {
+        false
     }
 
     /// The PCI address of its Data Direct function, by which a ConnectX-8 reaches the GPU beside it. It may block.

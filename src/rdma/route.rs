@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{ErrorKind, Fault, Refusal, Result};
 use crate::base::names::PortName;
 use crate::host::gid::Gid;
 use crate::measure::method::Fabric;
@@ -28,6 +28,9 @@ pub struct PortInfo {
     pub gids: Vec<Gid>,
     /// Its P_Key table.
     pub pkeys: Vec<u16>,
+    /// The traffic class that its host forces on verbs queue pairs. Each end keeps that to itself.
+    #[serde(skip)]
+    pub forced_traffic_class: Option<u8>,
 }
 
 /// What the initiator's config says of a queue pair. Both ends use it.
@@ -117,9 +120,10 @@ pub fn agree(initiator: &PortInfo, responder: &PortInfo, path: &Path) -> Result<
     let refuse = |why: String| {
         ErrorKind::Handshake.because(format!("{} cannot reach the peer's {}: {why}", initiator.name, responder.name))
     };
+    let unjoined = |why| Fault { refusal: Some(Refusal::NoSuchPort), ..refuse(why) };
     let (ours, theirs) = (initiator.fabric, responder.fabric);
     if ours != theirs && !(ours.is_ethernet() && theirs.is_ethernet()) {
-        return Err(refuse(format!("one is {ours} and the other {theirs}; set rdma.devices on both")));
+        return Err(unjoined(format!("one is {ours} and the other {theirs}; set rdma.devices on both")));
     }
     let mtu = initiator.mtu.min(responder.mtu).min(path.mtu.unwrap_or(u32::MAX));
     if !is_mtu(mtu) {
@@ -129,7 +133,7 @@ pub fn agree(initiator: &PortInfo, responder: &PortInfo, path: &Path) -> Result<
     let best = best_gids(initiator, responder);
     let apart = |a: &Gid| responder.gids.iter().all(|b| a.common_prefix(b) < 64);
     if ours == Fabric::Infiniband && !responder.gids.is_empty() && initiator.gids.first().is_some_and(apart) {
-        return Err(refuse("they are in different InfiniBand subnets, and routers are not supported".into()));
+        return Err(unjoined("they are in different InfiniBand subnets, and routers are not supported".into()));
     }
     let global = ours.is_ethernet() || initiator.needs_grh || responder.needs_grh;
     if global && best.is_none() {
@@ -212,6 +216,7 @@ mod tests {
             needs_grh: false,
             gids: gids.collect(),
             pkeys: vec![0xffff],
+            forced_traffic_class: None,
         }
     }
 

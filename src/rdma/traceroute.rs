@@ -8,6 +8,7 @@ use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use libc::c_int;
+use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with};
 
 pub const ROCE_PORT: u16 = 4791;
 /// The port of `traceroute`, on which nothing listens.
@@ -77,8 +78,11 @@ impl ErrorMessage {
 impl Flow {
     /// Sends one packet that expires after `hops` routers, and waits for an answer.
     pub fn send(&self, port: u16, hops: u8, wait: Duration) -> io::Result<Option<Answer>> {
-        let socket = UdpSocket::bind(self.source)?;
+        let family = if self.source.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let socket = UdpSocket::from(socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?);
+        // The device comes first, since Linux looks for the source address in that device's VRF.
         set_option(&socket, libc::SOL_SOCKET, libc::SO_BINDTODEVICE, self.netdev.as_bytes())?;
+        bind(&socket, &self.source)?;
         let (level, names, destination) = match self.destination {
             IpAddr::V4(_) => {
                 (libc::SOL_IP, [libc::IP_RECVERR, libc::IP_TTL, libc::IP_TOS], (self.destination, port).into())

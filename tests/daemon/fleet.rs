@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -122,42 +121,79 @@ fn probe_reaches_only_members_and_keeps_to_pauses_and_limits() {
     finish(&mut rdmapulse(&["probe", "one-host"])).assert_refused(2, &["two or more"]);
 }
 
-/// Runs Slurm's health check for `daemon`, where the node's reason is `reason`. Returns what it tells `scontrol`.
-fn health_check(daemon: &Daemon, reason: &str) -> String {
-    let tools = daemon.setup.path("");
-    let binary = rdmapulse(&[]).get_program().to_str().unwrap().to_owned();
-    let scripts = [
-        ("sinfo", format!("echo '{reason}'")),
-        ("scontrol", "echo \"$@\"".into()),
-        ("rdmapulse", format!("exec {binary} \"$@\" --duration 5s")),
-    ];
-    for (name, line) in scripts {
-        fs::write(tools.join(name), format!("#!/bin/sh\n{line}\n")).unwrap();
-        fs::set_permissions(tools.join(name), fs::Permissions::from_mode(0o755)).unwrap();
-    }
-    let mut check = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/slurm/health-check"));
-    check
-        .env_clear()
-        .env("PATH", &tools)
-        .env("SLURMD_NODENAME", "this")
-        .env("RDMAPULSE_THIS_HOST", daemon.http.to_string());
-    finish(&mut check).success()
+/// Runs the node check for `daemon`, with a log that is full. Returns its exit status and its output.
+fn node_check(daemon: &Daemon, arguments: &[&str]) -> (i32, String) {
+    let mut check = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/slurm/node-check"));
+    check.env_clear().env("PATH", Path::new(rdmapulse(&[]).get_program()).parent().unwrap());
+    check.env("RUST_LOG", "debug").env("RDMAPULSE_THIS_HOST", daemon.http.to_string());
+    let Finished { code, stdout, .. } = finish(check.args(["--duration", "5s"]).args(arguments));
+    (code.unwrap(), stdout)
 }
 
 #[test]
-fn the_health_check_drains_a_node_for_its_own_fault_and_never_for_a_peers() {
+fn the_node_check_fails_for_the_nodes_own_fault_and_never_for_a_peers() {
     let _alone = alone();
     let mut all = fleet(&["a", "b", "c", "d"], "");
     all.iter().for_each(|it| drop(it.until_is("pair_up", 3)));
-    assert_eq!(health_check(&all[0], "rdmapulse: earlier"), "update NodeName=this State=RESUME\n");
+    let (code, line) = node_check(&all[0], &["--ca-file", "absent.pem"]);
+    assert!(code == 3 && line.starts_with("UNDECIDED: ") && line.contains("absent.pem"), "{line}");
     all[1].reconfigure("emulated.loss = 1");
     let [own, peers] = std::thread::scope(|scope| {
-        let checks = [(&all[1], "none"), (&all[0], "rdmapulse: earlier")]
-            .map(|(it, reason)| scope.spawn(move || health_check(it, reason)));
-        checks.map(|check| check.join().unwrap())
+        [&all[1], &all[0]].map(|it| scope.spawn(move || node_check(it, &[]))).map(|check| check.join().unwrap())
     });
-    assert_eq!(own, "update NodeName=this State=DRAIN Reason=rdmapulse: FAIL: NIC emulated:1 of b: down.\n");
-    assert_eq!(peers, "");
+    assert_eq!(own, (1, "FAIL: NIC emulated:1 of b: down.\n".into()));
+    assert!(peers.0 == 3 && peers.1.starts_with("UNDECIDED: NIC emulated:1 of b: down, which is not"), "{peers:?}");
+}
+
+#[test]
+fn a_node_that_is_slower_only_in_the_pairs_that_it_starts_is_named() {
+    let _alone = alone();
+    let mut all = fleet(&["a", "b", "c", "d", "e", "f"], "peers.fanout = 2");
+    all[2].reconfigure("emulated.delay = '160us'");
+    let (code, found) = report(&["probe", &hosts(&all), "--duration", "5s"]);
+    let named = Vec::from_iter(found["suspects"].as_array().unwrap().iter().map(|it| [&it["node"], &it["symptom"]]));
+    assert_eq!((code, json!(named)), (1, json!([["c", "slower"]])), "{found}");
+}
+
+#[test]
+fn a_host_without_a_rail_is_no_fault_unless_it_once_had_it_or_all_known_good_hosts_have_it() {
+    let _alone = alone();
+    let rails = "rdma = { devices = ['emulated:1', 'emulated:2'], rails = { 'emulated:1' = 'compute', 'emulated:2' = 'storage' } }";
+    let setups = ["a", "b", "c"].map(|name| NodeSetup::new(name).with(rails).with("metrics.window = '3s'"));
+    let addresses = setups.each_ref().map(NodeSetup::address);
+    let setups = setups.map(|it| it.with_probes("op = 'read'\nobjective = 0.9").probing(&addresses));
+    let ([a, b, c], compute_only) = (setups, "rdma.devices = ['emulated:1']");
+    let mut all = [a, b, c.with(compute_only)].map(NodeSetup::start);
+    let passes = |all: &[Daemon]| eventually("a pass", || (report(&["status", &hosts(all)]).0 == 0).then_some(()));
+    let page = all[0].until_says("is no pair");
+    assert_mentions(&page, &["it has no port on rail \"storage\""]);
+    passes(&all);
+
+    let (code, checked) = report(&["probe", &hosts(&all[2..]), "--against", &hosts(&all[..2]), "--duration", "5s"]);
+    assert_eq!((code, &checked["suspects"][0]["summary"]), (1, &json!("NIC emulated:2 of c: c has no such port")));
+
+    all[2].reconfigure("rdma.devices = ['emulated:1', 'emulated:2']");
+    all[2].until_is("pair_up", 4);
+    all[2].reconfigure(compute_only);
+    all[0].stop(rustix::process::Signal::TERM);
+    all[0].start_again();
+    let lost = eventually("the lost port", || {
+        let (code, found) = report(&["status", &hosts(&all)]);
+        (code == 1 && found["suspects"][0]["summary"].as_str()?.ends_with("c has no such port")).then_some(found)
+    });
+    assert!(!lost["suspects"].to_string().contains("cable"), "{lost}");
+    finish(&mut rdmapulse(&["baseline", "accept", &hosts(&all)])).success();
+    passes(&all);
+}
+
+#[test]
+fn a_port_that_reaches_none_of_its_peers_fails() {
+    let _alone = alone();
+    let b = NodeSetup::new("b").with("rdma.rails.emulated = 'left'").start();
+    let a = NodeSetup::new("a").with("rdma.rails.emulated = 'right'").probing(&[b.address()]).start();
+    a.until_says("this port reaches none of its peers");
+    let (code, found) = report(&["status", &a.http.to_string()]);
+    assert_eq!((code, &found["suspects"][0]["peer"]), (1, &json!("b")), "{found}");
 }
 
 #[test]

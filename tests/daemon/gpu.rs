@@ -35,3 +35,19 @@ fn after_a_kernel_faults_the_cpu_probes_until_a_restart_in_place_brings_the_gpu_
     assert_ne!(fs::read_to_string(format!("/proc/{}/comm", a.pid())).unwrap(), "exe\n");
     a.until("pings from the GPU again", |it| it.sum(&on("gpu")) > 100.0);
 }
+
+#[test]
+fn a_gpu_is_taken_up_once_the_fabric_manager_has_started() {
+    let setup = NodeSetup::new("a").with("gpu.engine = 'auto'");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/deploy/libcuda.c");
+    let flags = ["-DNO_SANDBOX", "-shared", "-fPIC", source, "-o"];
+    finish(Command::new("cc").args(flags).arg(setup.path("libcuda.so.1"))).success();
+    std::fs::write(setup.path("no-fabric-manager"), "").unwrap();
+    let libraries = format!("LD_LIBRARY_PATH={}", setup.path("").display());
+    let a = setup.start_under(&["env", &libraries]);
+    a.until_says("start nvidia-fabricmanager");
+    std::fs::remove_file(a.setup.path("no-fabric-manager")).unwrap();
+    crate::mps::until_restarts(&a, 1);
+    let lists_gpus = || a.get("/api/v1/snapshot").1.contains("prohibited mode").then_some(());
+    eventually("the stand-in's GPUs", lists_gpus);
+}

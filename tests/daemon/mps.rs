@@ -12,7 +12,7 @@ use crate::common::{Daemon, NodeSetup, Process, assert_mentions, eventually, fin
 
 const AS_CLIENT: &str = "environment_info{engine=gpu,mps=true}";
 
-fn until_restarts(daemon: &Daemon, times: usize) {
+pub fn until_restarts(daemon: &Daemon, times: usize) {
     eventually("a restart in place", || (daemon.setup.events("listening").len() == times + 1).then_some(()));
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use crate::common::{Daemon, NodeSetup, alone, assert_mentions, eventually, finish, new_key};
+use crate::common::{Daemon, NodeSetup, alone, assert_mentions, eventually, finish, new_key, rdmapulse};
 use crate::{OK, pair};
 
 /// What a server sends to a client that says `bytes` and no more, until it closes.
@@ -144,6 +144,33 @@ fn https_and_tokens_guard_all_but_the_health_routes() {
 
     fs::write(a.setup.path("read"), new_key()).unwrap();
     assert_eq!([status("POST", "/-/reload", &admin), status("GET", "/metrics", &reader)], [200, 401]);
+}
+
+#[test]
+fn a_peer_without_tls_is_never_sent_the_token() {
+    let certified = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let mut b = NodeSetup::new("b").start();
+    let config = "http = { tls_cert_file = 'cert', tls_key_file = 'private', admin_token_file = 'admin' }";
+    let setup = NodeSetup::new("a").with(config).probing(&[b.address()]);
+    let files =
+        [("cert", certified.cert.pem()), ("private", certified.signing_key.serialize_pem()), ("admin", new_key())];
+    files.into_iter().for_each(|(name, text)| fs::write(setup.path(name), text).unwrap());
+    let a = setup.start();
+    eventually("the pair", || a.setup.events("pair is up").pop());
+    // The test now listens where the peer said that it serves.
+    b.stop(rustix::process::Signal::TERM);
+    let announced = TcpListener::bind(b.http).unwrap();
+
+    let with_token = |arguments: &[&str]| {
+        let mut command = rdmapulse(arguments);
+        command.arg(a.http.to_string()).args(["--ca-file", "cert", "--token-file", "admin", "--timeout", "2s"]);
+        finish(command.current_dir(a.setup.path("")))
+    };
+    let checked = with_token(&["probe", "--against-peers"]);
+    assert_eq!(checked.code, Some(3), "{checked:?}");
+    assert_mentions(&checked.stdout, &["it has no TLS, so it was not asked"]);
+    assert!(announced.set_nonblocking(true).and_then(|()| announced.accept()).is_err());
+    with_token(&["status", "--listen", "0.0.0.0:0"]).assert_refused(2, &["the fleet page has no TLS"]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ CLUSTER_POLICY = Path(__file__).with_name("cluster-policy.yaml")
 
 class Cluster:
     def __init__(self, folder):
+        self.folder = folder
         self.env = os.environ | {
             "KUBECONFIG": str(folder / "kubeconfig"),
             "KUBECACHEDIR": str(folder / "cache"),
@@ -46,6 +47,11 @@ class Cluster:
 
     def read(self, namespace, kind, name):
         return json.loads(self.kubectl("-n", namespace, "get", kind, name, "-o", "json"))
+
+    def access(self):
+        """The server's URL, and the path of its certificate."""
+        entry = json.loads((self.folder / "kubeconfig").read_text())["clusters"][0]["cluster"]
+        return entry["server"], Path(entry["certificate-authority"])
 
     def secret(self, namespace, name):
         data = self.read(namespace, "secret", name)["data"]

@@ -1,5 +1,6 @@
 /* Stands in for libcuda.so.1, with four GPUs in prohibited mode: the daemon lists them, and runs nothing.
- * cuInit fails unless the sandbox allows what the real one is known to ask of the system. */
+ * cuInit fails unless the sandbox allows what the real one is known to ask of the system. With NO_SANDBOX defined, it
+ * asks for nothing. If the file `no-fabric-manager` exists at its first call, it fails for good, as on an NVSwitch host. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <sched.h>
@@ -11,7 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { OPERATING_SYSTEM_ERROR = 304, COMPUTE_MODE = 20, PROHIBITED = 2, PCI_BUS = 33, CAPABILITY_MAJOR = 75 };
+enum { OPERATING_SYSTEM_ERROR = 304, SYSTEM_NOT_READY = 802 };
+enum { COMPUTE_MODE = 20, PROHIBITED = 2, PCI_BUS = 33, CAPABILITY_MAJOR = 75 };
 
 #define NEED(condition)                    \
   if (!(condition)) {                      \
@@ -19,10 +21,12 @@ enum { OPERATING_SYSTEM_ERROR = 304, COMPUTE_MODE = 20, PROHIBITED = 2, PCI_BUS 
     return OPERATING_SYSTEM_ERROR;         \
   }
 
+#ifdef NO_SANDBOX
+static int try_sandbox(void) { return 0; }
+#else
 static int opened(int descriptor) { return descriptor >= 0 && close(descriptor) == 0; }
 
-int cuInit(unsigned flags) {
-  (void)flags;
+static int try_sandbox(void) {
   cpu_set_t cpus;
   int policy;
   NEED(opened(open("/dev/nvidiactl", O_RDWR)));
@@ -37,6 +41,14 @@ int cuInit(unsigned flags) {
   void *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   NEED(code != MAP_FAILED && mlock(code, 4096) == 0 && munmap(code, 4096) == 0);
   return 0;
+}
+#endif
+
+int cuInit(unsigned flags) {
+  (void)flags;
+  static int calls, was_too_early;
+  if (calls++ == 0) was_too_early = access("no-fabric-manager", F_OK) == 0;
+  return was_too_early ? SYSTEM_NOT_READY : try_sandbox();
 }
 
 int cuDriverGetVersion(int *version) { return *version = 12020, 0; }

@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from pathlib import Path
 
 from support import BINARY, Server, get, run
 
@@ -25,22 +26,37 @@ class Pod:
     def __init__(self, cluster, namespace, name, root):
         spec = cluster.read(namespace, "daemonset", name)["spec"]["template"]["spec"]
         (self.container,) = spec["containers"]
-        self.root = root
+        self.spec, self.root = spec, root
         self.ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
         mounts = {mount["name"]: mount["mountPath"] for mount in self.container["volumeMounts"]}
         mounted = re.compile(f'"(?={"|".join(mounts.values())})')
-        for volume in spec["volumes"]:
+        for volume in (it for it in spec["volumes"] if it["name"] in mounts):
             folder = root / mounts[volume["name"]].lstrip("/")
             folder.mkdir(parents=True)
             for file, text in files_of(cluster, namespace, volume).items():
                 (folder / file).write_text(mounted.sub(f'"{root}', text))
         self.args = [f"{root}{it}" if it[0] == "/" else it for it in self.container["args"]]
-        self.env = {"PATH": os.environ["PATH"]}
+        self.env = {"PATH": f"{Path(BINARY).parent}:{os.environ['PATH']}"}
         for variable in self.container["env"]:
             field = variable.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath")
             self.env[variable["name"]] = (
                 {"spec.nodeName": NODE}[field] if field else variable["value"]
             )
+
+    def _command(self, container):
+        return [it.replace("/tmp/", f"{self.root}/tmp/") for it in container["command"]]
+
+    def read_zone(self, cluster, namespace):
+        """Runs the init container of that name, with a token of the pod's own account."""
+        (container,) = (it for it in self.spec["initContainers"] if it["name"] == "read-zone")
+        server, certificate = cluster.access()
+        token = cluster.kubectl("-n", namespace, "create", "token", self.spec["serviceAccountName"])
+        (self.root / "token").write_text(token)
+        (self.root / "ca.crt").write_text(certificate.read_text())
+        text = "\n".join(container["args"]).replace("/run/kubernetes", str(self.root))
+        text = text.replace("https://kubernetes.default.svc", server)
+        arguments = text.replace("$(RDMAPULSE_NODE)", NODE).splitlines()
+        run(*self._command(container), *arguments, env=self.env)
 
     def check(self):
         return run(BINARY, "check", *self.args[1:], env=self.env)
@@ -51,7 +67,9 @@ class Pod:
             "RDMAPULSE_RDMA__DEVICES": "emulated",
             "RDMAPULSE_PEERS__DNS": f"localhost:{self.ports['control']}",
         }
-        return Server(self.root / "log", BINARY, *self.args, env=self.env | here)
+        has_zone = (self.root / "tmp/zone").exists()
+        command = self._command(self.container) if has_zone else [BINARY]
+        return Server(self.root / "log", *command, *self.args, env=self.env | here)
 
     def get(self, path, token=None):
         request = self.container["readinessProbe"]["httpGet"]

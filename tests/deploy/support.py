@@ -76,5 +76,6 @@ def certificate(folder, address="127.0.0.1"):
     """A self-signed certificate for the address, and its key."""
     cert, key = folder / "tls.crt", folder / "tls.key"
     names = ["-subj", "/CN=test", "-addext", f"subjectAltName=IP:{address}"]
+    names += ["-addext", "basicConstraints=critical,CA:FALSE"]
     run("openssl", "req", "-x509", "-nodes", *names, "-out", cert, "-keyout", key)
     return cert, key

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from cluster import CHART, start
 from pod import NODE, Pod
-from support import BINARY, ROOT, certificate, free_ports, run
+from support import BINARY, ROOT, attempt, certificate, free_ports, run
 
 EXAMPLES = sorted((ROOT / "deploy/helm/examples").glob("*.yaml"))
 TOKEN = secrets.token_hex()
@@ -75,6 +75,25 @@ def test_each_variant_installs_and_its_config_starts_the_daemon(
     cluster.helm("install", *release, on_loopback())
     pod = Pod(cluster, namespace, "rdmapulse", tmp_path / "pod")
     assert_starts(pod, TOKEN if "http" in values else None)
+
+
+@pytest.mark.parametrize("zone", ["leaf-07", "1.10", None])
+def test_a_pod_takes_its_zone_from_a_label_of_its_node(cluster, namespace, zone, tmp_path):
+    label = "fabric.topograph.run/tier-0"
+    flags = ["-n", namespace, f"--set=zoneLabel={label}", on_loopback()]
+    cluster.helm("install", "rdmapulse", CHART, *flags)
+    pod = Pod(cluster, namespace, "rdmapulse", tmp_path)
+    cluster.create("v1", "Node", NODE, labels={label: zone} if zone else {})
+    try:
+        pod.read_zone(cluster, namespace)
+    finally:
+        cluster.kubectl("delete", "node", NODE)
+    with pod.start() as daemon:
+        daemon.until(lambda: pod.passes("startupProbe"))
+        assert json.loads(pod.get("/api/v1/snapshot")[1])["zone"] == (zone or "")
+    account = f"--as=system:serviceaccount:{namespace}:rdmapulse"
+    may_list = attempt("kubectl", "auth", "can-i", "list", "nodes", account, env=cluster.env)
+    assert may_list.stdout == "no\n"
 
 
 def test_the_server_is_strict(cluster, namespace):

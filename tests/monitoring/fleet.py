@@ -13,6 +13,7 @@ from typing import NamedTuple
 PINGS = 32
 """In a second, on each pair."""
 DEADLINE = 50e-6
+LOOPBACK = 2e-6
 MICROSECONDS = [2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 18, 20, 25, 30, 35, 40, 50, 75, 100, 150, 250]
 BOUNDS = [it / 1e6 for it in (*MICROSECONDS, 500, 1000, 2500, 5000, 1e4, 1e5, 1e6)] + [math.inf]
 METHOD = {"engine": "gpu", "peer_engine": "gpu", "fabric": "roce"}
@@ -148,6 +149,8 @@ class Fleet:
             port = node | {"device": f"mlx5_{rail}", "port": "1"}
             yield Series("environment_info", port | ENVIRONMENT, Course(1))
             yield Series("port_state", port | {"state": "ready"}, Course(1))
+            idle = port | {"conditions": "roce"}
+            yield Series("loopback_idle_median_seconds", idle, Course(LOOPBACK))
             if everything:
                 yield from _of_port(port)
             for probe in self.objectives:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from faults import (
     DOWN,
+    becomes,
     between_zones,
     both,
     edits,
@@ -21,7 +22,7 @@ from faults import (
     unscraped,
     zone,
 )
-from fleet import Fleet, Health
+from fleet import LOOPBACK, Fleet, Health
 
 
 def alert(name, **labels):
@@ -130,7 +131,58 @@ SLOWER = Health(median=7.2e-6)
 FAR_ZONE = fault(both(zone("z2"), between_zones), Health(median=9e-6), start=0)
 AT_IDLE_CLOCK = Health(median=7.2e-6, conditions="idle GPU at 400 MHz")
 BESIDE_A_JOB = Health(conditions="loaded", follows_load=True)
+IDLE_LOOPBACK = "rdmapulse_loopback_idle_median_seconds"
+
+
+def slow_loopback(factor, **labels):
+    return becomes(factor * LOOPBACK, IDLE_LOOPBACK, start=0, **labels)
+
+
+def between_leaves(pair):
+    """The last eight of 40 nodes are on a leaf of their own."""
+    return (int(pair.node[1:]) < 32) != (int(pair.peer[1:]) < 32)
+
+
 SLOWER_THAN_PEERS = {
+    "two leaves, with no zones": Scenario(
+        [
+            fault(between_leaves, Health(median=7.4e-6), start=0),
+            fault(everywhere, Health(median=5.6e-6), start=0),
+        ],
+        [],
+        {"nodes": 40, "rails": 1, "zones": 0},
+        minutes=15,
+    ),
+    "a node that may merely be far away, with no zones": Scenario(
+        [fault(node("n2"), SLOWER, start=0)], [], {"zones": 0}, minutes=15
+    ),
+    "the loopback of a NIC, with no zones": Scenario(
+        [],
+        [alert("SlowerThanPeers", node="n5", **RAIL_1)],
+        {"zones": 0, "edit": slow_loopback(1.6, node="n5", device="mlx5_1")},
+        minutes=15,
+    ),
+    "a third of the nodes": Scenario(
+        [fault(node(it), Health(median=24e-6), start=0) for it in ("n1", "n4")],
+        [alert("SlowerThanPeers", node=it) for it in ("n1", "n4")],
+        {
+            "nodes": 6,
+            "zones": 1,
+            "edit": edits(*(slow_loopback(4, node=it) for it in ("n1", "n4"))),
+        },
+        minutes=15,
+    ),
+    "a loopback on other hardware": Scenario(
+        [],
+        [],
+        {
+            "edit": edits(
+                slow_loopback(2, node="n5"),
+                relabelled(IDLE_LOOPBACK, {"conditions": "roce, ConnectX-6"}, node="n5"),
+            )
+        },
+        minutes=15,
+    ),
     "a NIC": Scenario(
         [fault(nic("n5", "mlx5_1"), SLOWER, start=0)],
         [alert("SlowerThanPeers", node="n5", **RAIL_1)],
@@ -139,14 +191,14 @@ SLOWER_THAN_PEERS = {
     "a node": Scenario(
         [fault(node("n2"), SLOWER, start=0)],
         [alert("SlowerThanPeers", node="n2")],
-        {"zones": 0},
+        {"zones": 1},
         minutes=15,
     ),
     "a zone that is merely far away, and a slower rail": Scenario(
         [FAR_ZONE, fault(rail("mlx5_0"), SLOWER, start=0)], [], {"nodes": 24}, minutes=15
     ),
     "a node whose GPUs are at their idle clock": Scenario(
-        [fault(node("n2"), AT_IDLE_CLOCK, start=0)], [], {"zones": 0}, minutes=15
+        [fault(node("n2"), AT_IDLE_CLOCK, start=0)], [], {"zones": 1}, minutes=15
     ),
     "a node whose medians follow its job's traffic": Scenario(
         [
@@ -154,7 +206,7 @@ SLOWER_THAN_PEERS = {
             fault(everywhere, BESIDE_A_JOB, start=0),
         ],
         [],
-        {"zones": 0},
+        {"zones": 1},
         minutes=15,
     ),
 }

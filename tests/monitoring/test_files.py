@@ -30,7 +30,7 @@ def test_the_generated_files_are_current():
 
 @pytest.mark.parametrize(
     ("module", "source", "least_shared"),
-    [(conditions, "measure/verdict.rs", 2), (slower, "tools/fleet/slower.rs", 5)],
+    [(conditions, "measure/verdict.rs", 2), (slower, "tools/fleet/slower.rs", 6)],
 )
 def test_the_rules_and_the_daemon_agree_on_the_constants_that_they_share(
     module, source, least_shared

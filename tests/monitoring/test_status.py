@@ -57,6 +57,10 @@ def snapshots(real, fleet, time):
             continue
         host = hosts[labels["instance"]]
         host["node"] = host["member"] = host["instance"] = labels["node"]
+        if name == "rdmapulse_loopback_idle_median_seconds":
+            port = real["ports"][0] | {"device": labels["device"], "port": int(labels["port"])}
+            idle = {"median_seconds": value, "conditions": labels["conditions"]}
+            host["ports"].append(port | {"idle_loopback": idle, "state": "ready"})
         if "peer" not in labels:
             continue
         names = {it: labels[it] for it in Pair._fields}

@@ -17,6 +17,7 @@ use rdmapulse::measure::stats::counts::Slo;
 use rdmapulse::measure::stats::tally::Tally;
 use rdmapulse::measure::verdict::{DEFAULT_OBJECTIVE, Objective, Verdict, judge};
 use rdmapulse::tools::fleet::survey::Survey;
+use rdmapulse::tools::fleet::switch_links::SwitchLink;
 use rdmapulse::tools::status::report::Report;
 use rdmapulse::tools::status::suspect::Suspect;
 
@@ -181,5 +182,43 @@ pub fn bad_link(seed: u64, rails: usize) -> Trial {
         }
     }
     fleet.iter_mut().zip(backgrounds).for_each(|(node, pairs)| node.pairs.extend(pairs));
-    Trial::of(fleet, |it| it.link.is_some_and(|link| link.to == bad))
+    Trial::of(fleet, |it| it.candidates.iter().any(|link| link.to == bad))
+}
+
+/// The address that a switch gives when it answers as SONiC does. A host's own leaf answers as its gateway, and every
+/// other switch from its loopback, whichever port a packet came in by.
+fn as_sonic_answers(address: IpAddr) -> IpAddr {
+    let IpAddr::V4(address) = address else { unreachable!("the fabric has only IPv4") };
+    let [network, tier, rack, spine] = address.octets();
+    IpAddr::from(if tier % 10 == 1 { [network, tier, 0, spine] } else { [network, tier, rack, 0] })
+}
+
+/// Each leaf has `cables` cables to each spine, and the switches answer as SONiC does. One direction of one cable makes
+/// a tenth of its pings late. A pair that does cross it is no innocent suspect.
+pub fn bad_cable(seed: u64, rails: usize, cables: usize) -> Trial {
+    let mut random = Rng::with_seed(seed);
+    let mut fleet = healthy_fleet(rails, &mut random);
+    let (from, hop) = (random.usize(..NODES), random.usize(1..=2));
+    let crossing = hops(random.usize(..rails), from, (from + NODES / 2) % NODES, random.usize(..SPINES));
+    let [before, bad] = [hop - 1, hop].map(|hop| crossing.known().unwrap()[hop]);
+    let link = SwitchLink { from: Some(as_sonic_answers(before)), to: as_sonic_answers(bad) };
+    let mut bad_pairs = Vec::new();
+    for Snapshot { node, pairs, .. } in &mut fleet {
+        for pair in pairs {
+            if pair.routes[0].known().unwrap().concat().contains(&bad) && random.usize(..cables) == 0 {
+                draw_window(pair, 0.1, &mut random);
+                bad_pairs.push((Some(node.clone()), Some(pair.labels.peer.clone())));
+            }
+            let PathRoute { out, back, .. } = &mut pair.routes[0];
+            for hops in [out, back] {
+                *hops = Hops::Hops(hops.known().unwrap().iter().copied().map(as_sonic_answers).collect());
+            }
+        }
+    }
+    let is_bad_pair = |it: &Suspect| it.kind == "pair" && bad_pairs.contains(&(it.node.clone(), it.peer.clone()));
+    let trial = Trial::of(fleet.clone(), |it| it.candidates.contains(&link));
+    Trial {
+        names_innocent: Trial::of(fleet, |it| it.candidates.contains(&link) || is_bad_pair(it)).names_innocent,
+        ..trial
+    }
 }

@@ -16,6 +16,10 @@ config:
   metrics:
     detail: fleet
 
+# A label of the nodes whose value is their zone, such as Topograph's fabric.topograph.run/tier-0. Each pod reads it when
+# it starts, so the chart gives the pods the right to read nodes.
+zoneLabel: ""
+
 configCheck:
   # Before an upgrade, a Job runs `rdmapulse check` on the new config with the new image. If that fails, nothing changes.
   enabled: true

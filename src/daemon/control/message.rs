@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::Fault;
+use crate::base::error::{Fault, Refusal};
 use crate::base::names::PortName;
 use crate::config::probe::MAX_PATHS;
 use crate::engine::kinds::Engine;
@@ -93,6 +93,9 @@ pub struct Offer {
     pub environment: Fields,
     /// The port that it chose.
     pub port: PortInfo,
+    /// Set if that port is only a guess. It is the cause to give if the two ports turn out not to reach each other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub if_unreachable: Option<Refusal>,
     /// Its engine's label.
     pub engine: String,
     /// Whether its bursts share kernel launches, and so should keep to the fleet's ticks.

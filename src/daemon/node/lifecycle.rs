@@ -54,6 +54,7 @@ impl Node {
             tracer: Arc::default(),
             background_threads: Default::default(),
             on_demand: Semaphore::new(on_demand::MAX_AT_ONCE),
+            shared_on_demand: Default::default(),
             source,
             identity: Arc::new(Identity::new(config.node.clone(), secrets.keys)),
             address,

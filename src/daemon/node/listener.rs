@@ -79,6 +79,7 @@ async fn answer(node: Arc<Node>, stream: Box<dyn Stream>, slot: ConnectionSlot) 
         identity: node.identity.clone(),
         ports,
         tracer: node.tracer.clone(),
+        journal: node.state_store.records.journal.clone(),
         host: node.hardware.host.clone(),
         paused_until: node.pauses().of_node(SystemTime::now()).map(pauses::instant_of),
         config: node.config(),

@@ -63,6 +63,8 @@ pub struct Node {
     background_threads: BackgroundThreads,
     /// A permit for each probe on demand that may run at once.
     on_demand: Semaphore,
+    /// The pairs on demand that further requests may still join.
+    shared_on_demand: on_demand::SharedPairs,
     loops: LoopRegistry,
     connections: Connections,
     reload_succeeded: AtomicBool,
@@ -101,6 +103,16 @@ impl Node {
 
     pub fn baselines(&self) -> Arc<BaselineStore> {
         self.state_store.records.baselines.clone()
+    }
+
+    /// Takes it as normal that ports have gone, at `peer` or else anywhere. Returns how many pairs and ports that concerns.
+    pub fn accept_missing_ports(&self, peer: Option<&str>) -> usize {
+        let (series, ports) = {
+            let running = lock(&self.running);
+            (running.series(), running.port_names())
+        };
+        let pairs = series.iter().filter(|series| lock(series).accept_lack_of_link(peer)).count();
+        pairs + if peer.is_none() { lock(&self.state_store.records.journal).forget_other_ports(&ports) } else { 0 }
     }
 
     /// Adds an event to its journal.

@@ -45,6 +45,7 @@ impl RunningPort {
             environment,
             conditions: supervisor.conditions.clone(),
             loopback: Arc::default(),
+            reached: Default::default(),
             last_seen: Arc::default(),
         };
         let counters = Arc::default();

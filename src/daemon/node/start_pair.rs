@@ -39,15 +39,10 @@ impl PortProbe {
         let ProbeSettings { probe, path, metrics, .. } = &self.settings;
         let series = Arc::new(Mutex::new(LoopbackSeries::new(probe, metrics.window)));
         let threads = node.background_threads.clone();
-        let loopback = PortLoopback {
-            spec: probe.spec(),
-            path: *path,
-            threads,
-            series: series.clone(),
-            published: port.loopback.clone(),
-        };
+        let loopback =
+            PortLoopback { spec: probe.spec(), path: *path, threads, series: series.clone(), port: port.clone() };
         let span = error_span!(parent: None, "loopback", port = %port.nic.name());
-        (series, Task::new(runtime::spawn(loopback.run(port.state.clone()).instrument(span))))
+        (series, Task::new(runtime::spawn(loopback.run().instrument(span))))
     }
 
     /// Starts a pair that takes its labels from `identity`, and adds to `records`.
@@ -79,6 +74,7 @@ impl PortProbe {
                 host: node.hardware.host.clone(),
                 tracer: node.tracer.clone(),
                 background_threads: node.background_threads.clone(),
+                journal: node.state_store.records.journal.clone(),
                 port: port.clone(),
                 rail: rail.clone(),
                 peer: peer.clone(),

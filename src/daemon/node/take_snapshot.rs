@@ -48,7 +48,8 @@ impl Node {
         for port in &mut ports {
             (port.environment_changes, port.last_change) = lock(&self.state_store.records.journal).of_port(&port.name);
             let loopback = lock(&self.running).loopback_of(&port.name);
-            port.loopback = loopback.map(|series| lock(&series).snapshot(Instant::now()));
+            port.loopback = loopback.as_ref().map(|series| lock(series).snapshot(Instant::now()));
+            port.idle_loopback = loopback.and_then(|series| lock(&series).idle(Instant::now()));
         }
         ports
     }

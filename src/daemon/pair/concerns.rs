@@ -4,7 +4,8 @@ use strum::IntoEnumIterator;
 
 use super::labels::{Absence, PairState};
 use super::snapshot::PairSnapshot;
-use crate::base::error::{ErrorKind, Fault};
+use super::unjoined::is_sign_of_no_link;
+use crate::base::error::{ErrorKind, Fault, Refusal};
 use crate::daemon::health::state::Health;
 use crate::daemon::health::status::{Advice, Concern, Judgement, Status, of_baseline};
 use crate::measure::ping::outcome::{Outcome, Unsent};
@@ -18,6 +19,15 @@ pub fn is_of_control_channel(fault: &Fault) -> bool {
 /// What to do about pairs to `peers` that are down with errors like `fault`.
 pub fn advice_when_down(fault: &Fault, peers: &str) -> String {
     match fault.kind {
+        _ if fault.refusal == Some(Refusal::MissingPort) => format!(
+            "Look for the NIC with lspci and dmesg on {peers}. If it was taken out on purpose, run `rdmapulse baseline accept` \
+             there and on its peers."
+        ),
+        _ if fault.refusal == Some(Refusal::NoSuchPort) => {
+            format!(
+                "Compare rdma.rails here and on {peers}. If the port is meant to have no peer, leave it out of rdma.devices."
+            )
+        }
         ErrorKind::Handshake => {
             format!("Compare the config, the key and the release of this node with those of {peers}.")
         }
@@ -37,7 +47,9 @@ impl Advice for PairSnapshot {
             + counts.sent(Outcome::Error)
             + counts.unsent(Unsent::Timeout)
             + counts.unsent(Unsent::Error);
-        if self.was_mostly_down() {
+        if self.peer_was_away() {
+            format!("Most misses are from when rdmapulse on {} was away. Read its log for the cause.", self.labels.peer)
+        } else if self.was_mostly_down() {
             "Most misses are from when the pair was down. Read its errors for the cause.".into()
         } else if 2 * lost > counts.misses() {
             format!(
@@ -89,6 +101,10 @@ fn of_pair_that_is_not_up(pair: &PairSnapshot, absence: Option<Absence>) -> Stat
         (PairState::Down, _) => {
             let concern = fault.map(|fault| Concern::new(format!("is down: {fault}"), advice_when_down(fault, peer)));
             Status::new(Health::Down, concern)
+        }
+        (PairState::Unsupported, _) if fault.is_some_and(is_sign_of_no_link) => {
+            let advice = "That is no fault, unless a cable or a switch is meant to join them.";
+            Status::new(Health::Unsupported, fault.map(|fault| Concern::new(format!("is no pair: {fault}"), advice)))
         }
         (PairState::Unsupported, _) => {
             let advice = if pair.is_background() {

@@ -11,19 +11,21 @@ use super::concerns::is_of_control_channel;
 use super::identity::{Identity, Peer};
 use super::labels::{Absence, Labels, PairState};
 use super::series::{Connection, Series};
-use super::session::{Session, SessionEnd, SessionRequest};
+use super::session::{Session, SessionEnd, SessionRequest, ask_node_info};
 use super::ticks::Ticks;
+use super::unjoined::{self, History};
 use crate::base::clock::Moment;
 use crate::base::error::ErrorKind;
 use crate::base::sync::lock;
 use crate::daemon::control::channel::Channel;
 use crate::daemon::control::message::CloseReason;
-use crate::daemon::port::state::{LocalPort, PortState};
+use crate::daemon::port::state::{LocalPort, PortState, Reached};
 use crate::daemon::routes::schedule::RouteWatch;
 use crate::daemon::routes::tracer::Tracer;
 use crate::engine::background::threads::BackgroundThreads;
 use crate::engine::port_engine::PortEngine;
 use crate::host::Host;
+use crate::measure::journal::{Journal, Scope};
 use crate::measure::ping::spec::Spec;
 use crate::measure::schedule::backoff::Backoff;
 use crate::measure::schedule::timetable::{Phase, Timetable};
@@ -41,6 +43,8 @@ pub struct Pair {
     pub host: Host,
     pub tracer: Arc<Tracer>,
     pub background_threads: BackgroundThreads,
+    /// The node's own journal, which knows the peers that each port has reached.
+    pub journal: Arc<Mutex<Journal>>,
     pub port: LocalPort,
     /// The local port's name in `rdma.rails`.
     pub rail: Option<String>,
@@ -65,6 +69,12 @@ struct Initiator {
     backoff: Backoff,
     /// The peer has announced that it may be away until then.
     excused_until: Option<Instant>,
+    began: Instant,
+    /// Whether its series has the name that the peer gives itself.
+    knows_name: bool,
+    /// Whether it was last found that nothing joins its two ports.
+    is_unjoined: bool,
+    reached: Option<Reached>,
 }
 
 impl Pair {
@@ -79,7 +89,17 @@ impl Pair {
         // The backoff is about one tick at most, so that an outage is not counted as longer than it was.
         let longest = (self.spec.interval * self.path_count).clamp(Duration::from_millis(500), Duration::from_secs(5));
         let backoff = Backoff::new(Duration::from_millis(100), longest);
-        Initiator { pair: self, ticks, backoff, excused_until: None }.run().await;
+        let initiator = Initiator {
+            pair: self,
+            ticks,
+            backoff,
+            excused_until: None,
+            began: now.instant,
+            knows_name: false,
+            is_unjoined: false,
+            reached: None,
+        };
+        initiator.run().await;
     }
 
     fn index(&self) -> usize {
@@ -113,7 +133,7 @@ impl Pair {
             Labels { peer: peer.node.clone(), peer_device, peer_port, peer_zone, ..lock(&self.series).labels.clone() };
         self.identity.claim(&labels, &self.peer)?;
         let (method, peer_page) = (session.method(), peer.page.and_then(|page| page.url(&member.address.host)));
-        let mtu = session.settings.route.mtu;
+        let (mtu, traffic_class) = (session.settings.route.mtu, session.settings.path.traffic_class);
         info!(node = peer.node, port = %peer.port.name, method.engine, method.peer_engine, %method.fabric, mtu, "pair is up");
         if session.own_mtu != peer.port.mtu {
             warn!(
@@ -122,13 +142,28 @@ impl Pair {
                 "the ends differ in MTU, so the smaller is used; set both alike"
             );
         }
-        lock(&self.series).connected(self.index(), Connection { labels, method, mtu, peer_page });
+        lock(&self.series).connected(self.index(), Connection { labels, method, mtu, traffic_class, peer_page });
         lock(&self.series).remember_peer(&member.name, Moment::now());
         if peer.node == *node {
             warn!("{} answers with this node's own name, {node}; give each node its own", member.address);
         }
         self.record_environment(&session);
         Ok(session)
+    }
+
+    /// Asks the peer who it is, so that a pair that has never connected still has the peer's name and zone.
+    async fn learn_name(&self) -> Result<(), SessionEnd> {
+        let (keys, member) = (*self.identity.keys.borrow(), lock(&self.peer).clone());
+        let (_, about) = ask_node_info(Channel::dial(&member.address, keys).await?).await?;
+        let mut series = lock(&self.series);
+        if !series.has_connected() && member.node.is_none() {
+            let peer_zone = if about.zone.is_empty() { member.zone } else { about.zone };
+            let labels = Labels { peer: about.node, peer_zone, ..series.labels.clone() };
+            self.identity.claim(&labels, &self.peer)?;
+            series.labels = labels;
+            series.remember_peer(&member.name, Moment::now());
+        }
+        Ok(())
     }
 
     fn record_environment(&self, session: &Session) {
@@ -145,8 +180,18 @@ impl Initiator {
                 PortState::Ready(port_engine) => match self.attempt(port_engine).await {
                     Some(SessionEnd::Peer(CloseReason::Myself)) => return self.enter(PairState::Myself),
                     Some(ended) => {
+                        let has_answered = !matches!(&ended, SessionEnd::Fault(fault) if matches!(fault.kind, ErrorKind::Connect | ErrorKind::Control));
                         self.handle_end(ended);
-                        if self.awaits_an_upgrade() { UNSUPPORTED_RETRY } else { self.backoff.failed() }
+                        if has_answered && !self.knows_name {
+                            self.knows_name = true;
+                            // A peer that does not say keeps the name that the list has for it.
+                            let _ = self.ticks.during(self.pair.learn_name()).await;
+                        }
+                        if self.is_unjoined || self.awaits_an_upgrade() {
+                            UNSUPPORTED_RETRY
+                        } else {
+                            self.backoff.failed()
+                        }
                     }
                     None => continue,
                 },
@@ -180,10 +225,22 @@ impl Initiator {
         }
     }
 
+    fn history(&self) -> History {
+        let Pair { journal, port, series, .. } = &self.pair;
+        let peer = lock(series).labels.peer.clone();
+        History {
+            has_worked: lock(journal).knows(&port.nic.name(), Scope::Peer(&peer)),
+            reaches_another: self.is_unjoined || !port.reached.is_empty(),
+            age: self.began.elapsed(),
+        }
+    }
+
     /// Decides whether the end of a session is a fault.
     fn handle_end(&mut self, ended: SessionEnd) {
         // A pair that has no connection hears no goodbye, so it would take the peer's upgrade for an outage.
-        if self.awaits_an_upgrade() && matches!(&ended, SessionEnd::Fault(fault) if is_of_control_channel(fault)) {
+        let is_silent =
+            matches!(&ended, SessionEnd::Fault(fault) if is_of_control_channel(fault) && fault.refusal.is_none());
+        if self.awaits_an_upgrade() && is_silent || self.is_unjoined && (is_silent || ended.is_excused()) {
             return;
         }
         let now = Instant::now();
@@ -207,9 +264,12 @@ impl Initiator {
                 SessionEnd::Peer(_) => None,
             };
             absence.into_iter().for_each(|absence| lock(&self.pair.series).peer_is_away(absence, Moment::now()));
+            self.reached = Some(self.pair.port.reached.add());
             return self.enter(PairState::Paused);
         }
-        let fault = ended.into_fault();
+        self.reached = None;
+        let Some(fault) = unjoined::interpret(ended.into_fault(), self.history()) else { return };
+        self.is_unjoined = fault.kind == ErrorKind::Unsupported && unjoined::is_sign_of_no_link(&fault);
         let kind = <&str>::from(fault.kind);
         let is_new = lock(&self.pair.series).failed(self.pair.index(), fault.clone(), Moment::now());
         if is_new && fault.kind == ErrorKind::Unsupported {
@@ -237,6 +297,9 @@ impl Initiator {
             Err(ended) => return Some(ended),
         };
         self.excused_until = None;
+        self.knows_name = true;
+        self.is_unjoined = false;
+        self.reached = Some(self.pair.port.reached.add());
         self.ticks.timetable.phase =
             match (self.pair.spec.continuous || self.pair.spec.background, session.has_launches()) {
                 (true, _) => Phase::Fixed,

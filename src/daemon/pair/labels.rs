@@ -26,7 +26,7 @@ pub enum PairState {
     /// No attempt to connect has ended yet.
     #[default]
     Connecting,
-    /// A NIC at either end lacks what the probe needs.
+    /// A NIC at either end lacks what the probe needs, or nothing joins the two ports.
     Unsupported,
     /// The path should be connected, and is not.
     Down,

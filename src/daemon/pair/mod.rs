@@ -23,3 +23,4 @@ pub mod spells;
 pub mod three_views;
 mod ticks;
 pub mod totals;
+mod unjoined;

@@ -1,6 +1,6 @@
 //! Which local port is on the same rail as a peer's. It goes by what the ports are, never by their order.
 
-use crate::base::error::{ErrorKind, Fault, Result};
+use crate::base::error::{ErrorKind, Fault, Refusal, Result};
 use crate::base::names::PortName;
 use crate::rdma::route::{Path, PortInfo, affinity, agree};
 
@@ -15,23 +15,32 @@ pub struct Candidate {
     pub fault: Option<Fault>,
 }
 
-/// Picks the port on the same rail as `theirs`, and returns its index and description. It goes by rail name, or else by
-/// subnet, device name and address.
-pub fn choose(ports: &[Candidate], theirs: &PortInfo, rail: Option<&str>, path: &Path) -> Result<(usize, PortInfo)> {
-    let refuse = |why: String| ErrorKind::Handshake.because(why);
+/// The candidate that is to answer.
+pub struct Chosen {
+    pub index: usize,
+    pub port: PortInfo,
+    /// Whether neither a rail's name, nor a subnet, nor a device's name says that it is on that rail.
+    pub is_guess: bool,
+}
+
+/// Picks the port on the same rail as `theirs`. It goes by rail name, or else by subnet, device name and address.
+pub fn choose(ports: &[Candidate], theirs: &PortInfo, rail: Option<&str>, path: &Path) -> Result<Chosen> {
+    let no_such_port = |why: String| Refusal::NoSuchPort.because(why);
     let rail = rail.filter(|_| ports.iter().any(|port| port.rail.is_some()));
-    let mut refusal = match rail {
-        Some(rail) => refuse(format!("it has no port on rail {rail:?}; check rdma.rails there")),
+    let lack = match rail {
+        Some(rail) => no_such_port(format!("it has no port on rail {rail:?}")),
         None => ErrorKind::Device.because("it has no RDMA port; run `rdmapulse doctor` there"),
     };
-    let mut ranked = Vec::new();
+    let (mut ranked, mut objections) = (Vec::new(), Vec::new());
     for (index, port) in ports.iter().enumerate().filter(|(_, port)| rail.is_none() || port.rail.as_deref() == rail) {
         match port.seen.as_ref().map(|ours| agree(theirs, ours, path).map(|_| affinity(ours, theirs))) {
             Some(Ok(rank)) => ranked.push((rank, index)),
-            Some(Err(fault)) => refusal = fault,
+            Some(Err(fault)) => objections.push(fault),
             None => ranked.push(((false, port.name == theirs.name, 0), index)),
         }
     }
+    // A port that is on the rail and cannot be used says more than one that is on another.
+    let refusal = objections.into_iter().max_by_key(|fault| fault.refusal.is_none()).unwrap_or(lack);
     let in_subnet = ranked.iter().filter(|((subnet, ..), _)| *subnet).count();
     let is_unseen_namesake = |port: &Candidate| port.seen.is_none() && port.name == theirs.name;
     for ((subnet, _, prefix), index) in &mut ranked {
@@ -41,20 +50,24 @@ pub fn choose(ports: &[Candidate], theirs: &PortInfo, rail: Option<&str>, path: 
         }
     }
     ranked.sort_unstable();
-    let index = match ranked[..] {
+    let ((subnet, name, _), index) = match ranked[..] {
         [] => return Err(refusal),
         [.., (second, _), (best, _)] if second == best => {
             let names: Vec<_> = ranked.iter().map(|(_, index)| ports[*index].name.to_string()).collect();
-            return Err(refuse(format!(
+            let why = format!(
                 "no subnet or name tells which of {} is on the rail of {}; set rdma.rails at both ends, or name one device",
                 names.join(", "),
                 theirs.name
-            )));
+            );
+            return Err(if best.0 || rail.is_some() { ErrorKind::Handshake.because(why) } else { no_such_port(why) });
         }
-        [.., (_, best)] => best,
+        [.., best] => best,
     };
     let Candidate { seen, fault, .. } = &ports[index];
-    fault.clone().map_or(seen.clone().map(|ours| (index, ours)).ok_or(refusal), Err)
+    if let Some(fault) = fault {
+        return Err(fault.clone());
+    }
+    Ok(Chosen { index, port: seen.clone().ok_or(refusal)?, is_guess: rail.is_none() && !subnet && !name })
 }
 
 #[cfg(test)]
@@ -67,7 +80,16 @@ mod tests {
     fn info(device: &str, address: &str) -> PortInfo {
         let gids = vec![Gid { index: 0, address: format!("::ffff:{address}").parse().unwrap(), v2: true }];
         let name = PortName { device: device.into(), port: 1 };
-        PortInfo { name, fabric: Fabric::Roce, mtu: 4096, lid: 0, needs_grh: false, gids, pkeys: vec![0xffff] }
+        PortInfo {
+            name,
+            fabric: Fabric::Roce,
+            mtu: 4096,
+            lid: 0,
+            needs_grh: false,
+            gids,
+            pkeys: vec![0xffff],
+            forced_traffic_class: None,
+        }
     }
 
     /// Each port is `device address [rail]`. One with a `!` is down, and one with no address has never been up.
@@ -84,7 +106,7 @@ mod tests {
         let (device, address) = theirs.split_once(' ').unwrap();
         let pick = |ports: Vec<Candidate>| {
             let index = choose(&ports, &info(device, address), rail, &Rdma::default().path(0));
-            index.map_or_else(|fault| fault.message, |(_, ours)| ours.name.device)
+            index.map_or_else(|fault| fault.message, |chosen| chosen.port.name.device)
         };
         let (forwards, backwards) =
             (pick(ports.iter().map(candidate).collect()), pick(ports.iter().rev().map(candidate).collect()));
@@ -115,5 +137,29 @@ mod tests {
     fn rails_that_nothing_tells_apart_are_not_guessed() {
         assert!(chosen(&["a 192.0.2.2", "b 192.0.2.200"], "c 192.0.2.1", None).contains("set rdma.rails"));
         assert_eq!(chosen(&["a 203.0.113.2"], "c 192.0.2.1", None), "a");
+    }
+
+    #[test]
+    fn a_port_that_only_chance_puts_on_the_rail_is_a_guess_and_several_such_are_no_port() {
+        let choice = |ports: &[PortInfo]| {
+            let candidate = |port: &PortInfo| Candidate {
+                name: port.name.clone(),
+                rail: None,
+                seen: Some(port.clone()),
+                fault: None,
+            };
+            let candidates = Vec::from_iter(ports.iter().map(candidate));
+            let chosen = choose(&candidates, &info("storage", "192.0.2.1"), None, &Rdma::default().path(0));
+            chosen.map(|chosen| chosen.is_guess).map_err(|fault| fault.refusal)
+        };
+        assert_eq!(choice(&[info("a", "192.0.2.2")]), Ok(false));
+        assert_eq!(choice(&[info("storage", "10.0.0.2")]), Ok(false));
+        assert_eq!(choice(&[info("a", "10.0.0.2")]), Ok(true));
+        assert_eq!(choice(&[info("a", "10.0.0.2"), info("b", "10.0.1.2")]), Err(Some(Refusal::NoSuchPort)));
+        assert_eq!(choice(&[info("a", "192.0.2.2"), info("b", "192.0.2.3")]), Err(None));
+        let infiniband = PortInfo { fabric: Fabric::Infiniband, ..info("a", "10.0.0.2") };
+        let roce_v1 = PortInfo { gids: Vec::new(), ..info("b", "10.0.0.2") };
+        assert_eq!(choice(std::slice::from_ref(&infiniband)), Err(Some(Refusal::NoSuchPort)));
+        assert_eq!(choice(&[roce_v1, infiniband]), Err(None));
     }
 }

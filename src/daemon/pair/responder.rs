@@ -1,7 +1,7 @@
 //! The responder's side of one connection.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
@@ -10,12 +10,13 @@ use tracing::{debug, warn};
 use super::admission::{Admission, Grant};
 use super::async_link::AsyncLink;
 use super::identity::Identity;
-use super::rail::{self, Candidate};
+use super::rail::{self, Candidate, Chosen};
 use super::session::SETUP_TIMEOUT;
 use crate::base::blocking::blocking;
 use crate::base::clock::Moment;
 use crate::base::error::Refusal;
 use crate::base::error::{ErrorKind, Fault};
+use crate::base::names::PortName;
 use crate::base::sync::lock;
 use crate::base::text::printable;
 use crate::config::Config;
@@ -30,12 +31,13 @@ use crate::engine::link::LinkSettings;
 use crate::engine::port_engine::PortEngine;
 use crate::host::Host;
 use crate::measure::conditions::PortConditions;
+use crate::measure::journal::{Journal, Scope};
 use crate::measure::ping::outcome::Unsent;
 use crate::measure::ping::plan::Role;
 use crate::measure::ping::spec::{MAX_RUN, Spec};
 use crate::rdma::needs::MAX_INLINE;
 use crate::rdma::ordering::NicOrdering;
-use crate::rdma::route::{PortInfo, Route, agree};
+use crate::rdma::route::{Route, agree};
 
 /// A burst that starts further ahead than this is declined. The initiator has misjudged this node's clock, and the
 /// answer corrects that.
@@ -52,6 +54,8 @@ pub struct Responder {
     pub ports: Vec<LocalPort>,
     pub host: Host,
     pub tracer: Arc<Tracer>,
+    /// It knows which ports this node has had.
+    pub journal: Arc<Mutex<Journal>>,
     /// When the pause of the whole node ends, if there is one.
     pub paused_until: Option<Instant>,
     /// Its config, which says what may be asked of it.
@@ -147,8 +151,18 @@ impl Responder {
             .map_err(|why| Refusal::OverLimits.because(why))?)
     }
 
+    /// What it means if no port of this node is on the initiator's rail.
+    fn lack_of_port(&self, hello: &Hello) -> Refusal {
+        let on_rail = self.config.rdma.rails.iter().filter(|(_, rail)| hello.rail.as_ref() == Some(rail));
+        let on_rail = on_rail.map(|(name, _)| PortName { device: name.device.clone(), port: name.port.unwrap_or(1) });
+        let is_lost = |name: PortName| {
+            self.ports.iter().all(|port| port.nic.name() != name) && lock(&self.journal).knows(&name, Scope::Port)
+        };
+        if on_rail.chain([hello.port.name.clone()]).any(is_lost) { Refusal::MissingPort } else { Refusal::NoSuchPort }
+    }
+
     /// The local port on the initiator's rail.
-    async fn choose_port(&self, hello: &Hello) -> Result<(PortInfo, Route, LocalPort), Fault> {
+    async fn choose_port(&self, hello: &Hello) -> Result<(Chosen, Route, LocalPort), Fault> {
         let (mut ports, config, host) = (self.ports.clone(), self.config.clone(), self.host.clone());
         let (theirs, rail, path) = (hello.port.clone(), hello.rail.clone(), hello.path);
         blocking(move || {
@@ -172,11 +186,16 @@ impl Responder {
                     ErrorKind::Device.because(format!("{name}: {why}; if that is another rail there, set rdma.rails"));
                 candidates.push(Candidate { rail: config.rdma.rail(&name), name, seen: None, fault: Some(fault) });
             }
-            let (index, ours) = rail::choose(&candidates, &theirs, rail.as_deref(), &path)?;
-            let [_, route] = agree(&theirs, &ours, &path)?;
-            Ok((ours, route, ports.swap_remove(index)))
+            let chosen = rail::choose(&candidates, &theirs, rail.as_deref(), &path)?;
+            let [_, route] = agree(&theirs, &chosen.port, &path)?;
+            let port = ports.swap_remove(chosen.index);
+            Ok((chosen, route, port))
         })
         .await
+        .map_err(|fault| match fault.refusal {
+            Some(Refusal::NoSuchPort) => Fault { refusal: Some(self.lack_of_port(hello)), ..fault },
+            _ => fault,
+        })
     }
 
     async fn serve(
@@ -192,7 +211,7 @@ impl Responder {
         hello.port.name.device = printable(&hello.port.name.device);
         tracing::Span::current().record("peer", printable(&hello.node));
         let grant = self.admit(&hello)?;
-        let (info, route, mut port) = self.choose_port(&hello).await?;
+        let (Chosen { port: info, is_guess, .. }, route, mut port) = self.choose_port(&hello).await?;
         // A port that is starting is nearly ready.
         let started = port.state.wait_for(|state| !matches!(state, PortState::Starting));
         let _ = tokio::time::timeout(PEER_TIMEOUT, started).await;
@@ -204,7 +223,7 @@ impl Responder {
             self.config.bench.admit(bench.pings, bench.load_gbps, &spec, policy)?;
         }
 
-        let settings = LinkSettings { spec, role: Role::Responder, fabric: info.fabric, route, path: hello.path };
+        let settings = LinkSettings::new(&port_engine, &info, spec, Role::Responder, route, hello.path);
         let mut link = AsyncLink::open(port_engine.clone(), settings).await?;
         link.origin = Some(own);
         let offer = Offer {
@@ -212,6 +231,7 @@ impl Responder {
             zone: self.about.zone.clone(),
             environment: port.environment.borrow_and_update().clone(),
             port: info,
+            if_unreachable: is_guess.then(|| self.lack_of_port(&hello)),
             engine: port_engine.label(),
             launches: port_engine.kernel.is_some() && spec.op.is_ping_pong(),
             background: spec.background,
@@ -272,7 +292,6 @@ impl Responder {
                         let (tracer, port) = (self.tracer.clone(), session.port.nic.name());
                         session.route = Some(RouteWatch::start(tracer, self.host.clone(), port, &settings));
                     }
-
                     channel.send(&Message::Proven).await?
                 }
                 Message::Prepare { first_seq, count, start_ns, retrace } => {

@@ -13,7 +13,7 @@ use super::snapshot::PairSnapshot;
 use super::spells::{Spell, Spells};
 use super::totals::Totals;
 use crate::base::clock::{Moment, nanos};
-use crate::base::error::{ErrorKind, Fault};
+use crate::base::error::{ErrorKind, Fault, Refusal};
 use crate::base::names::PortName;
 use crate::base::sync::lock;
 use crate::config::probe::Probe;
@@ -41,6 +41,8 @@ pub struct Connection {
     pub labels: Labels,
     pub method: Method,
     pub mtu: u32,
+    /// The class that this end sends with, which the host may have forced.
+    pub traffic_class: u8,
     pub peer_page: Option<String>,
 }
 
@@ -96,6 +98,22 @@ impl Series {
         Scope::Path(&self.labels.peer, &self.labels.probe).about(&self.port)
     }
 
+    pub(super) fn has_connected(&self) -> bool {
+        self.observed.method.is_some()
+    }
+
+    /// If it is down for want of a port or a route, forgets that it has ever worked. Returns whether it did.
+    pub fn accept_lack_of_link(&self, peer: Option<&str>) -> bool {
+        let refusal = self.observed.last_error.as_ref().and_then(|fault| fault.refusal);
+        let is_meant = peer.is_none_or(|peer| peer == self.labels.peer)
+            && self.paths.iter().any(|path| path.state == PairState::Down)
+            && matches!(refusal, Some(Refusal::MissingPort | Refusal::NoRoute));
+        if is_meant {
+            lock(&self.records.journal).forget(&self.port, Scope::Peer(&self.labels.peer));
+        }
+        is_meant
+    }
+
     pub(super) fn state_of(&self, path: usize) -> PairState {
         self.paths[path].state
     }
@@ -133,7 +151,7 @@ impl Series {
     }
 
     /// Records that a path is up. The distributions go on, unless the pair is now measured differently.
-    pub fn connected(&mut self, path: usize, Connection { labels, method, mtu, peer_page }: Connection) {
+    pub fn connected(&mut self, path: usize, Connection { labels, method, mtu, traffic_class, peer_page }: Connection) {
         if self.observed.method.is_some() && labels.peer != self.labels.peer {
             self.start_afresh();
         }
@@ -144,6 +162,7 @@ impl Series {
             self.paths.iter_mut().for_each(PathRecord::forget);
         }
         self.labels = labels;
+        self.paths[path].path.traffic_class = traffic_class;
         self.observed.mtu = Some(mtu);
         self.observed.peer_page = peer_page;
         self.observed.peer_absence = None;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::async_link::AsyncLink;
 use crate::base::blocking::blocking;
 use crate::base::clock::Moment;
-use crate::base::error::{ErrorKind, Fault};
+use crate::base::error::{ErrorKind, Fault, Refusal};
 use crate::base::text::{escaped, printable};
 use crate::daemon::control::channel::{Channel, PEER_TIMEOUT, unexpected};
 use crate::daemon::control::key::Keyring;
@@ -139,7 +139,16 @@ impl Session {
         let nic = port_engine.nic.clone();
         let port = blocking(move || nic.describe()).await?;
         channel
-            .send(&Message::Hello(Hello { node, instance, port: port.clone(), rail, spec, path, paths, bench }))
+            .send(&Message::Hello(Hello {
+                node,
+                instance,
+                port: port.clone(),
+                rail: rail.clone(),
+                spec,
+                path,
+                paths,
+                bench,
+            }))
             .await?;
         let mut peer = match channel.receive(SETUP_TIMEOUT).await? {
             Message::Offer(offer) => *offer,
@@ -153,9 +162,19 @@ impl Session {
             return Err(ErrorKind::Unsupported.because(why).into());
         }
         let [route, _] = agree(&port, &peer.port, &path)?;
-        let settings = LinkSettings { spec, role: Role::Initiator, fabric: port.fabric, route, path };
+        let settings = LinkSettings::new(&port_engine, &port, spec, Role::Initiator, route, path);
+        let is_on_one_rail = rail.is_some() || route.gids.is_some_and(|(own, theirs)| own.shares_subnet(&theirs));
+        let (if_unreachable, peer_port) = (peer.if_unreachable, peer.port.name.clone());
+        let explain = |fault: Fault| match (fault.refusal, if_unreachable) {
+            (Some(Refusal::NoRoute | Refusal::NoAnswer), Some(lack)) => lack.because(format!(
+                "the peer has no port of this name or subnet, and its {peer_port} cannot be reached from this one"
+            )),
+            // Ports of one subnet or of one named rail are meant to reach each other.
+            (Some(Refusal::NoRoute), None) if is_on_one_rail => Fault { refusal: None, ..fault },
+            _ => fault,
+        };
         let mut link = AsyncLink::open(port_engine.clone(), settings).await?;
-        link.connect(peer.endpoint).await?;
+        link.connect(peer.endpoint).await.map_err(explain)?;
         let ordering = link.ordering.clone();
 
         let mut clock_offset = ClockOffset::default();
@@ -188,7 +207,11 @@ impl Session {
             estimator: Estimator::default(),
             proven_at: Instant::now(),
         };
-        session.prove().await.map(|()| session)
+        match session.prove().await {
+            Ok(()) => Ok(session),
+            Err(SessionEnd::Fault(fault)) => Err(explain(fault).into()),
+            Err(by_peer) => Err(by_peer),
+        }
     }
 
     /// Proves the path again, if it is time to.

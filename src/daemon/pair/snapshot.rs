@@ -8,7 +8,7 @@ use super::load_result::LoadResult;
 use super::paths::PathSnapshot;
 use super::slow_part::SlowPart;
 use super::totals::Totals;
-use crate::base::error::Fault;
+use crate::base::error::{ErrorKind, Fault};
 use crate::base::names::PortName;
 use crate::daemon::health::status::Status;
 use crate::measure::fields::Fields;
@@ -103,6 +103,16 @@ impl PairSnapshot {
     /// Whether most of the misses of its window are from an outage.
     pub fn was_mostly_down(&self) -> bool {
         2 * self.figures.counts.unsent(Unsent::Down) > self.figures.counts.misses()
+    }
+
+    /// Whether its last error is that the peer's daemon could not be reached.
+    pub fn last_lost_the_daemon(&self) -> bool {
+        self.last_error.as_ref().is_some_and(|fault| matches!(fault.kind, ErrorKind::Connect | ErrorKind::Control))
+    }
+
+    /// Whether it is up again, and most of its misses are from when the peer's daemon could not be reached.
+    pub fn peer_was_away(&self) -> bool {
+        self.state == PairState::Up && self.was_mostly_down() && self.last_lost_the_daemon()
     }
 
     pub fn is_from(&self, port: &PortName) -> bool {

@@ -40,6 +40,8 @@ pub(super) struct Settings {
     affinity: Option<Vec<usize>>,
     /// This is no part of the port engine, but sessions that were admitted under it must end when it changes.
     dedicated: bool,
+    /// Once this is so, the port starts over and takes the driver's queues.
+    refuses_own_queues: bool,
 }
 
 /// A port engine, with the better ones that were tried and not used.
@@ -93,6 +95,7 @@ impl PortHardware {
                 inline: config.rdma.inline,
                 affinity: config.cpu.affinity.clone(),
                 dedicated: config.dedicated,
+                refuses_own_queues: self.nic.refuses_own_queues(),
             })),
         }
     }

@@ -8,7 +8,8 @@ use tokio::time::{sleep, timeout};
 use tracing::info;
 use ts_rs::TS;
 
-use super::state::{PortState, PortWatch};
+use super::idle_loopback::{IdleLoopback, IdleTimes};
+use super::state::{LocalPort, PortState};
 use crate::base::blocking::blocking;
 use crate::base::clock::Moment;
 use crate::base::error::Fault;
@@ -38,6 +39,7 @@ pub struct LoopbackSnapshot {
 /// The live record of a loopback. Its task writes it, and scrapes read it.
 pub(crate) struct LoopbackSeries {
     recorder: Recorder,
+    idle: IdleTimes,
     problem: Option<Fault>,
 }
 
@@ -45,7 +47,11 @@ impl LoopbackSeries {
     pub(crate) fn new(probe: &Probe, window: Duration) -> Self {
         let (source, objective) = (Source::Background, probe.objective());
         let settings = recorder::Settings { source, window, buckets: Vec::new(), pace: None, objective };
-        Self { recorder: Recorder::new(settings), problem: None }
+        Self { recorder: Recorder::new(settings), idle: IdleTimes::new(window), problem: None }
+    }
+
+    pub(crate) fn idle(&self, now: Instant) -> Option<IdleLoopback> {
+        self.idle.figures(now)
     }
 
     pub(crate) fn snapshot(&self, now: Instant) -> LoopbackSnapshot {
@@ -60,19 +66,19 @@ pub(crate) struct PortLoopback {
     pub(crate) path: Path,
     pub(crate) threads: BackgroundThreads,
     pub(crate) series: Arc<Mutex<LoopbackSeries>>,
-    /// Where the port's responders find its window, which they tell their peers.
-    pub(crate) published: Arc<Mutex<Slo>>,
+    pub(crate) port: LocalPort,
 }
 
 impl Drop for PortLoopback {
     fn drop(&mut self) {
-        *lock(&self.published) = Slo::default();
+        *lock(&self.port.loopback) = Slo::default();
     }
 }
 
 impl PortLoopback {
     /// Runs whenever the port is ready, until it is dropped or the port is.
-    pub(crate) async fn run(self, mut port: PortWatch) {
+    pub(crate) async fn run(self) {
+        let mut port = self.port.state.clone();
         let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
         loop {
             let state = port.borrow_and_update().clone();
@@ -111,9 +117,11 @@ impl PortLoopback {
             sleep(spec.interval).await;
             let results = reads.take();
             let time_of = |ping| results.time_of(ping);
-            lock(&self.series).recorder.add_burst(&results.burst, BurstDetails::default(), time_of, Moment::now());
-            let recent = lock(&self.series).recorder.recent(Instant::now());
-            *lock(&self.published) = recent;
+            let (now, conditions) = (Moment::now(), *lock(&self.port.conditions));
+            let mut series = lock(&self.series);
+            series.recorder.add_burst(&results.burst, BurstDetails::default(), time_of, now);
+            series.idle.add(&results.burst.pings, conditions, &self.port.environment.borrow(), now.instant);
+            *lock(&self.port.loopback) = series.recorder.recent(now.instant);
             if let Some(fault) = results.fault {
                 return fault;
             }

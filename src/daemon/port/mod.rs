@@ -5,6 +5,7 @@ pub mod counters;
 pub mod desired_state;
 pub mod environment;
 pub mod hardware;
+pub mod idle_loopback;
 pub mod loopback;
 mod placement;
 pub mod snapshot;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::environment::Environment;
+use super::idle_loopback::IdleLoopback;
 use super::loopback::LoopbackSnapshot;
 use crate::base::error::Fault;
 use crate::base::names::PortName;
@@ -49,6 +50,8 @@ pub struct PortSnapshot {
     pub conditions: PortConditions,
     /// It is absent if the port runs no background probe.
     pub loopback: Option<LoopbackSnapshot>,
+    /// It is also absent while the port has a job or a load, and for a moment afterwards.
+    pub idle_loopback: Option<IdleLoopback>,
 }
 
 impl PortSnapshot {
@@ -64,6 +67,7 @@ impl PortSnapshot {
             counters: Counters::default(),
             conditions: PortConditions::default(),
             loopback: None,
+            idle_loopback: None,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What a local port can do now, as the pairs on it see that.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -37,6 +39,31 @@ impl PortState {
 
 pub type PortWatch = watch::Receiver<PortState>;
 
+/// Counts the paths of a port that are connected, or whose peers are away on purpose.
+#[derive(Clone, Default)]
+pub struct ReachedPeers(Arc<AtomicUsize>);
+
+/// One path counts for as long as this lives.
+pub(crate) struct Reached(ReachedPeers);
+
+impl ReachedPeers {
+    pub(crate) fn add(&self) -> Reached {
+        self.0.fetch_add(1, Relaxed);
+        Reached(self.clone())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.load(Relaxed) == 0
+    }
+}
+
+impl Drop for Reached {
+    fn drop(&mut self) {
+        let Self(ReachedPeers(count)) = self;
+        count.fetch_sub(1, Relaxed);
+    }
+}
+
 /// A local port, as pairs use it.
 #[derive(Clone)]
 pub struct LocalPort {
@@ -48,6 +75,7 @@ pub struct LocalPort {
     pub conditions: Arc<Mutex<PortConditions>>,
     /// What has become of the pings of its loopback over the window.
     pub loopback: Arc<Mutex<Slo>>,
+    pub reached: ReachedPeers,
     /// How it last described itself, which tells its rail while it is down.
     pub last_seen: Arc<Mutex<Option<PortInfo>>>,
 }

@@ -1,5 +1,6 @@
 //! The process around a node: its signals, its MPS membership, and its restart in place.
 
+pub(crate) mod cuda_check;
 pub mod mps;
 pub mod restart;
 pub mod restart_policy;

@@ -1,23 +1,20 @@
 //! Makes the process a safe MPS client: it joins only as the config allows, and never ends while its kernel runs.
 #![allow(unsafe_code)]
 
-use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
+use super::cuda_check::{CudaStart, in_a_new_process_is};
 use super::signals::{is_caught, not_ignored};
-use crate::base::blocking;
 use crate::config::Config;
 use crate::daemon::node::Node;
-use crate::engine::gpu::cuda::list::is_turned_away_by_mps;
 use crate::engine::gpu::cuda::mps::{membership, settle};
 use crate::engine::gpu::cuda::running_kernels::KERNELS;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
-const TURNED_AWAY: u8 = 9;
 
 /// Decides whether to join.
 ///
@@ -39,30 +36,16 @@ pub(crate) unsafe fn join_as_allowed(config: &Config) -> std::io::Result<()> {
     std::thread::Builder::new().name("signals".into()).spawn(defer).map(drop)
 }
 
-/// The hidden command `mps-check`, which asks as a new client. It fails if the control daemon turns it away.
-pub(crate) fn check() -> ExitCode {
-    ExitCode::from(if is_turned_away_by_mps() { TURNED_AWAY } else { 0 })
-}
-
 /// Completes once the control daemon has been told to quit. It then waits for its last client, and shows that only by
 /// turning new ones away. So a new process asks now and then, but never beside a running loop, which it waits for too.
 pub(crate) async fn told_to_quit(node: &Node) {
     loop {
         tokio::time::sleep(CHECK_INTERVAL).await;
         let is_client = node.hardware().gpus.last_listed().iter().any(|gpu| gpu.mps.is_some());
-        if is_client && !node.has_running_loop() && blocking::spawn(ask_as_new_client).await == Ok(true) {
+        if is_client && !node.has_running_loop() && in_a_new_process_is(CudaStart::TurnedAwayByMps).await {
             return;
         }
     }
-}
-
-fn ask_as_new_client() -> bool {
-    let Ok(mut child) = Command::new("/proc/self/exe").arg("mps-check").spawn() else { return false };
-    let mut polls = (0..100).map(|_| std::thread::sleep(Duration::from_millis(100)));
-    let status = polls.find_map(|()| child.try_wait().ok().flatten());
-    // It launches no kernel, so ending one that has been kept waiting is safe.
-    let _ = child.kill().and_then(|()| child.wait());
-    status.is_some_and(|status| status.code() == Some(TURNED_AWAY.into()))
 }
 
 /// Waits for the running kernels of an MPS client when it is dropped, even by a panic.

@@ -15,8 +15,8 @@ use crate::rdma::traceroute::{Answer, CLOSED_PORT, Flow, ROCE_PORT};
 
 /// A node sends 50 packets a second at most. Switches answer from their CPUs.
 const PACKET_GAP: Duration = Duration::from_millis(20);
-/// How long each try waits. A switch that limits its answers gives another within a second.
-const WAITS_MS: [u64; 3] = [200, 400, 800];
+/// How long each try waits. After six answers, Linux gives one a second, so each further try comes later than that.
+const WAITS_MS: [u64; 3] = [1050, 1050, 500];
 /// After this many switches in a row have not answered, the rest is not tried.
 const MAX_SILENT: usize = 2;
 /// The number of hops between two addresses is the same for all their paths, and is asked again after this long.

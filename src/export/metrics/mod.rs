@@ -78,6 +78,9 @@ fn port(out: &mut Families, labels: &Labels, port: &PortSnapshot, detail: Detail
             out.summary(LOOPBACK_WINDOW, &timed, rtt.total, [(0.5, rtt.median), (0.99, rtt.p99)]);
         }
     }
+    if let Some(idle) = &port.idle_loopback {
+        out.gauge(LOOPBACK_IDLE, &labels.with("conditions", &idle.conditions), idle.median_seconds);
+    }
     let conditions = port.conditions;
     conditions.gpu_clock_mhz.inspect(|&mhz| out.gauge(GPU_CLOCK, labels, 1e6 * f64::from(mhz)));
     conditions.gpu_has_job.inspect(|&has_job| out.gauge(GPU_JOB, labels, has_job));

@@ -27,8 +27,10 @@ pub(super) const RECONNECTS: Name = ("reconnects_total", "Times that the pair ca
 pub(super) const MTU: Name = ("path_mtu_bytes", "The MTU that both ends agreed on.");
 pub(super) const MISS_RUN: Name =
     ("longest_miss_run", "The most consecutive slots that a paced probe missed, over the sliding window.");
-pub(super) const UNSUPPORTED: Name =
-    ("probe_unsupported", "1 if a NIC or the peer's release lacks what the probe needs. It then has no other series.");
+pub(super) const UNSUPPORTED: Name = (
+    "probe_unsupported",
+    "1 if a NIC or the peer's release lacks what the probe needs, or nothing joins the two ports. It then has no other series.",
+);
 pub(super) const PENALTY: Name = (
     "atomic_penalty_round_trips",
     "How many round trips an atomic waits behind a WRITE, from medians over the window.",
@@ -49,6 +51,10 @@ pub(super) const WORST_MISSES: Name =
 pub(super) const LOOPBACK_WINDOW: Name = (
     "loopback_rtt_window_seconds",
     "The port's READs of its own memory over the sliding window. They cross no switch.",
+);
+pub(super) const LOOPBACK_IDLE: Name = (
+    "loopback_idle_median_seconds",
+    "The median of those READs since the port last had a job or a load. Ports of like conditions are compared by it.",
 );
 pub(super) const LOOPBACK_PINGS: Name =
     ("loopback_pings_total", "Those READs, by whether they met the background probe's deadline.");

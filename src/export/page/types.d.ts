@@ -164,6 +164,12 @@ export type Health = "down" | "damaged" | "stopped" | "corrupt" | "missing" | "r
 
 export type Hops = { "hops": Array<string> } | { "unknown": string };
 
+export type IdleLoopback = { median_seconds: number,
+/**
+ * The hardware and the clocks, in words. Only ports that agree in these are compared.
+ */
+conditions: string, };
+
 export type InjectedFault = "none" | "tail-spike" | "dead-link" | "adaptive-routing" | "slow-node" | "late-zone" | "congestion";
 
 export type InjectorState = { fault: InjectedFault,
@@ -505,6 +511,10 @@ export type PortSnapshot = { state: Readiness, problem: Fault | null, environmen
  * It is absent if the port runs no background probe.
  */
 loopback: LoopbackSnapshot | null,
+/**
+ * It is also absent while the port has a job or a load, and for a moment afterwards.
+ */
+idle_loopback: IdleLoopback | null,
 /**
  * Such as `mlx5_0`.
  */

@@ -82,6 +82,7 @@ impl Nic for Emulated {
             needs_grh: false,
             gids: Vec::new(),
             pkeys: vec![0xffff],
+            forced_traffic_class: None,
         })
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use crate::base::error::{ErrorKind, Fault};
+use crate::base::error::{ErrorKind, Fault, Refusal};
 
 /// The action that failed.
 #[derive(Clone, Copy, Debug, strum::Display)]
@@ -62,7 +62,13 @@ impl Step {
     pub(super) fn failed_with(self, device: &str, errno: i32) -> Fault {
         let errno = errno.saturating_abs();
         let fix = self.fix(errno, getrlimit(Resource::Memlock).current);
-        ErrorKind::Device.because(format!("{device}: cannot {self}: {}{fix}", io::Error::from_raw_os_error(errno)))
+        let message = format!("{device}: cannot {self}: {}{fix}", io::Error::from_raw_os_error(errno));
+        Fault { refusal: self.found_no_route(errno).then_some(Refusal::NoRoute), ..ErrorKind::Device.because(message) }
+    }
+
+    fn found_no_route(self, errno: i32) -> bool {
+        let of_routes = [Errno::TIMEDOUT, Errno::NETUNREACH, Errno::HOSTUNREACH].map(Errno::raw_os_error);
+        matches!(self, Self::Connect) && of_routes.contains(&errno)
     }
 
     fn fix(self, errno: i32, memlock: Option<u64>) -> String {
@@ -87,7 +93,7 @@ impl Step {
             (Self::UseDevx, _) => "it needs a ConnectX-5 or later, and firmware and an mlx5_ib module that offer DEVX",
             (Self::RegisterQueuesByDmaBuf, _) => "it needs NVIDIA's open kernel modules, Linux 6.1 and rdma-core 43",
             (Self::RegisterPeer, _) => "load the nvidia_peermem module",
-            (Self::Connect, _) if is(Errno::TIMEDOUT) || is(Errno::NETUNREACH) => {
+            _ if self.found_no_route(errno) => {
                 "the peer's address does not resolve from this port: check the route, or set rdma.gid_index"
             }
             _ => return String::new(),

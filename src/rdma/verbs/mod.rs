@@ -54,13 +54,14 @@ pub struct Verbs {
     data_direct: Mutex<Option<Option<String>>>,
     /// Counters that must not be read again.
     refused: Mutex<BTreeSet<&'static str>>,
+    devx: Arc<devx::Shared>,
 }
 
 impl Verbs {
     /// The port `name`, limited to one GID if `gid_index` is given.
     pub fn new(host: Host, name: PortName, gid_index: Option<u8>) -> Self {
-        let (contexts, uverbs, data_direct, refused) = Default::default();
-        Self { host, name, gid_index, contexts, uverbs, data_direct, refused }
+        let (contexts, uverbs, data_direct, refused, devx) = Default::default();
+        Self { host, name, gid_index, contexts, uverbs, data_direct, refused, devx }
     }
 
     fn unusable(&self, why: impl std::fmt::Display) -> Fault {
@@ -107,7 +108,10 @@ impl Nic for Verbs {
     }
 
     fn check(&self) -> Result<()> {
-        self.check_presence().inspect_err(|_| *lock(&self.data_direct) = None)
+        self.check_presence().inspect_err(|_| {
+            *lock(&self.data_direct) = None;
+            *lock(&self.devx.refusal) = None;
+        })
     }
 
     fn describe(&self) -> Result<PortInfo> {
@@ -133,6 +137,7 @@ impl Nic for Verbs {
             gids,
             // RoCE has the default partition alone, and some drivers do not list it.
             pkeys: if port.pkeys.is_empty() { vec![0xffff] } else { port.pkeys.clone() },
+            forced_traffic_class: port.forced_traffic_class,
         })
     }
 
@@ -146,6 +151,7 @@ impl Nic for Verbs {
             nic_model: device.model,
             firmware: device.firmware,
             numa_node: device.numa_node,
+            forced_traffic_class: link.forced_traffic_class,
             best_gid: link.allowed_gids(self.gid_index).ok().and_then(|gids| Gid::best(&gids)),
         }
     }
@@ -163,9 +169,13 @@ impl Nic for Verbs {
     }
 
     fn open_on(&self, needs: &QueuePairNeeds, queues: &Memory) -> Result<(Box<dyn QueuePair>, Span)> {
-        let qp = DevxQp::new(self.context(Poster::Kernel)?, self.name.port, needs, queues)?;
+        let qp = DevxQp::new(self.context(Poster::Kernel)?, self.devx.clone(), self.name.port, needs, queues)?;
         let doorbell = qp.doorbell();
         Ok((Box::new(qp), doorbell))
+    }
+
+    fn refuses_own_queues(&self) -> bool {
+        lock(&self.devx.refusal).is_some()
     }
 
     fn data_direct(&self) -> Option<String> {

@@ -104,6 +104,11 @@ impl Sweep<'_> {
             })?;
             if self.report.ends.is_none() {
                 self.report.ends = Some(self.client.ends(&engines, &pinger.session).await);
+                self.report.path = pinger.session.settings.path;
+            }
+            if pinger.session.settings.path != self.report.path {
+                let why = "the host forces another traffic class on some of these engines; leave out --tclass, or run one engine";
+                return Err(EngineError::Failed(ErrorKind::Device.because(why).into()));
             }
             let (method, mut samples) = (pinger.method.clone(), Samples::new(spec.pace, self.plan.objective));
             self.progress.set_message(format!("{} B on {}", spec.size, method.engine));

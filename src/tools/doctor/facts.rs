@@ -30,6 +30,8 @@ pub struct DriverFacts {
     /// Whether CUDA says that the GPUs export dma-bufs.
     pub dma_buf: Option<bool>,
     pub mps: MpsFacts,
+    /// `rdma.traffic_class`.
+    pub traffic_class: u8,
 }
 
 impl DriverFacts {
@@ -41,6 +43,7 @@ impl DriverFacts {
             dma_buf: inventory.iter().flat_map(|inventory| &inventory.gpus).find_map(supports_dma_buf),
             mps: MpsFacts::read(config, inventory.as_ref().map_or(&[], |it| &it.gpus)),
             inventory,
+            traffic_class: config.rdma.traffic_class,
             verbs: verbs::check_library().map_err(|fault| fault.message),
             mtus: ports
                 .filter_map(|name| Some((name.clone(), hardware.nic(&name, None).describe().ok()?.mtu)))
@@ -176,6 +179,7 @@ fn describe_port(host: &Host, device: &RdmaDevice, port: &Port, live: Option<&Dr
         mtu: live.and_then(|live| live.mtus.get(&name).copied()),
         netdev_mtu: gid_index.and_then(|index| host.netdev_mtu(port.netdevs.get(&index)?)),
         gid_index,
+        forced_traffic_class: port.forced_traffic_class,
         gids: port.gids.as_ref().map(|gids| gids.iter().map(describe_gid).collect()),
         pkeys: Some(port.pkeys.clone()).filter(|pkeys| !pkeys.is_empty()),
         usable: problem.is_none(),

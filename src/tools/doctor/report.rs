@@ -98,6 +98,8 @@ pub struct PortReport {
     pub mtu: Option<u32>,
     /// The MTU of the network interface behind the chosen GID.
     pub netdev_mtu: Option<u32>,
+    /// The class that the host gives every verbs queue pair.
+    pub forced_traffic_class: Option<u8>,
     /// The GID that the probe would pick.
     pub gid_index: Option<u8>,
     /// The GID table without its holes.

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::culprit::Culprit;
 use super::pair::{End, FleetPair, Testimony};
-use crate::base::error::ErrorKind;
 use crate::daemon::pair::labels::PairState;
 
 /// Against 1 for an unwell pair, so that a sum is positive when over three quarters are unwell.
@@ -57,8 +56,7 @@ fn links<'a>(pairs: &[FleetPair<'a>], testimony: impl Fn(&FleetPair<'a>) -> Opti
 
 /// Whether nothing has been heard from the peer of `it`, either by that pair or by whoever asks.
 pub(super) fn has_vanished(it: &FleetPair, answered: &HashSet<&str>) -> bool {
-    let is_silent =
-        it.pair.last_error.as_ref().is_none_or(|it| matches!(it.kind, ErrorKind::Connect | ErrorKind::Control));
+    let is_silent = it.pair.last_error.is_none() || it.pair.last_lost_the_daemon();
     it.pair.state == PairState::Down && is_silent && !answered.contains(it.pair.labels.peer.as_str())
 }
 

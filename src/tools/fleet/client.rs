@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::base::sync::lock;
 use crate::base::text::escaped;
 
 /// Where a daemon on this host listens unless told otherwise.
-pub(crate) const THIS_HOST: &str = "http://127.0.0.1:9785";
+pub(crate) const THIS_HOST: &str = "127.0.0.1:9785";
 const MAX_PARALLEL_REQUESTS: usize = 64;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SECRET_BYTES: u64 = 1 << 20;
@@ -48,6 +48,8 @@ pub struct Fleet {
     agent: Agent,
     timeout: Duration,
     authorization: Option<String>,
+    /// Whether the user has asked for TLS: with `--ca-file`, or in the URL of a host.
+    wants_tls: bool,
 }
 
 /// What a host answered, or why it did not.
@@ -97,6 +99,15 @@ fn url_of(host: &str, scheme: &str) -> Result<String, String> {
     }
 }
 
+pub(crate) fn has_tls(url: &str) -> bool {
+    url.get(..8).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https://"))
+}
+
+fn is_loopback(url: &Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
 impl Access {
     /// For daemons on this host that need no token.
     pub(crate) fn local() -> Self {
@@ -121,6 +132,7 @@ impl Access {
         let config = config.timeout_connect(Some(CONNECT_TIMEOUT));
         let agent = config.http_status_as_error(false).max_idle_connections(0).build().into();
         Ok(Fleet {
+            wants_tls: self.ca_file.is_some() || hosts.iter().any(|host| has_tls(host)),
             hosts,
             agent,
             timeout: self.timeout,
@@ -190,7 +202,30 @@ impl Fleet {
         &self.hosts
     }
 
-    /// The same client for other base URLs.
+    pub(crate) fn wants_tls(&self) -> bool {
+        self.wants_tls
+    }
+
+    /// Refuses a URL at which a peer says that it serves, unless it is as safe as those that the user gave. A peer
+    /// chooses its scheme and its port, and must not decide by them how or where the token travels.
+    pub(crate) fn check_announced(&self, url: &str) -> Answer<()> {
+        let announced: Uri = url.parse().map_err(|_| "that is no URL")?;
+        if self.wants_tls && !has_tls(url) {
+            return Err("it has no TLS, so it was not asked; give it http.tls_cert_file".into());
+        }
+        let given = Vec::from_iter(self.hosts.iter().filter_map(|host| host.parse::<Uri>().ok()));
+        // On this host, only their ports tell daemons apart.
+        let is_expected = match is_loopback(&announced) {
+            true => given.iter().all(is_loopback),
+            false => announced.port_u16() == Some(HTTP_PORT) || given.iter().any(|it| it.port() == announced.port()),
+        };
+        if self.authorization.is_some() && !is_expected {
+            return Err("the token goes to no port that only a peer has named; give this URL to --against".into());
+        }
+        Ok(())
+    }
+
+    /// The same client for other base URLs. Each must be the user's own, or have passed [`Self::check_announced`].
     pub(crate) fn with_hosts(&self, hosts: Vec<String>) -> Self {
         Self { hosts, ..self.clone() }
     }
@@ -254,6 +289,25 @@ mod tests {
         }
         for host in ["ftp://a", "a:port", "a:99999", "a/b", "http://", "http://a?b", "user:secret@a"] {
             assert!(!url_of(host, "http").unwrap_err().contains("secret"), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_peer_chooses_neither_how_nor_where_the_token_travels() {
+        for (given, announced, is_asked) in [
+            ("https://127.0.0.1:9785", "https://gpu-2:9785", true),
+            ("https://127.0.0.1:9785", "http://gpu-2:9785", false),
+            ("https://127.0.0.1:9785", "http://127.0.0.1:9786", false),
+            ("https://127.0.0.1:9785", "https://gpu-2:443", false),
+            ("https://gateway/gpu-1", "https://gpu-2:9785", true),
+            ("gpu-1:8000", "http://gpu-2:8000", true),
+            ("gpu-1:8000", "http://gpu-2:8001", false),
+            ("gpu-1", "http://127.0.0.1:9785", false),
+            ("localhost:8000", "http://[::1]:8001", true),
+        ] {
+            let fleet = Access::local().fleet(&[given.into()]).unwrap();
+            let fleet = Fleet { authorization: Some("Bearer secret".into()), ..fleet };
+            assert_eq!(fleet.check_announced(announced).is_ok(), is_asked, "{given} and {announced}");
         }
     }
 }

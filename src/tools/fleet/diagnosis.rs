@@ -1,6 +1,6 @@
 //! Puts the ways of finding suspects in order, so that each fault is named once.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::bandwidth::{self, LowBandwidth};
 use super::blame::{Blamed, blame, has_vanished};
@@ -22,6 +22,8 @@ const MANY_MISSING: usize = 3;
 pub struct Diagnosis<'a> {
     /// The pairs towards daemons that are missing together.
     pub missing: Vec<FleetPair<'a>>,
+    /// The nodes whose daemons are back after their peers lost them.
+    pub away: Vec<Blamed<'a>>,
     pub links: Vec<SuspectLinks<'a>>,
     /// The culprits of the pairs that are down or missing deadlines.
     pub failing: Vec<Blamed<'a>>,
@@ -43,6 +45,22 @@ fn set_aside<'a>(pairs: &mut Vec<FleetPair<'a>>, explained: impl IntoIterator<It
     pairs.retain(|it| ends.is_empty() || !ends.contains(&it.ends()));
 }
 
+/// The culprits of the pairs that missed for want of a daemon. No NIC or switch has a part in that, so each is a node.
+fn daemons_that_were_away<'a>(pairs: &[FleetPair<'a>], answered: &HashSet<&str>) -> Vec<Blamed<'a>> {
+    let testimony = |it: &FleetPair| match it.testimony()? {
+        Testimony::Failing if it.pair.peer_was_away() => Some(Testimony::Failing),
+        _ => Some(Testimony::Well),
+    };
+    let mut by_node = BTreeMap::<_, Vec<_>>::new();
+    for Blamed { culprit, failing, .. } in blame(pairs, answered, testimony) {
+        for it in failing {
+            by_node.entry(culprit.node().unwrap_or(&it.pair.labels.peer)).or_default().push(it);
+        }
+    }
+    let blamed = |(node, failing): (_, Vec<_>)| Blamed { culprit: Culprit::Node(node), pairs: failing.len(), failing };
+    by_node.into_iter().map(blamed).collect()
+}
+
 /// `pairs` are all those of `nodes`.
 pub fn diagnose<'a>(nodes: &'a [Snapshot], mut pairs: Vec<FleetPair<'a>>) -> Diagnosis<'a> {
     let answered = nodes.iter().map(|it| it.node.as_str()).collect();
@@ -52,6 +70,8 @@ pub fn diagnose<'a>(nodes: &'a [Snapshot], mut pairs: Vec<FleetPair<'a>>) -> Dia
         missing.clear();
     }
     set_aside(&mut pairs, missing.clone());
+    let away = daemons_that_were_away(&pairs, &answered);
+    set_aside(&mut pairs, away.iter().flat_map(|it| it.failing.clone()));
     let mut failing = blame(&pairs, &answered, |it| it.testimony());
     let links = switch_links::find(&pairs, &failing);
     if !links.is_empty() {
@@ -77,5 +97,14 @@ pub fn diagnose<'a>(nodes: &'a [Snapshot], mut pairs: Vec<FleetPair<'a>>) -> Dia
     set_aside(&mut pairs, regressed.iter().flat_map(|it| it.failing.clone()));
     let low_bandwidth = bandwidth::find(&pairs);
     set_aside(&mut pairs, low_bandwidth.iter().flat_map(|it| it.blamed.failing.clone()));
-    Diagnosis { missing, low_bandwidth, slower: slower::find(&pairs), links, failing, failed_ports, regressed }
+    Diagnosis {
+        missing,
+        low_bandwidth,
+        slower: slower::find(nodes, &pairs),
+        away,
+        links,
+        failing,
+        failed_ports,
+        regressed,
+    }
 }

@@ -5,6 +5,7 @@ pub mod blame;
 pub mod client;
 pub mod culprit;
 pub mod diagnosis;
+mod missing_ports;
 pub mod pair;
 pub mod plan;
 pub mod probe;

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::client::{Answer, Fleet};
+use super::missing_ports::add_missing_ports;
 use super::plan::plan;
-use super::survey::Survey;
-use crate::base::address::PeerAddress;
+use super::survey::{Survey, aliases};
 use crate::daemon::node::on_demand::request::{Request, Results, Step, WantedPeer};
 use crate::daemon::node::snapshot::Snapshot;
 use crate::daemon::pair::labels::PairState;
 use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::measure::regression::document::Unreachable;
 use crate::measure::regression::identity::PairId;
+use crate::measure::verdict::Verdict;
 
 /// Each takes a connection and a thread for the whole run.
 const HOSTS_AT_ONCE: usize = 512;
@@ -43,18 +44,27 @@ pub struct Probing {
     requests: BTreeMap<String, Request>,
 }
 
-/// A node, with the names that a list of peers may have for it.
 fn wanted(node: &Snapshot, url: &str) -> WantedPeer {
-    let host = url.parse::<ureq::http::Uri>().ok().and_then(|uri| Some(uri.host()?.to_owned()));
-    let as_reached = host.and_then(|host| format!("{host}:{}", node.control_port).parse::<PeerAddress>().ok());
-    let aliases = [node.member.clone()].into_iter().chain(as_reached.map(|it| it.to_string()));
-    WantedPeer { node: node.node.clone(), aliases: aliases.collect() }
+    WantedPeer { node: node.node.clone(), aliases: aliases(node, url) }
 }
 
-/// The base URLs of the peers that `nodes` probe all the time.
-pub fn usual_peers(nodes: &[Snapshot]) -> Vec<String> {
+/// Asks the peers that `nodes` probe all the time, with the client of `fleet`.
+pub fn survey_usual_peers(fleet: &Fleet, nodes: &[Snapshot]) -> Survey {
     let pages = nodes.iter().flat_map(|node| &node.pairs).filter_map(|pair| pair.peer_page.as_ref());
-    BTreeSet::from_iter(pages.map(|page| page.trim_end_matches('/').to_owned())).into_iter().collect()
+    let (mut urls, mut refused) = (Vec::new(), Vec::new());
+    for url in BTreeSet::from_iter(pages.map(|page| page.trim_end_matches('/').to_owned())) {
+        match fleet.check_announced(&url) {
+            Ok(()) => urls.push(url),
+            Err(cause) => refused.push(Unreachable { host: url, cause }),
+        }
+    }
+    let mut survey = Survey::of(&fleet.with_hosts(urls));
+    survey.unreachable.extend(refused);
+    survey
+}
+
+fn paused_gap(node: &Snapshot) -> String {
+    format!("{} is paused, and was not probed; `rdmapulse resume` ends that", node.node)
 }
 
 /// The steps of a probe on demand, with a load of this many Gb/s or with none.
@@ -68,10 +78,12 @@ impl Probing {
         let checked = BTreeSet::from_iter(survey.nodes.iter().map(|node| node.node.clone()));
         let mut can_run = !checked.is_empty();
         if let Some(mut good) = known_good {
-            good.nodes.retain(|node| !checked.contains(&node.node) && node.paused_until.is_none());
+            good.nodes.retain(|node| !checked.contains(&node.node));
+            let paused = Vec::from_iter(good.nodes.extract_if(.., |node| node.paused_until.is_some()));
             // A known good host that is away says nothing of the checked ones, as long as others stand in for it.
             if good.nodes.len() < 2 {
                 survey.unreachable.extend(good.unreachable);
+                survey.gaps.extend(paused.iter().map(paused_gap));
             }
             if good.nodes.is_empty() {
                 can_run = false;
@@ -84,8 +96,11 @@ impl Probing {
             // Only what is probed now takes part in the verdict.
             node.pairs.clear();
             node.loops.clear();
+            for port in &mut node.ports {
+                port.idle_loopback = None;
+            }
             if node.paused_until.is_some() {
-                survey.gaps.push(format!("{} is paused, and was not probed; `rdmapulse resume` ends that", node.node));
+                survey.gaps.push(paused_gap(node));
             }
         }
         let mut probing = Self { survey, checked, requests: BTreeMap::new() };
@@ -161,6 +176,11 @@ impl Probing {
                         notes.push(format!("{} could not time large READs on every pair; an end is of an older release, or its [limits] refuse them", node.node));
                     }
                     node.pairs.extend(results.pairs);
+                    for (name, loopback) in results.loopbacks {
+                        if let Some(port) = node.ports.iter_mut().find(|port| port.name == name) {
+                            port.idle_loopback = Some(loopback);
+                        }
+                    }
                     samples.extend(results.samples.into_iter().flatten());
                     let new = results.left_out.iter().map(|why| format!("{}: {why}", node.node));
                     gaps.extend(Vec::from_iter(new.filter(|gap| !gaps.contains(gap))));
@@ -176,6 +196,15 @@ impl Probing {
 
     /// The survey, with the pairs that have been probed.
     pub fn finish(mut self) -> Survey {
+        let (checked, known_good) = self.survey.nodes.split_at_mut(self.checked.len());
+        for node in checked {
+            add_missing_ports(node, known_good);
+        }
+        // The pairs among known good nodes are there to show a fault of their own, and need not prove a pass.
+        for node in known_good {
+            let is_undecided = |pair: &PairSnapshot| pair.status.health.verdict() == Some(Verdict::Undecided);
+            node.pairs.retain(|pair| self.checked.contains(&pair.labels.peer) || !is_undecided(pair));
+        }
         // A quiet path alone would let two results pass in which no load ran.
         let path_of = |id: &PairId| PairId { probe: String::new(), ..id.clone() };
         let loaded = self.survey.samples.iter().filter(|series| series.carried_gbps.is_some());

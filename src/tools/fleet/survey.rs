@@ -1,8 +1,9 @@
 //! Asks every host of a fleet for its snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::client::{Answer, Fleet, excerpt};
+use crate::base::address::PeerAddress;
 use crate::daemon::node::snapshot::Snapshot;
 use crate::measure::regression::document::{Series, Unreachable};
 
@@ -28,6 +29,13 @@ pub fn read_snapshot(text: &str) -> Answer<Snapshot> {
     })
 }
 
+/// The names that a list of peers may have for a node that was asked at `url`.
+pub(super) fn aliases(node: &Snapshot, url: &str) -> Vec<String> {
+    let host = url.parse::<ureq::http::Uri>().ok().and_then(|uri| Some(uri.host()?.to_owned()));
+    let as_reached = host.and_then(|host| format!("{host}:{}", node.control_port).parse::<PeerAddress>().ok());
+    [node.member.clone()].into_iter().chain(as_reached.map(|it| it.to_string())).collect()
+}
+
 impl Survey {
     pub fn of(fleet: &Fleet) -> Self {
         Self::of_answers(fleet.each(|host| read_snapshot(&fleet.get(host, "/api/v1/snapshot", &[])?)))
@@ -42,7 +50,24 @@ impl Survey {
                 survey.unreachable.push(Unreachable { host: host.into(), cause });
             }
         }
+        survey.name_peers();
         survey
+    }
+
+    /// A daemon knows a peer that it has never reached only as its list has it. This gives such a peer its own name.
+    fn name_peers(&mut self) {
+        let mut names = BTreeMap::<String, BTreeSet<String>>::new();
+        for node in &self.nodes {
+            for alias in aliases(node, &self.urls[&node.node]) {
+                names.entry(alias).or_default().insert(node.node.clone());
+            }
+        }
+        names.retain(|alias, nodes| nodes.len() == 1 && !self.urls.contains_key(alias));
+        for pair in self.nodes.iter_mut().flat_map(|node| &mut node.pairs).filter(|pair| pair.method.is_none()) {
+            if let Some(name) = names.get(&pair.labels.peer).and_then(BTreeSet::first) {
+                pair.labels.peer.clone_from(name);
+            }
+        }
     }
 
     fn add(&mut self, host: &str, snapshot: Snapshot) -> Answer<()> {

@@ -7,6 +7,7 @@ use super::blame::{Blamed, LEAST_SCORE, WELL_WEIGHT};
 use super::culprit::Culprit;
 use super::pair::{End, FleetPair, Testimony};
 use crate::daemon::pair::labels::PairState;
+use crate::measure::route::PathRoute;
 
 /// No more than this many are looked for. So many at once are a wider fault.
 const MAX_SUSPECTS: usize = 16;
@@ -24,6 +25,8 @@ pub struct SwitchLink {
 #[derive(Clone, Debug)]
 pub struct SuspectLinks<'a> {
     pub links: Vec<SwitchLink>,
+    /// Whether their addresses are those of switches, and not of ports.
+    pub may_be_several_cables: bool,
     /// How many of the paths over them are bad, and how many there are.
     pub paths: [usize; 2],
     pub failing: Vec<FleetPair<'a>>,
@@ -98,6 +101,26 @@ fn best(paths: &[TracedPath]) -> Option<(i64, Vec<SwitchLink>)> {
     Some((top.0, tied.iter().filter(|link| !is_named_better(link)).copied().collect()))
 }
 
+/// Whether some switch answers with one address whichever way a packet came in, as SONiC does with that of its loopback.
+/// Only then can the way out and the way back share an address.
+fn hides_cables(pairs: &[FleetPair]) -> bool {
+    let mut routes = pairs.iter().flat_map(|it| &it.pair.routes).filter_map(PathRoute::known);
+    routes.any(|[out, back]| out.iter().skip(1).any(|hop| back.contains(hop)))
+}
+
+/// Where parallel cables look like one link, good paths do not clear a link, since they may take another of its cables.
+/// So this gives every link that all of `bad` cross. It gives none if one of those has `other` bad paths as well, because
+/// the links that only `bad` cross may then be bystanders.
+fn crossed_by_all<'p, 'a: 'p>(
+    bad: &[TracedPath],
+    mut other: impl Iterator<Item = &'p TracedPath<'a>>,
+) -> Option<Vec<SwitchLink>> {
+    let mut links = bad[0].links.clone();
+    links.retain(|link| link.from.is_some() && bad.iter().all(|path| path.links.contains(link)));
+    let explains_more = other.any(|path| path.is_bad && links.iter().any(|link| path.links.contains(link)));
+    (!explains_more && !links.is_empty()).then_some(links)
+}
+
 /// The links that explain failing pairs better than the culprits in `blamed` do, when both are scored path by path.
 pub fn find<'a>(pairs: &[FleetPair<'a>], blamed: &[Blamed<'a>]) -> Vec<SuspectLinks<'a>> {
     if blamed.is_empty() {
@@ -113,18 +136,33 @@ pub fn find<'a>(pairs: &[FleetPair<'a>], blamed: &[Blamed<'a>]) -> Vec<SuspectLi
         }
     }
 
+    let may_be_several_cables = hides_cables(pairs);
+    let mut unexplained = Vec::new();
     for _ in 0..MAX_SUSPECTS {
-        let Some((score, links)) = best(&paths) else { break };
+        let Some((score, mut links)) = best(&paths) else { break };
         let crosses = |path: &TracedPath| path.links.contains(&links[0]);
         let crossing = paths.iter().filter(|path| crosses(path)).count();
         let bad: Vec<_> = paths.extract_if(.., |path| path.is_bad && crosses(path)).collect();
+        if may_be_several_cables {
+            let Some(candidates) = crossed_by_all(&bad, paths.iter().chain(&unexplained)) else {
+                unexplained.extend(bad);
+                continue;
+            };
+            links.retain(|link| candidates.contains(link));
+            links.extend(Vec::from_iter(candidates.into_iter().filter(|link| !links.contains(link))));
+        }
         let is_failing = |it: &FleetPair| it.testimony() == Some(Testimony::Failing);
         let failing: BTreeMap<_, _> =
             bad.iter().map(|path| path.pair).filter(is_failing).map(|it| (it.ends(), it)).collect();
         // In a tie with a NIC, no path of that NIC avoids the link. The NIC is the likelier of the two.
         let beats = |culprit: &Culprit| score >= rivals[culprit] + i64::from(culprit.node().is_some());
         if !failing.is_empty() && failing.keys().filter_map(|ends| culprits.get(ends)).all(beats) {
-            found.push(SuspectLinks { links, paths: [bad.len(), crossing], failing: failing.into_values().collect() });
+            found.push(SuspectLinks {
+                links,
+                may_be_several_cables,
+                paths: [bad.len(), crossing],
+                failing: failing.into_values().collect(),
+            });
         }
     }
     found

@@ -126,7 +126,7 @@ impl PathRun<'_> {
             None => None,
         };
         let mut answers = PathReport {
-            path: self.path,
+            path: large.session.settings.path,
             method: BenchMethod::from(&large.method),
             load: None,
             atomic_penalty: None,

@@ -18,8 +18,31 @@ pub enum Symptom {
 pub(super) const FOR_A_LINK: &str = "find the switch port that has the second address, and check its errors, its optics and its \
     queues; draining that link moves the paths off it";
 
+pub(super) const FOR_CABLES_BETWEEN_SWITCHES: &str = "these switches answer with one address for all their ports, so check \
+    the errors, the optics and the queues of every cable between the two";
+
 pub(super) const FOR_MISSING_DAEMONS: &str =
     "look for a stalled rollout, or for what else those nodes share, such as a rack's power";
+
+pub(super) fn for_a_daemon_that_was_away(node: &str) -> String {
+    format!(
+        "read the log of rdmapulse on {node} for a crash, a kill or a reboot, or else check the network of its control port; \
+         this clears as the misses leave the window"
+    )
+}
+
+pub(super) fn for_a_missing_port(node: &str) -> String {
+    format!(
+        "look for the NIC with lspci and dmesg on {node}; if it was taken out on purpose, run `rdmapulse baseline accept` \
+         there and on its peers"
+    )
+}
+
+pub(super) fn for_a_port_with_no_peer(node: &str, peer: &str) -> String {
+    format!(
+        "compare rdma.rails on {node} and {peer}; if the port is meant to have no peer, leave it out of rdma.devices on {node}"
+    )
+}
 
 pub(super) fn name(culprit: Culprit) -> String {
     let rail = culprit.rail().map(|(device, port)| format!("{device}:{port}")).unwrap_or_default();

@@ -37,9 +37,6 @@ fn cells(pair: &WorstPair) -> [String; 7] {
 
 /// What is known of a suspect, each line with its label.
 fn details(suspect: &Suspect) -> Vec<(&'static str, String)> {
-    if suspect.is_tied {
-        return vec![("evidence", "the same as for the link above".into())];
-    }
     let mut lines = Vec::from_iter(suspect.evidence.iter().map(|line| ("evidence", line.clone())));
     lines.push(("since", suspect.since.clone().unwrap_or("not known".into())));
     lines.extend(suspect.changes.iter().map(|line| ("changed", line.clone())));

@@ -9,6 +9,7 @@ use super::report::severity;
 use crate::base::text::{escaped, natural_key};
 use crate::daemon::health::state::Health;
 use crate::measure::verdict::Verdict;
+use crate::tools::fleet::client::has_tls;
 use crate::tools::fleet::pair::{FleetPair, Rail};
 use crate::tools::fleet::survey::Survey;
 
@@ -84,6 +85,9 @@ fn tiles(Survey { nodes, urls, .. }: &Survey, pairs: &[FleetPair]) -> Markup {
     zone_of.extend(nodes.iter().map(|it| (&*it.node, &*it.zone)));
     let mut pages: BTreeMap<_, _> =
         pairs.iter().filter_map(|it| Some((it.ends()[1].0, it.pair.peer_page.clone()?))).collect();
+    // A browser asks for the token at the page that a link leads to.
+    let wants_tls = urls.values().any(|url| has_tls(url));
+    pages.retain(|_, url| has_tls(url) || !wants_tls);
     pages.extend(urls.iter().map(|(node, url)| (node.as_str(), format!("{url}/"))));
     pages.retain(|_, url| url.starts_with("http://") || url.starts_with("https://"));
     for (node, zone) in &zone_of {

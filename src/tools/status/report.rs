@@ -203,17 +203,32 @@ impl Report {
         }
     }
 
-    /// Takes the verdict from the faults of `nodes` alone. Another's fault may hide theirs, so it leaves no pass either.
-    pub fn judge_only(&mut self, nodes: &BTreeSet<String>) {
-        let is_own = |it: &Suspect| {
-            matches!(it.kind, "nic" | "node") && it.node.as_ref().is_some_and(|node| nodes.contains(node))
+    /// Takes the verdict from the faults of the `checked` nodes alone. Another's fault may hide theirs, so it leaves no
+    /// pass either. Nor does lateness that a job on the node may have caused, whether its daemon sees that job or
+    /// `has_job` tells of it.
+    pub fn judge_only(&mut self, checked: &BTreeSet<String>, survey: &Survey, has_job: bool) {
+        let node_of = |it: &Suspect| {
+            let name = it.node.as_ref().filter(|name| matches!(it.kind, "nic" | "node") && checked.contains(*name))?;
+            survey.nodes.iter().find(|node| node.node == *name)
         };
-        self.suspects.sort_by_key(|it| !is_own(it));
-        if self.verdict == Verdict::Fail && !self.suspects.iter().any(is_own) {
-            self.verdict = Verdict::Undecided;
-            self.gaps
-                .insert(0, "the fault is not shown to be that of a checked node; check again once it is mended".into());
+        let is_busy = |node: &Snapshot| has_job || node.ports.iter().any(|port| port.conditions.is_busy());
+        let is_own = |it: &Suspect| node_of(it).is_some_and(|node| it.symptom == Symptom::Down || !is_busy(node));
+        self.suspects.sort_by_key(|it| (!is_own(it), node_of(it).is_none()));
+        if self.verdict != Verdict::Fail || self.suspects.iter().any(is_own) {
+            return;
         }
+        self.verdict = Verdict::Undecided;
+        let gap = match self.suspects.first() {
+            Some(first) if node_of(first).is_some() => {
+                format!("{}, but its own job may be the cause; check again when it is idle", first.summary)
+            }
+            Some(first) => format!(
+                "{}, which is not shown to be a fault of a checked node; check again once it is mended",
+                first.summary
+            ),
+            None => "the fault is not shown to be that of a checked node; check again once it is mended".into(),
+        };
+        self.gaps.insert(0, gap);
     }
 
     /// What was judged, such as `18 pairs and 1 loop of 6 nodes`.
@@ -228,8 +243,10 @@ impl Report {
             (Verdict::Pass, ..) => format!("every objective is met on {}", self.scope()),
             (Verdict::Fail, [only], _) => only.summary.clone(),
             (Verdict::Fail, [first, rest @ ..], _) => format!("{}; and {} more", first.summary, rest.len()),
+            (_, [_, ..], Some(gap)) => gap.trim_end_matches('.').into(),
             _ if !self.unreachable.is_empty() => {
-                format!("{} could not be reached", plural(self.unreachable.len() as u64, "host"))
+                let Unreachable { host, cause } = &self.unreachable[0];
+                format!("{} could not be reached ({host}: {cause})", plural(self.unreachable.len() as u64, "host"))
             }
             (_, _, Some(gap)) => gap.trim_end_matches('.').into(),
             _ => format!("see the pages of the {}", plural(self.nodes as u64, "node")),

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::advice::{self, Symptom};
 use super::changes::{self, UsualEnvironment};
-use crate::base::error::{ErrorKind, Fault};
+use crate::base::error::{ErrorKind, Fault, Refusal};
+use crate::base::units::Seconds;
 use crate::daemon::health::state::Health;
 use crate::daemon::loops::snapshot::LoopSnapshot;
 use crate::daemon::node::snapshot::Snapshot;
@@ -21,7 +22,7 @@ use crate::tools::fleet::blame::Blamed;
 use crate::tools::fleet::culprit::Culprit;
 use crate::tools::fleet::diagnosis::{Diagnosis, diagnose};
 use crate::tools::fleet::pair::FleetPair;
-use crate::tools::fleet::slower::Slower;
+use crate::tools::fleet::slower::{Basis, Slower};
 use crate::tools::fleet::switch_links::{SuspectLinks, SwitchLink};
 
 const MAX_NODES_NAMED: usize = 20;
@@ -42,11 +43,11 @@ pub struct Suspect {
     pub zone: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<SwitchLink>,
+    /// The links that cannot be told apart, of which `link` is the first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<SwitchLink>,
     #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
     pub control_loop: Option<String>,
-    /// It is a link that cannot be told from the suspect before it, so a reader needs its details only once.
-    #[serde(skip)]
-    pub is_tied: bool,
     pub symptom: Symptom,
     pub summary: String,
     pub evidence: Vec<String>,
@@ -139,37 +140,59 @@ impl Suspect {
         let mut onsets: Vec<_> = failing.iter().filter_map(|it| it.pair.figures.missing_since).collect();
         onsets.sort_by(f64::total_cmp);
         let since = onsets.get(onsets.len().saturating_sub(1) / 2).map(|&time| date(time));
-        Self {
-            evidence,
-            since,
-            next: advice::next_step(*culprit, symptom, is_silent),
-            ..Self::at(*culprit, symptom, failing)
+        let next = advice::next_step(*culprit, symptom, is_silent);
+        let suspect = Self { evidence, since, next, ..Self::at(*culprit, symptom, failing) };
+        match error.filter(|_| symptom == Symptom::Down) {
+            Some((it, fault)) => suspect.with_lack_of_port(*culprit, fault, it.ends().map(|(node, _)| node)),
+            None => suspect,
         }
     }
 
-    fn of_links(SuspectLinks { links, paths: [bad, all], failing }: &SuspectLinks) -> Vec<Self> {
+    /// Says so if `fault` is that `peer` has no port for one of `node`, since no cable is then to blame.
+    fn with_lack_of_port(self, culprit: Culprit, fault: &Fault, [node, peer]: [&str; 2]) -> Self {
+        let next = match fault.refusal {
+            Some(Refusal::MissingPort) => advice::for_a_missing_port(peer),
+            Some(Refusal::NoSuchPort) => advice::for_a_port_with_no_peer(node, peer),
+            _ => return self,
+        };
+        Self { summary: format!("{}: {peer} has no such port", advice::name(culprit)), next, ..self }
+    }
+
+    fn of_daemon_that_was_away(blamed: &Blamed) -> Self {
+        let Blamed { culprit, failing, .. } = blamed;
+        let first = failing[0];
+        let mut evidence =
+            vec![format!("pairs that are up again, and missed while they had no daemon: {}", failing.len())];
+        evidence.extend(first.pair.last_error.as_ref().map(|fault| format!("{first} said then: {fault}")));
+        Self {
+            summary: format!("{}: its daemon was away", advice::name(*culprit)),
+            evidence,
+            next: advice::for_a_daemon_that_was_away(culprit.node().unwrap_or_default()),
+            ..Self::of_failing(blamed)
+        }
+    }
+
+    fn of_links(SuspectLinks { links, may_be_several_cables, paths: [bad, all], failing }: &SuspectLinks) -> Self {
         let common =
             Self::of_failing(&Blamed { culprit: Culprit::Fleet, failing: failing.clone(), pairs: failing.len() });
-        let of_link = |link: &SwitchLink| {
-            let others = Vec::from_iter(links.iter().filter(|other| *other != link).map(link_name)).join(", or ");
-            let mut evidence = vec![format!("paths over it that are bad: {bad} of {all}, as on {}", failing[0])];
-            evidence.extend(
-                (!others.is_empty())
-                    .then(|| format!("it cannot be told from {others}, since the same bad paths cross each")),
-            );
-            let cause = if common.symptom == Symptom::Down { "down" } else { "missing deadlines" };
-            let (summary, next) = (format!("{}: {cause}", link_name(link)), advice::FOR_A_LINK.into());
-            Self {
-                kind: "link",
-                link: Some(*link),
-                is_tied: *link != links[0],
-                summary,
-                evidence,
-                next,
-                ..common.clone()
-            }
+        let mut evidence = vec![format!("paths over it that are bad: {bad} of {all}, as on {}", failing[0])];
+        let name = if let [only] = &links[..] {
+            link_name(only)
+        } else {
+            let names = Vec::from_iter(links.iter().map(link_name)).join(", or ");
+            evidence.push(format!("the same bad paths cross each, so it is {names}"));
+            format!("one of {} links", links.len())
         };
-        links.iter().map(of_link).collect()
+        let cause = if common.symptom == Symptom::Down { "down" } else { "missing deadlines" };
+        Self {
+            kind: "link",
+            link: Some(links[0]),
+            candidates: links.clone(),
+            summary: format!("{name}: {cause}"),
+            evidence,
+            next: if *may_be_several_cables { advice::FOR_CABLES_BETWEEN_SWITCHES } else { advice::FOR_A_LINK }.into(),
+            ..common
+        }
     }
 
     fn of_missing_daemons(failing: Vec<FleetPair>) -> Self {
@@ -190,11 +213,12 @@ impl Suspect {
         let about = Some(Scope::Port.about(&port.name));
         let failure = node.events.iter().find(|event| event.kind == EventKind::Error && event.about == about);
         let since = failure.map(|event| date(event.time));
-        let evidence = port.problem.iter().map(|problem| format!("its own daemon says: {problem}")).collect();
-        Self {
-            evidence,
-            since,
-            ..Self::at(Culprit::Nic((&node.node, (&port.name.device, &number))), Symptom::Down, &[])
+        let evidence = port.problem.iter().map(|problem| problem.to_string()).collect();
+        let culprit = Culprit::Nic((&node.node, (&port.name.device, &number)));
+        let suspect = Self { evidence, since, ..Self::at(culprit, Symptom::Down, &[]) };
+        match &port.problem {
+            Some(problem) => suspect.with_lack_of_port(culprit, problem, [&node.node; 2]),
+            None => suspect,
         }
     }
 
@@ -242,26 +266,30 @@ impl Suspect {
         }
     }
 
-    fn of_slower(Slower { culprit, pairs, ratio }: &Slower) -> Self {
-        let evidence = format!(
-            "the medians of its {} pairs are {:.0}% above those of like pairs",
-            pairs.len(),
-            100.0 * (ratio - 1.0)
-        );
+    fn of_slower(Slower { culprit, pairs, slowness }: &Slower) -> Self {
+        let (own, like) = match slowness.basis {
+            Basis::Loopback => ("its loopback, which crosses no switch,", "ports"),
+            Basis::Pairs => ("its middle pair", "pairs"),
+        };
+        let (seconds, usual) = (Seconds(slowness.seconds), Seconds(slowness.usual_seconds));
+        let rise = 100.0 * (slowness.ratio() - 1.0);
+        let evidence = format!("{own} has a median of {seconds}, which is {rise:.0}% above the {usual} of like {like}");
         Self { evidence: vec![evidence], ..Self::at(*culprit, Symptom::Slower, pairs) }
     }
 }
 
 /// Every suspect: first those that fail, then those that are only slower. `pairs` are all those of `nodes`.
 pub fn suspects<'a>(nodes: &'a [Snapshot], pairs: Vec<FleetPair<'a>>) -> Vec<Suspect> {
-    let Diagnosis { missing, links, failing, failed_ports, regressed, low_bandwidth, slower } = diagnose(nodes, pairs);
+    let Diagnosis { missing, away, links, failing, failed_ports, regressed, low_bandwidth, slower } =
+        diagnose(nodes, pairs);
     let usual = std::cell::LazyCell::new(|| UsualEnvironment::of(nodes));
     let with_differences = |culprit: Culprit, mut suspect: Suspect| {
         suspect.evidence.extend(culprit.node().map(|_| usual.differences(nodes, culprit)).unwrap_or_default());
         suspect
     };
     let mut all = Vec::from_iter((!missing.is_empty()).then(|| Suspect::of_missing_daemons(missing)));
-    all.extend(links.iter().flat_map(Suspect::of_links));
+    all.extend(away.iter().map(Suspect::of_daemon_that_was_away));
+    all.extend(links.iter().map(Suspect::of_links));
     all.extend(failing.iter().map(|it| with_differences(it.culprit, Suspect::of_failing(it))));
     all.extend(failed_ports.iter().map(|(node, port)| Suspect::of_failed_port(node, port)));
     for node in nodes {

@@ -53,28 +53,40 @@ impl Fleet {
         probing.add(step, answers);
     }
 
-    async fn run(&self, mut probing: Probing, load_gbps: Option<f64>) -> Report {
+    async fn run(&self, mut probing: Probing, load_gbps: Option<f64>) -> Survey {
         for step in steps(load_gbps) {
             self.take_step(&mut probing, step).await;
         }
-        Report::new(&probing.finish(), SystemTime::now())
+        probing.finish()
     }
 
     pub async fn probe(&self) -> Report {
-        self.run(Probing::plan(survey(&self.daemons), None, Length::default()), None).await
+        Report::new(
+            &self.run(Probing::plan(survey(&self.daemons), None, Length::default()), None).await,
+            SystemTime::now(),
+        )
     }
 
     /// What `probe --load GBPS` runs.
     pub async fn probe_under_load(&self, gbps: f64) -> Report {
-        self.run(Probing::plan(survey(&self.daemons), None, Length::default()), Some(gbps)).await
+        Report::new(
+            &self.run(Probing::plan(survey(&self.daemons), None, Length::default()), Some(gbps)).await,
+            SystemTime::now(),
+        )
     }
 
     /// What `node-check` runs: `probe HOST --against OTHERS --own-faults`.
     pub async fn node_check(&self, number: usize) -> Report {
+        self.node_check_with(number, false).await
+    }
+
+    /// The same, with or without `--beside-job`.
+    pub async fn node_check_with(&self, number: usize, has_job: bool) -> Report {
         let probing = Probing::plan(survey([&self.daemons[number]]), Some(survey(&self.daemons)), Length::default());
         let checked = probing.checked.clone();
-        let mut report = self.run(probing, None).await;
-        report.judge_only(&checked);
+        let survey = self.run(probing, None).await;
+        let mut report = Report::new(&survey, SystemTime::now());
+        report.judge_only(&checked, &survey, has_job);
         report
     }
 

@@ -152,6 +152,7 @@ impl Nic for Port {
             needs_grh: false,
             gids,
             pkeys,
+            forced_traffic_class: None,
         })
     }
 

@@ -8,7 +8,7 @@ use rdmapulse::measure::verdict::Verdict;
 use serde_json::{Value, json};
 
 use crate::fabric::{self, slow_down};
-use crate::fleet::{Fleet, PROBE, simulate, wait};
+use crate::fleet::{BACKGROUND, Fleet, PROBE, simulate, wait};
 use crate::mentions::assert_mentions;
 
 /// The only suspect of `status`, which must have these fields.
@@ -48,8 +48,8 @@ fn a_fleet_that_has_just_started_is_undecided_and_says_how_many_pings_it_lacks()
 fn status_names_a_slow_nic_a_dead_one_and_a_dead_node() {
     simulate(async |fleet| {
         fabric::FIRMWARE.set((0..6).map(|number| (number, "1".into())).collect());
-        fleet.start(6, |_| format!("metrics.window = '1m'\n{PROBE}objective = 0.99")).await;
-        wait(20).await;
+        fleet.start(6, |_| format!("metrics.window = '1m'\n{BACKGROUND}{PROBE}objective = 0.99")).await;
+        wait(90).await;
         assert_eq!(fleet.status().verdict, Verdict::Pass);
 
         slow_down(2, 1.0, 1);
@@ -119,6 +119,48 @@ fn a_node_check_fails_for_the_nodes_own_fault_and_never_for_a_peers() {
             [fleet.node_check(1).await.verdict, fleet.node_check(0).await.verdict],
             [Verdict::Fail, Verdict::Undecided]
         );
+        let beside_job = fleet.node_check_with(1, true).await;
+        assert_eq!(beside_job.verdict, Verdict::Undecided);
+        assert_mentions(&beside_job.gaps[0], &["its own job may be the cause"]);
+        fabric::DOWN.set(Some(1));
+        wait(15).await;
+        assert_eq!(fleet.node_check_with(1, true).await.verdict, Verdict::Fail);
+    });
+}
+
+#[test]
+fn the_checks_of_a_whole_fleet_at_once_all_pass() {
+    simulate(async |fleet| {
+        fleet.start(6, |_| format!("{PROBE}objective = 0.99")).await;
+        wait(5).await;
+        let reports = futures_util::future::join_all((0..6).map(|number| fleet.node_check(number))).await;
+        assert!(reports.iter().all(|report| report.verdict == Verdict::Pass), "{}", json!(reports));
+    });
+}
+
+#[test]
+fn a_daemon_that_returns_after_a_kill_was_away_and_its_nic_is_not_named() {
+    simulate(async |fleet| {
+        fleet.start(5, |_| PROBE.into()).await;
+        wait(100).await;
+        fleet.daemons[2].kill();
+        fleet.restart(2, wait(20)).await;
+        wait(20).await;
+        let away = only_suspect(fleet, json!({ "kind": "node", "summary": "node n2: its daemon was away" }));
+        assert!(!away.to_string().contains("cable"), "{away}");
+    });
+}
+
+#[test]
+fn a_peer_that_is_listed_by_address_and_never_connects_is_one_node_under_its_name() {
+    simulate(async |fleet| {
+        fabric::DOWN.set(Some(2));
+        fleet.start(5, |_| PROBE.into()).await;
+        wait(30).await;
+        only_suspect(fleet, json!({ "kind": "nic", "node": "n2" }));
+        let pairs = fleet.daemons.iter().flat_map(|daemon| daemon.snapshot().pairs);
+        let to_it = Vec::from_iter(pairs.map(|pair| pair.labels.peer).filter(|peer| peer.ends_with('2')));
+        assert!(!to_it.is_empty() && to_it.iter().all(|peer| peer == "n2"), "{to_it:?}");
     });
 }
 

@@ -29,6 +29,7 @@ pub struct Account {
     pub device_opens: u64,
     pub objects: u64,
     pub objects_left: u64,
+    pub most_uars: u64,
     pub requests: u64,
     pub devx_requests: u64,
     pub gpu_queue_requests: u64,

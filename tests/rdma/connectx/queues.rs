@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::OK;
+use crate::common::assert_mentions;
 use crate::fabric::{Fabric, ON_CPU, on_cpu};
+use crate::{ENGINES, OK};
 
 #[test]
 fn every_setting_of_a_path_takes_effect_as_it_does_through_verbs() {
@@ -32,6 +33,43 @@ fn every_setting_of_a_path_takes_effect_as_it_does_through_verbs() {
         (peers["host"], peers["devx"], peers["counter_set"]) = (json!(1), json!(true), json!(1));
         assert_eq!(own, peers, "{options}");
     }
+}
+
+#[test]
+fn every_engine_sends_the_class_that_the_host_forces_and_says_so() {
+    for engine in ENGINES {
+        let fabric = Fabric::new("roce forced_class=236");
+        let (a, _b) = fabric.pair(engine, "");
+        a.until_gains(OK, 8);
+        let paths = fabric.connections();
+        assert_eq!(paths.iter().any(|path| path["devx"] == true), engine == "gpu");
+        assert!(paths.iter().all(|path| path["traffic_class"] == 236), "{engine}: {paths:?}");
+        assert_eq!(a.snapshot()["pairs"][0]["environment"]["traffic_class"], "236", "{engine}");
+    }
+}
+
+#[test]
+fn a_port_steps_down_to_the_drivers_queues_if_devx_fails_on_a_real_path() {
+    let fabric = Fabric::new("roce refuse_devx_paths");
+    let (a, _b) = fabric.pair("gpu", "rdma.refresh = '200ms'");
+    let metrics = a.until_gains(OK, 8);
+    assert_eq!(metrics.values("environment_info", "queues"), ["host"].into());
+    a.until_says("DEVX fails on a path that verbs connects");
+    assert_mentions(&fabric.take_violations(), &["refuse_devx_paths"]);
+}
+
+#[test]
+fn the_queue_pairs_of_a_port_share_one_doorbell_register() {
+    let most_uars = |paths: u32| {
+        let fabric = Fabric::new("");
+        let (a, _b) = fabric.pair("gpu", &format!("probes = [{{ flow_labels = {paths} }}]"));
+        a.until_gains(OK, 16 * paths);
+        assert_eq!(a.metrics().sum("errors_total"), 0.0);
+        fabric.stop(a).most_uars
+    };
+    // The driver's queue pairs, which are made for a moment to check each path, take a few pages of their own.
+    let (few, many) = (most_uars(1), most_uars(24));
+    assert!(many <= few + 4, "{few} pages for one path, and {many} for 24");
 }
 
 #[test]

@@ -17,7 +17,7 @@ rdma link del rxe0; rdma link del rxe1; ip link del veth0
 for switch in leaf1 leaf2 spine1 spine2; do
   ip netns add $switch
   ip netns exec $switch sh -ec 'cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 1 >icmp_errors_use_inbound_ifaddr
-    echo 0 >icmp_ratelimit; echo 3 >fib_multipath_hash_policy; echo 0x37 >fib_multipath_hash_fields'
+    echo 3 >fib_multipath_hash_policy; echo 0x37 >fib_multipath_hash_fields'
 done
 # Linux hashes both directions of a flow alike. With other fields, the way back does not mirror the way out.
 ip netns exec leaf2 sh -c 'echo 0x16 >/proc/sys/net/ipv4/fib_multipath_hash_fields'
@@ -96,8 +96,9 @@ fn a_slow_or_lossy_link_is_named_in_either_direction_and_a_moved_route_is_a_chan
         let expected = BTreeSet::from([format!("10.{leaf}.{spine}.2"), format!("10.{other}.{spine}.1")]);
         eventually(&format!("{expected:?} to be named for {fault}"), || {
             let suspects = json_of(&["status", &host])["suspects"].as_array()?.clone();
-            let named: Option<_> = suspects.iter().map(|it| it["link"]["to"].as_str().map(String::from)).collect();
-            (named == Some(expected.clone())).then_some(())
+            let [only] = &suspects[..] else { return None };
+            let named = only["candidates"].as_array()?.iter().map(|link| link["to"].as_str().map(String::from));
+            (named.collect::<Option<BTreeSet<_>>>()? == expected).then_some(())
         });
         guest.run(&format!("tc -n leaf{leaf} qdisc del dev up{spine} root"));
     }
@@ -143,4 +144,23 @@ fn an_ipv6_router_answers_a_packet_with_a_flow_label() {
     let answer = eventually("an answer", || flow.send(ROCE_PORT, 1, Duration::from_secs(1)).unwrap());
     guest.run("ip link del near; ip netns del router");
     assert_eq!(answer, Answer::Router(address("2001:db8::1")));
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE"]
+fn a_router_answers_a_port_that_is_in_a_vrf() {
+    let guest = Guest::take();
+    guest.run(
+        "ip netns add router; ip link add rail up type vrf table 7
+        ip link add near up master rail type veth peer name far netns router
+        ip netns exec router sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward'
+        ip addr add 198.51.100.2/24 dev near; ip -n router addr add 198.51.100.1/24 dev far; ip -n router link set far up
+        ip route add 203.0.113.0/24 via 198.51.100.1 vrf rail; ip -n router route add 203.0.113.0/24 dev far",
+    );
+    let address = |text: &str| text.parse::<IpAddr>().unwrap();
+    let (source, destination) = ((address("198.51.100.2"), 0xc123).into(), address("203.0.113.2"));
+    let flow = Flow { source, destination, netdev: "near".into(), traffic_class: 104, flow_label: 0x123 };
+    let answer = eventually("an answer", || flow.send(ROCE_PORT, 1, Duration::from_secs(1)).unwrap());
+    guest.run("ip link del near; ip link del rail; ip netns del router");
+    assert_eq!(answer, Answer::Router(address("198.51.100.1")));
 }

@@ -100,6 +100,20 @@ fn ports_of_one_link_layer_should_share_an_mtu() {
 }
 
 #[test]
+fn a_roce_port_should_have_a_traffic_class_and_only_one() {
+    let tree = Tree::healthy();
+    let with_class = |traffic_class| DriverFacts { traffic_class, ..tree.live() };
+    assert_check_live(&tree, Some(&with_class(0)), "traffic-class", Pass, &[]);
+    let roce = tree.roce("mlx5_1");
+    roce.usual_gids(0);
+    assert_check_live(&tree, Some(&with_class(0)), "traffic-class", Warn, &["mlx5_1:1", "class 0", "NCCL_IB_TC"]);
+    assert_check_live(&tree, Some(&with_class(104)), "traffic-class", Pass, &["class 104"]);
+    roce.set("tc/1/traffic_class", "Global tclass=236\n");
+    assert_check_live(&tree, Some(&with_class(0)), "traffic-class", Pass, &["class 236, which the host forces"]);
+    assert_check_live(&tree, Some(&with_class(104)), "traffic-class", Warn, &["236", "104"]);
+}
+
+#[test]
 fn boards_of_one_kind_should_share_rate_and_firmware() {
     let tree = Tree::healthy();
     let other = tree.infiniband("mlx5_1");

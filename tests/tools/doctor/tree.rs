@@ -124,6 +124,7 @@ impl Tree {
         };
         let gpus = self.host.gpus_in_files().into_iter().map(describe).collect();
         DriverFacts {
+            traffic_class: 104,
             mps: Default::default(),
             inventory: Ok(Inventory { driver: Some("580.105.08".into()), cuda: Some(13_000), gpus }),
             verbs: Ok(()),

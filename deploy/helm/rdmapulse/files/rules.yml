@@ -983,18 +983,36 @@ groups:
 - name: rdmapulse-slower
   interval: 2m
   rules:
+  - record: rdmapulse:idle_loopback_median:seconds
+    expr: max by (node, device, port, conditions) (rdmapulse_loopback_idle_median_seconds)
+  - record: rdmapulse:loopback_to_like_ports:ratio
+    expr: |-
+      rdmapulse:idle_loopback_median:seconds / on (device, port, conditions) group_left ()
+      (
+        quantile by (device, port, conditions) (0.5, rdmapulse:idle_loopback_median:seconds)
+        and count by (device, port, conditions) (rdmapulse:idle_loopback_median:seconds) >= 3
+      )
+  - record: rdmapulse:loopback_slower:bool
+    expr: |-
+      group by (node, device, port) (
+        rdmapulse:loopback_to_like_ports:ratio > on (conditions) group_left () (1 + clamp_min(6 * (1 - quantile by (conditions) (0.25, rdmapulse:loopback_to_like_ports:ratio)), 0.125))
+        and rdmapulse:idle_loopback_median:seconds - rdmapulse:idle_loopback_median:seconds / rdmapulse:loopback_to_like_ports:ratio > 5e-07
+        and on (node, device, port) (rdmapulse_pair_up == 1 unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool)
+      )
   - record: rdmapulse:pair_median:seconds
     expr: |-
       (
         label_join(label_join(max by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe, engine, peer_engine, fabric) (
-          rdmapulse_rtt_window_seconds{quantile="0.5", probe!="background"} > 0
+          rdmapulse_rtt_window_seconds{quantile="0.5", probe!="background", zone!="", peer_zone!=""} > 0
         ) unless on (zone, peer_zone) label_join(group by (zone) (rdmapulse_pair_up), "peer_zone", "", "zone"), "from_zone", "", "zone"), "to_zone", "", "peer_zone")
         or on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) max by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe, engine, peer_engine, fabric) (
-          rdmapulse_rtt_window_seconds{quantile="0.5", probe!="background"} > 0
+          rdmapulse_rtt_window_seconds{quantile="0.5", probe!="background", zone!="", peer_zone!=""} > 0
         )
       )
       and on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) rdmapulse_pair_up == 1
       unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone) rdmapulse:link_failing:bool
+      unless on (node, device, port) rdmapulse:loopback_slower:bool
+      unless on (peer, peer_device, peer_port) label_join(label_join(label_join(rdmapulse:loopback_slower:bool, "peer", "", "node"), "peer_device", "", "device"), "peer_port", "", "port")
   - record: rdmapulse:comparable_pair_median:seconds
     expr: |-
       (
@@ -1023,7 +1041,8 @@ groups:
       0.125)
   - record: rdmapulse:nic_slower:bool
     expr: |-
-      group by (node, device, port) (
+      rdmapulse:loopback_slower:bool
+      or group by (node, device, port) (
         (
           quantile by (node, device, port, probe, engine, peer_engine, fabric) (
             0.5, (
@@ -1065,7 +1084,12 @@ groups:
         )
       )
   - record: rdmapulse:node_slower:bool
-    expr: (count by (node) (rdmapulse:nic_slower:bool) > 1) > 0.75 * count by (node) (group by (node, device, port) (rdmapulse:pair_to_like_pairs:ratio))
+    expr: |-
+      (count by (node) (rdmapulse:nic_slower:bool) > 1) > 0.75 * count by (node) (
+        group by (node, device, port) (
+          rdmapulse:pair_to_like_pairs:ratio or rdmapulse:loopback_to_like_ports:ratio
+        )
+      )
   - record: rdmapulse:slower_suspect:bool
     expr: rdmapulse:node_slower:bool or on (node) rdmapulse:nic_slower:bool
   - alert: RdmapulseSlowerThanPeers
@@ -1078,8 +1102,8 @@ groups:
       severity: warning
     annotations:
       summary: '{{ if $labels.node }}{{ if $labels.device }}{{ $labels.device }}:{{ $labels.port }} of {{ end }}{{ $labels.node
-        }} is{{ else }}{{ $value }} NICs or nodes are{{ end }} slower than like pairs'
-      description: Its medians are clearly above those of the same probe and rail elsewhere.
+        }} is{{ else }}{{ $value }} NICs or nodes are{{ end }} slower than peers'
+      description: Its loopback, or the medians of its pairs, are clearly above those elsewhere.
       runbook_url: docs/runbook.md#rdmapulseslowerthanpeers
       dashboard_url: http://localhost:3000/d/rdmapulse-{{ if $labels.node }}pair{{ else }}fleet{{ end }}?from=now-3h&to=now{{
         range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{

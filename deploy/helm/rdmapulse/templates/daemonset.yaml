@@ -44,6 +44,9 @@ spec:
         {{- end }}
     spec:
       {{- include "rdmapulse.podSettings" . | nindent 6 }}
+      {{- if .Values.zoneLabel }}
+      serviceAccountName: {{ include "rdmapulse.name" . }}
+      {{- end }}
       {{- if and $mps.enabled $mps.hostIPC }}
       hostIPC: true
       {{- end }}
@@ -62,8 +65,28 @@ spec:
       {{- end }}
       affinity:
         {{- include "rdmapulse.affinity" . | nindent 8 }}
-      {{- if or (.Values.loops).enabled $waitsForToolkit }}
+      {{- if or (.Values.loops).enabled $waitsForToolkit .Values.zoneLabel }}
       initContainers:
+        {{- with .Values.zoneLabel }}
+        # Only this container gets a token for the Kubernetes API.
+        - name: read-zone
+          {{- include "rdmapulse.shortContainer" $ | nindent 10 }}
+          command: [sh, -c, 'exec rdmapulse node-label "$@" >/tmp/zone', sh]
+          args:
+            - --token-file=/run/kubernetes/token
+            - --ca-file=/run/kubernetes/ca.crt
+            - https://kubernetes.default.svc
+            - $(RDMAPULSE_NODE)
+            - {{ quote . }}
+          env:
+            {{- include "rdmapulse.nodeVariable" $ | nindent 12 }}
+          volumeMounts:
+            - name: tmp
+              mountPath: /tmp
+            - name: kubernetes
+              mountPath: /run/kubernetes
+              readOnly: true
+        {{- end }}
         {{- if (.Values.loops).enabled }}
         # The kubelet makes the folder for root alone. One that is sticky is shared already, and may be another user's.
         - name: share-loop-folder
@@ -93,19 +116,25 @@ spec:
       containers:
         - name: rdmapulse
           {{- include "rdmapulse.image" . | nindent 10 }}
-          {{- if $mountsMpsShm }}
-          # NVIDIA's MPS pod mounts new shared memory each time it starts, and only a new container can see that.
+          {{- if or $mountsMpsShm .Values.zoneLabel }}
           command:
             - sh
             - -c
             - |
+              {{- if .Values.zoneLabel }}
+              zone=`cat /tmp/zone`
+              [ -z "$zone" ] || export RDMAPULSE_ZONE="$zone"
+              {{- end }}
+              {{- if $mountsMpsShm }}
+              # NVIDIA's MPS pod mounts new shared memory each time it starts, and only a new container can see that.
               {
                 while [ /dev/shm -ef "/run/mps/host/$0" ]; do sleep 5; done
                 echo "the shared memory of MPS was replaced, so this container restarts" >&2
                 kill ${$}
               } &
+              {{- end }}
               exec rdmapulse "$@"
-            - {{ base $mps.shmHostPath | quote }}
+            - {{ base ($mps.shmHostPath | default "sh") | quote }}
           {{- end }}
           args: [run, --config, /etc/rdmapulse/config/rdmapulse.toml]
           env:
@@ -166,6 +195,14 @@ spec:
           configMap:
             name: {{ include "rdmapulse.name" . }}
         {{- include "rdmapulse.volumes" (dict "keySecret" (include "rdmapulse.keySecret" .) "Values" .Values) | nindent 8 }}
+        {{- if .Values.zoneLabel }}
+        - name: kubernetes
+          projected:
+            defaultMode: 256
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 600}
+              - configMap: {name: kube-root-ca.crt}
+        {{- end }}
         {{- if (.Values.loops).enabled }}
         - name: loops
           hostPath: {path: {{ quote .Values.loops.hostPath }}, type: DirectoryOrCreate}

@@ -5,13 +5,15 @@ mod loads;
 mod probes;
 pub mod request;
 mod run;
+mod shared;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::loads::PairLoad;
 use self::request::{LENGTHS, LOADED, QUIET, Request, Results, Step, WantedPeer};
-use self::run::Run;
+use self::run::{Loopbacks, Run};
+pub(super) use self::shared::SharedPairs;
 use super::Node;
 use crate::base::error::{Fault, Invalid, Refusal};
 use crate::base::sync::lock;
@@ -25,7 +27,9 @@ use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::measure::ping::spec::BACKGROUND;
 use crate::measure::verdict::Verdict;
 
-pub(super) const MAX_AT_ONCE: usize = 4;
+pub(super) const MAX_AT_ONCE: usize = 32;
+/// A step of a test under load shares nothing, and counts as this many requests.
+const WEIGHT_OF_A_LOAD_TEST: u32 = 8;
 const MAX_PEERS: usize = 16;
 
 /// Why a pair could not be tried, for a reason that says nothing of the fabric.
@@ -82,7 +86,7 @@ impl Results {
             }
         }
         self.leave_out(|pair| {
-            let cause = match load_of(pair).filter(|_| !fails(pair))? {
+            let cause = match load_of(pair).filter(|_| !fails(pair) && pair.state != PairState::Unsupported)? {
                 Ok(load) => load.error.clone()?,
                 Err(fault) => fault.message.clone(),
             };
@@ -113,10 +117,15 @@ impl Node {
 
     async fn send_pings(&self, members: &[Member], length: Duration, longest: Duration) -> anyhow::Result<Results> {
         let probe = probes::pings(&self.config(), length);
-        let run = Run::start(self, members, &probe, &probe.name)?;
-        let large = Run::start(self, members, &probes::large_reads(), &probe.name)?;
+        let run = Run::join(self, members, &probe, &probe.name)?;
+        let large = Run::join(self, members, &probes::large_reads(), &probe.name)?;
+        let loopbacks = Loopbacks::start(self, &probes::loopback());
         run.wait(self, length, longest).await?;
-        Ok(Results { pairs: with_large_reads(run.pairs(), large.pairs()), ..Results::default() })
+        Ok(Results {
+            pairs: with_large_reads(run.pairs(), large.pairs()),
+            loopbacks: loopbacks.idle(),
+            ..Results::default()
+        })
     }
 
     /// Sends small READs, beside `load_gbps` on each pair if that is given. All take the routes of the usual pings.
@@ -141,10 +150,11 @@ impl Node {
         for series in &mut samples {
             series.method.remove(BACKGROUND);
         }
-        let mut results = Results { pairs, left_out: Vec::new(), samples: Some(samples) };
+        let mut results = Results { pairs, samples: Some(samples), ..Results::default() };
         results.add_loads(&loads::stop(running_loads).await);
         results.leave_out(|pair| {
-            Some(pair.last_error.as_ref().filter(|_| pair.state == PairState::Unsupported)?.to_string())
+            let fault = pair.last_error.as_ref().filter(|_| pair.state == PairState::Unsupported)?;
+            fault.refusal.is_none().then(|| fault.to_string())
         });
         Ok(results)
     }
@@ -159,9 +169,9 @@ impl Node {
         if matches!(request.step, Step::Loaded(gbps) if !RATES.contains(&gbps)) {
             return Err(Invalid(format!("give a load within {RATES:?} Gb/s")).into());
         }
-        let busy =
-            || anyhow::anyhow!("{MAX_AT_ONCE} probes on demand are running here; try again when they have ended");
-        let _permit = self.on_demand.try_acquire().map_err(|_| busy())?;
+        let busy = || anyhow::anyhow!("too many probes on demand are running here; try again when they have ended");
+        let weight = if request.step == Step::Pings { 1 } else { WEIGHT_OF_A_LOAD_TEST };
+        let _permit = self.on_demand.try_acquire_many(weight).map_err(|_| busy())?;
         let config = self.config();
         let (mut members, mut strangers) = (BTreeMap::new(), Vec::new());
         for wanted in &request.peers {

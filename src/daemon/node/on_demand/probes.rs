@@ -15,6 +15,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 /// A sound link takes a few microseconds for a large READ, so the pings beside it stay on time.
 pub(super) const LARGE_BYTES: u32 = 256 << 10;
 const LARGE_READS_A_SECOND: u32 = 3;
+const LOOPBACK_READS_A_SECOND: u32 = 40;
 /// The shortest test then has as many blocks as `compare` needs, at 500 READs a second.
 const BLOCK_LENGTH: Duration = Duration::from_millis(160);
 const READS_IN_A_BLOCK: u32 = 80;
@@ -63,6 +64,11 @@ pub(super) fn large_reads() -> Probe {
         objective: None,
         ..reads_at_random_moments("large")
     }
+}
+
+/// A port's READs of its own memory, enough for a median within the shortest probe.
+pub(super) fn loopback() -> Probe {
+    Probe { burst: Some(LOOPBACK_READS_A_SECOND), objective: None, ..reads_at_random_moments("loopback") }
 }
 
 /// Small READs, held to the deadline of the background probe. They take no GPU time, so they can be many.

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::names::PortName;
 use crate::daemon::pair::snapshot::PairSnapshot;
+use crate::daemon::port::idle_loopback::IdleLoopback;
 use crate::measure::regression::document::Series;
 
 /// Three bursts must be able to miss, after the pair has connected.
@@ -48,6 +50,9 @@ pub struct Request {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Results {
     pub pairs: Vec<PairSnapshot>,
+    /// The loopbacks of the ports that were idle meanwhile.
+    #[serde(default)]
+    pub loopbacks: Vec<(PortName, IdleLoopback)>,
     /// Why some of the pairs that were asked for are missing.
     pub left_out: Vec<String>,
     /// What `compare` needs of the pairs. Only the steps of a test under load have this.

@@ -101,6 +101,6 @@ impl Driver for Cuda {
     }
 
     fn holds_device_files(&self) -> bool {
-        INITIALISED.load(Relaxed) || lock(&self.nvml).is_some()
+        INITIALISED.load(Relaxed) || list::waits_for_fabric_manager() || lock(&self.nvml).is_some()
     }
 }

@@ -31,6 +31,9 @@ fn fault(what: &str, status: CUresult) -> Fault {
         | CUresult::CUDA_ERROR_MPS_CLIENT_TERMINATED => {
             "; see the MPS control daemon's log, or set gpu.mps = \"never\""
         }
+        CUresult::CUDA_ERROR_SYSTEM_NOT_READY => {
+            "; the NVSwitches are not set up yet: start nvidia-fabricmanager, and the daemon takes up the GPU by itself"
+        }
         CUresult::CUDA_ERROR_NO_DEVICE => "; give this process the GPUs, and check CUDA_VISIBLE_DEVICES",
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => "; the probe needs 300 MiB of GPU memory",
         CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => "; install driver 535 or later",

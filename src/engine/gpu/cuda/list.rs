@@ -17,6 +17,13 @@ use crate::host::gpus::{ComputeMode, GpuInfo, Inventory, sysfs_pci, uuid_text};
 /// libcuda has opened the driver's files, and has no call that closes them.
 pub(super) static INITIALISED: AtomicBool = AtomicBool::new(false);
 
+static WAITS_FOR_FABRIC_MANAGER: AtomicBool = AtomicBool::new(false);
+
+/// Whether CUDA last failed to start because the fabric manager was not ready. It may keep that answer for good.
+pub fn waits_for_fabric_manager() -> bool {
+    WAITS_FOR_FABRIC_MANAGER.load(Relaxed)
+}
+
 /// NVML sees a change of compute mode or MIG at once. A GPU that does not answer is left out, and one that is
 /// `known` is not asked again.
 pub(super) fn by_nvml(nvml: &Nvml, known: &[GpuInfo]) -> std::result::Result<Inventory, NvmlError> {
@@ -55,7 +62,10 @@ fn devices() -> Result<Vec<CUdevice>> {
     if !unsafe { sys::is_culib_present() } {
         return Err(ErrorKind::Cuda.because("there is no NVIDIA driver (libcuda.so.1); install one to post from a GPU"));
     }
-    result::init().or_cannot("start CUDA")?;
+    let started = result::init();
+    let is_too_early = started.is_err_and(|error| error.0 == sys::CUresult::CUDA_ERROR_SYSTEM_NOT_READY);
+    WAITS_FOR_FABRIC_MANAGER.store(is_too_early, Relaxed);
+    started.or_cannot("start CUDA")?;
     INITIALISED.store(true, Relaxed);
     (0..device::get_count().or_cannot("count the GPUs")?)
         .map(|ordinal| device::get(ordinal).or_cannot("find a GPU"))
@@ -103,11 +113,13 @@ pub(super) fn by_cuda() -> Result<Inventory> {
     Ok(Inventory { driver: None, cuda: known.then_some(version as u32), gpus })
 }
 
-/// Whether an MPS control daemon turns this process away, as one does that has been told to quit.
-pub fn is_turned_away_by_mps() -> bool {
+/// Starts CUDA, and returns its status.
+pub fn start_cuda() -> sys::CUresult {
     // SAFETY: it only tries to load libcuda, whose initialisers are sound.
-    let is_present = unsafe { sys::is_culib_present() };
-    is_present && result::init().is_err_and(|error| error.0 == sys::CUresult::CUDA_ERROR_MPS_CONNECTION_FAILED)
+    if !unsafe { sys::is_culib_present() } {
+        return sys::CUresult::CUDA_ERROR_NO_DEVICE;
+    }
+    result::init().map_or_else(|error| error.0, |()| sys::CUresult::CUDA_SUCCESS)
 }
 
 /// The UUIDs of the GPUs that this process reaches through an MPS server. Drivers before 545 do not tell.

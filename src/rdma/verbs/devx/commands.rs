@@ -46,6 +46,7 @@ const MTU: Field = qpc(0x40, 3);
 const LOG_MSG_MAX: Field = qpc(0x43, 5);
 const LOG_RQ_SIZE: Field = qpc(0x49, 4);
 const LOG_SQ_SIZE: Field = qpc(0x51, 4);
+const TS_FORMAT: Field = qpc(0x58, 2);
 const COUNTER_SET_ID: Field = qpc(0x60, 8);
 const UAR_PAGE: Field = qpc(0x68, 24);
 const REMOTE_QPN: Field = qpc(0xa8, 24);
@@ -91,6 +92,8 @@ const VHCA_PORT_NUM: Field = ads(0x128, 8);
 const RMAC: Field = ads(0x130, 48);
 
 const PM_STATE_MIGRATED: u32 = 3;
+/// The NIC's own choice of timestamps, as UCX asks for. A NIC whose clock is real-time refuses the value 0.
+const TS_FORMAT_DEFAULT: u32 = 1;
 const RQ_TYPE_ZERO_SIZE: u32 = 3;
 const ATOMIC_MODE_IB_SPEC: u32 = 1;
 /// Messages of up to 1 GiB.
@@ -148,6 +151,7 @@ pub(super) fn create_qp(qp: &NewQp) -> Command {
         (PD, qp.pdn),
         (UAR_PAGE, qp.uar_page),
         (LOG_SQ_SIZE, qp.sq_blocks.ilog2()),
+        (TS_FORMAT, TS_FORMAT_DEFAULT),
         (CQN_SND, qp.send_cqn),
         (WQ_UMEM_VALID, 1),
         (WQ_UMEM_ID, qp.umem),
@@ -234,8 +238,8 @@ impl Connection<'_> {
 
     fn set_address(&self, command: &mut Command) {
         let Self { route, path, .. } = *self;
-        TCLASS.set(command, path.traffic_class);
         if let Some((own, peer)) = route.gids {
+            TCLASS.set(command, path.traffic_class);
             SRC_ADDR_INDEX.set(command, own.index);
             RGID_RIP.set(command, peer.address.to_bits());
             HOP_LIMIT_FIELD.set(command, HOP_LIMIT);

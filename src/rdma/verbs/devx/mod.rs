@@ -5,7 +5,7 @@
 mod commands;
 mod objects;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use commands::{ChosenByLinux, Connection, NewCq, NewQp, Record};
 use objects::{Device, Object, Uar, Umem};
@@ -18,7 +18,8 @@ use super::ordering::{self, QpHandle};
 use super::queue_pair::VerbsQp;
 use super::resources::Resources;
 use super::sys;
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{ErrorKind, Fault, Result};
+use crate::base::sync::lock;
 use crate::rdma::completion::{Completion, Failure};
 use crate::rdma::memory::Span;
 use crate::rdma::mlx5::layout::{CqLayout, QueueLayout};
@@ -29,13 +30,31 @@ use crate::rdma::ordering::NicOrdering;
 use crate::rdma::request::{Received, Request, Segment};
 use crate::rdma::route::{Path, Route};
 
+/// What the DEVX queue pairs of one port have in common.
+#[derive(Default)]
+pub(super) struct Shared {
+    /// Doorbell registers come from a small pool that jobs use too, so a port takes only one.
+    uar: Mutex<Weak<Uar>>,
+    /// Why the firmware has refused a path that it took through verbs.
+    pub(super) refusal: Mutex<Option<Fault>>,
+}
+
+impl Shared {
+    fn uar(&self, device: &Device) -> Result<Arc<Uar>> {
+        let mut shared = lock(&self.uar);
+        let uar = shared.upgrade().map_or_else(|| Uar::new(device).map(Arc::new), Ok)?;
+        *shared = Arc::downgrade(&uar);
+        Ok(uar)
+    }
+}
+
 /// The objects of one queue pair. They are dropped in this order, so that each goes before what it uses.
 struct Parts {
     qp: Object,
     _send_cq: CompletionQueue,
     _receive_cq: Option<CompletionQueue>,
     _work_queues: Umem,
-    uar: Uar,
+    uar: Arc<Uar>,
     domain: Domain,
 }
 
@@ -50,10 +69,10 @@ struct CompletionQueue {
 }
 
 impl Parts {
-    fn new(device: &Device, needs: &QueuePairNeeds, memory: &Memory) -> Result<Self> {
+    fn new(device: &Device, shared: &Shared, needs: &QueuePairNeeds, memory: &Memory) -> Result<Self> {
         let layout = QueueLayout::of(needs);
         let domain = Domain::new(device.context.clone(), needs)?;
-        let (eqn, uar) = (device.event_queue()?, Uar::new(device)?);
+        let (eqn, uar) = (device.event_queue()?, shared.uar(device)?);
         let work_queues = Umem::new(device, memory, layout.work_queues())?;
         let record = |offset: usize| Record { umem: work_queues.id, offset: offset as u32 };
         let create_cq = |place: &CqLayout| -> Result<_> {
@@ -105,6 +124,7 @@ fn next_hop(domain: &Domain, mut vector: sys::ibv_ah_attr) -> Result<[u8; 6]> {
 
 pub(super) struct DevxQp {
     parts: Arc<Parts>,
+    shared: Arc<Shared>,
     local: LocalSettings,
     needs: QueuePairNeeds,
     /// Known once connected.
@@ -113,14 +133,24 @@ pub(super) struct DevxQp {
 
 impl DevxQp {
     /// `memory` holds what [`QueueLayout::contents`] gave for `needs`.
-    pub(super) fn new(context: Arc<Context>, port: u8, needs: &QueuePairNeeds, memory: &Memory) -> Result<Self> {
+    pub(super) fn new(
+        context: Arc<Context>,
+        shared: Arc<Shared>,
+        port: u8,
+        needs: &QueuePairNeeds,
+        memory: &Memory,
+    ) -> Result<Self> {
+        if let Some(refusal) = lock(&shared.refusal).clone() {
+            return Err(refusal);
+        }
         let device = Device::new(context)?;
         let local = LocalSettings::new(&device.context, port, needs)?;
         if needs.out_of_order {
             // Creating a verbs queue pair makes the driver say whether this NIC supports out-of-order placement.
             Resources::new(device.context.clone(), needs)?;
         }
-        Ok(Self { parts: Arc::new(Parts::new(&device, needs, memory)?), local, needs: *needs, service_level: None })
+        let parts = Arc::new(Parts::new(&device, &shared, needs, memory)?);
+        Ok(Self { parts, shared, local, needs: *needs, service_level: None })
     }
 
     /// The doorbell register. The span keeps the queue pair alive.
@@ -152,7 +182,11 @@ impl QueuePair for DevxQp {
         reference.connect(peer, route, path)?;
         let chosen = reference.query().map(|reply| ChosenByLinux::of(&reply)).unwrap_or_default();
         let connection = Connection { qpn: qp.number, local, needs: &self.needs, peer, route, path, mac, chosen };
-        connection.commands().iter().try_for_each(|command| qp.modify(command))?;
+        if let Err(fault) = connection.commands().iter().try_for_each(|command| qp.modify(command)) {
+            let refusal = fault.prefixed("DEVX fails on a path that verbs connects");
+            *lock(&self.shared.refusal) = Some(refusal.clone());
+            return Err(refusal);
+        }
         self.service_level = Some(path.service_level);
         Ok(())
     }

@@ -50,7 +50,8 @@ impl Device {
     }
 }
 
-/// A doorbell register in a page that is mapped non-cached.
+/// A doorbell register in a page that is mapped non-cached. Queue pairs can share it with no lock, since each doorbell
+/// is a single store.
 pub(super) struct Uar {
     device: Device,
     raw: *mut sys::mlx5dv_devx_uar,
@@ -58,9 +59,13 @@ pub(super) struct Uar {
     pub(super) register: usize,
 }
 
+// SAFETY: libmlx5 lets any thread use and free it.
+unsafe impl Send for Uar {}
+// SAFETY: its fields never change.
+unsafe impl Sync for Uar {}
+
 impl Uar {
-    /// An older libmlx5 has only one such register for each context. Its queue pairs can share that, since
-    /// each doorbell is a single store.
+    /// An older libmlx5 has only one such register for each context, and gives that.
     pub(super) fn new(device: &Device) -> Result<Self> {
         let allocate = |kind| {
             // SAFETY: the context is open.

@@ -95,6 +95,29 @@ fn roce_mtu(netdev_mtu: u32) -> Option<u32> {
     [4096, 2048, 1024, 512, 256].into_iter().find(|mtu| mtu + ROCE_HEADERS <= netdev_mtu)
 }
 
+pub(super) fn traffic_class(facts: &Facts) -> Finding {
+    let configured = facts.live.map_or(0, |live| live.traffic_class);
+    let judge = |is_real_roce: bool, forced: Option<u8>| match (forced, configured) {
+        _ if !is_real_roce => Finding::pass("only a real RoCE port needs a class"),
+        (Some(0), _) | (None, 0) => Finding::warn(
+            "class 0, which on most RoCE fabrics is not the lossless queue that jobs use",
+            "set rdma.traffic_class to your jobs' NCCL_IB_TC, and rdma.service_level to their NCCL_IB_SL",
+        ),
+        (None, class) => Finding::pass(format!("class {class}, from rdma.traffic_class")),
+        (Some(forced), class) if class == 0 || class == forced => {
+            Finding::pass(format!("class {forced}, which the host forces"))
+        }
+        (Some(forced), class) => Finding::warn(
+            format!("the host forces class {forced} on all but the gpu engine's own queues, which send {class}"),
+            "unset rdma.traffic_class",
+        ),
+    };
+    let findings = facts.usable_ports().map(|(name, device, port)| {
+        (name, judge(port.link_layer == Some(LinkLayer::Ethernet) && !device.software, port.forced_traffic_class))
+    });
+    Finding::about(findings).unwrap_or_else(no_port)
+}
+
 pub(super) fn link_rate(facts: &Facts) -> Finding {
     let ports = facts.usable_ports().map(|(name, device, port)| {
         let kind = (&device.model, &device.board, port.link_layer);

@@ -14,12 +14,13 @@ use super::report::Check;
 
 type Judge = fn(&Facts) -> Finding;
 
-const HOST_CHECKS: [(&str, Judge); 11] = [
+const HOST_CHECKS: [(&str, Judge); 12] = [
     ("rdma-ports", fabric::ports),
     ("verbs", system::verbs),
     ("gids", fabric::gids),
     ("pkeys", fabric::pkeys),
     ("mtu", fabric::mtu),
+    ("traffic-class", fabric::traffic_class),
     ("link-rate", fabric::link_rate),
     ("firmware", fabric::firmware),
     ("nvswitch-management", fabric::nvswitch_management),

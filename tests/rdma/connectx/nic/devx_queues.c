@@ -74,6 +74,7 @@ const char *devx_create_qp(uint32_t context, const uint8_t *in, struct object **
   // The send queue follows the receive queue.
   const uint64_t receive_bytes = qp.receive_count * qp.receive_stride, send_bytes = qp.send_blocks * MLX5_SEND_WQE_BB;
   if (get(qpc, QPC_ST) != ST_RC || get(qpc, QPC_NO_SQ)) return "it is not an RC queue pair with a send queue";
+  if (get(qpc, QPC_TS_FORMAT) == 0) return "ts_format is free-running, and this NIC's clock is real-time";
   if (!receives && get(qpc, QPC_RQ_TYPE) != RQ_TYPE_ZERO_SIZE) return "rq_type is neither regular nor zero-size";
   if (qp.receive_stride > LONGEST_WQE || receive_bytes % QUEUE_ALIGNMENT != 0)
     return "its receive queue has a bad size";
@@ -140,6 +141,9 @@ static const char *to_ready_to_receive(struct qp *qp, const uint8_t *qpc) {
     memcpy(&path.gid, ads + ADS_RGID_OFFSET, sizeof path.gid);
     memcpy(&path.mac, ads + ADS_RMAC_OFFSET, sizeof path.mac);
   }
+  if (!path.global && get(ads, ADS_TCLASS)) return "tclass is set, and there is no global header";
+  if (options.refuse_devx_paths && (options.roce ? host_of(path.gid) : path.lid) != options.host)
+    return "refuse_devx_paths is set";
   if (mtu < IBV_MTU_256 || mtu > IBV_MTU_4096) return "mtu is out of range";
   if (get(qpc, QPC_LOG_MSG_MAX) == 0 || get(qpc, QPC_LOG_MSG_MAX) > LOG_MAX_MESSAGE)
     return "log_msg_max is out of range";

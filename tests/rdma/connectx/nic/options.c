@@ -43,6 +43,7 @@ static bool set_flag(struct options *chosen, const char *word) {
       {"no_devx", &chosen->no_devx},
       {"big_endian_atomics", &chosen->big_endian_atomics},
       {"data_direct", &chosen->data_direct},
+      {"refuse_devx_paths", &chosen->refuse_devx_paths},
       {"drop_full_packets", &chosen->drop_full_packets},
       {"drop_all_packets", &chosen->drop_all_packets},
   };
@@ -80,6 +81,7 @@ static bool set_choice(struct options *chosen, const char *word) {
 static bool set_number(struct options *chosen, const char *word) {
   return sscanf(word, "host=%d", &chosen->host) == 1 || sscanf(word, "late_us=%d", &chosen->late_us) == 1 ||
          sscanf(word, "delay_us=%d", &chosen->delay_us) == 1 ||
+         sscanf(word, "forced_class=%d", &chosen->forced_class) == 1 ||
          sscanf(word, "delay_share=%lf", &chosen->delay_share) == 1;
 }
 

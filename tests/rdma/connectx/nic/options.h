@@ -25,6 +25,7 @@ struct options {
   bool no_devx;
   bool big_endian_atomics;
   bool data_direct;
+  int forced_class;  // As DOCA-OFED does, the driver gives every verbs queue pair on RoCE this traffic class.
 
   // Faults, each of the requests that this process posts.
   int damage;       // gpu, devx or all
@@ -32,6 +33,7 @@ struct options {
   int late_us;      // The result of a READ or an atomic lands this long after its completion.
   int delay_us;     // A share of the requests waits this long, and so does all that is queued behind them.
   double delay_share;
+  bool refuse_devx_paths;  // The firmware connects a DEVX queue pair to no other host.
   bool drop_full_packets;
   bool drop_all_packets;
 };

@@ -7,6 +7,7 @@
   FIELD(device_opens)                                                                       \
   FIELD(objects)      /* Those that exist now, open devices among them. */                  \
   FIELD(objects_left) /* Those that outlived their device, or were there at the exit. */    \
+  FIELD(most_uars)    /* The most doorbell pages that it has had at once. */                \
   FIELD(requests)                                                                           \
   FIELD(devx_requests)                                                                      \
   FIELD(gpu_queue_requests) /* Those that were fetched from GPU memory. */                  \

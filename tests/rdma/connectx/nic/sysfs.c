@@ -85,6 +85,7 @@ void sysfs_create(void) {
   put(PORT "/state", "4: ACTIVE");
   put(PORT "/link_layer", "%s", options.roce ? "Ethernet" : "InfiniBand");
   put(PORT "/rate", "400 Gb/sec (4X NDR)");
+  if (options.forced_class) put(NIC "/tc/1/traffic_class", "Global tclass=%d", options.forced_class);
   put(PORT "/pkeys/0", "0xffff");
   for (int index = 0; index < gid_count(options.roce); index++) put_gid(index);
   put_link(NIC "/device", "../../../" PCI_ADDRESS);

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "report.h"
+
 // A register has two halves, which a program uses in turn. A doorbell is the first eight bytes of either.
 enum { MAX_PAGES = 1024, FIRST_DOORBELL = 0x800, DOORBELL_STRIDE = BLUEFLAME_REGISTER_BYTES / 2 };
 
@@ -18,7 +20,7 @@ int uar_take_page(uint32_t handle) {
     if (handles[page]) continue;
     handles[page] = handle;
     memset(pages[page], 0, UAR_BYTES);
-    if (page == pages_used) pages_used++;
+    if (page == pages_used) account.most_uars = ++pages_used;
     return page;
   }
   return -1;

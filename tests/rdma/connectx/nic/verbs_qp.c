@@ -78,7 +78,7 @@ static bool set_path(struct path *path, const struct ib_uverbs_modify_qp *asked)
   };
   if (!dest->is_global) return true;
   path->flow_label = dest->flow_label;
-  path->traffic_class = dest->traffic_class;
+  path->traffic_class = options.roce && options.forced_class ? options.forced_class : dest->traffic_class;
   path->hop_limit = dest->hop_limit;
   path->gid_index = dest->sgid_index;
   memcpy(&path->gid, dest->dgid, sizeof path->gid);

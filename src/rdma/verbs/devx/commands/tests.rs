@@ -115,8 +115,13 @@ fn a_queue_pair_is_created_as_gpunetio_creates_it() {
         (0x0b4, 0x00c0_c002), // cqn_rcv
         (0x0bc, 0x0000_1100), // dbr_addr
     ];
-    assert_is(&create(0x1000, None), &[&in_both[..], &without_receives].concat(), &[]);
-    assert_is(&create(0x1100, Some((16, 0xc0_c002))), &[&in_both[..], &with_receives].concat(), &[]);
+    // GPUNetIO leaves ts_format at 0.
+    assert_is(&create(0x1000, None), &[&in_both[..], &without_receives].concat(), &[(0x020, 0x0000_3040)]);
+    assert_is(
+        &create(0x1100, Some((16, 0xc0_c002))),
+        &[&in_both[..], &with_receives].concat(),
+        &[(0x020, 0x0020_3040)],
+    );
 }
 
 const TO_INIT: &CommandWords = &[
@@ -147,6 +152,8 @@ const INFINIBAND: &CommandWords = &[
     (0x3c, 0x06a0_0000), // tclass
     (0x54, 0x0500_0000), // sl
 ];
+/// GPUNetIO sets the traffic class with no global header to carry it. Linux and UCX do not.
+const NO_CLASS: (usize, u32) = (0x3c, 0);
 const LID: &CommandWords = &[(0x34, 0x0000_4321)];
 const ROCE: &CommandWords = &[
     (0x38, 0x0003_00ff), // src_addr_index, hop_limit
@@ -167,7 +174,7 @@ fn infiniband_is_connected_as_gpunetio_connects_it() {
     for (every_operation, answers) in [(true, ANSWERS_ALL), (false, [ANSWERS_WRITES; 3])] {
         let [init, receive, send] = changes(every_operation, BY_LID, PATH, None);
         assert_is(&init, &[TO_INIT, PARTITION, answers[0]].concat(), &[]);
-        assert_is(&receive, &[TO_READY_TO_RECEIVE, PARTITION, INFINIBAND, LID, answers[1]].concat(), &[]);
+        assert_is(&receive, &[TO_READY_TO_RECEIVE, PARTITION, INFINIBAND, LID, answers[1]].concat(), &[NO_CLASS]);
         assert_is(&send, &[TO_READY_TO_SEND, answers[2]].concat(), &[]);
     }
 }
@@ -231,6 +238,7 @@ fn without_a_flow_label_both_ends_derive_one_source_port_from_their_numbers() {
 fn out_of_order_placement_is_forced_as_linux_forces_it() {
     let [_, receive, _] = changes(true, BY_LID, Path { out_of_order: true, ..PATH }, None);
     let differences = [
+        NO_CLASS,
         (0x1c, 0x0100_0000), // dp_ordering_force
         (0xa8, 0x0081_6008), // dp_ordering_1
     ];
