@@ -84,6 +84,8 @@ pub enum Refusal {
     NoRoute,
     /// Not even a small WRITE was acknowledged.
     NoAnswer,
+    /// The peer has offered a port that only chance puts on this rail, and that port cannot be reached.
+    GuessFailed,
     /// A reason that only a newer peer knows.
     #[serde(other)]
     Other,

@@ -135,6 +135,7 @@ fn the_manual_has_every_family_with_its_type_and_labels_and_promtool_accepts_the
         it.pairs.iter().filter(|pair| pair.method.is_some()).count() == 6
             && it.pairs.iter().any(|pair| pair.last_error.is_some())
             && it.loops.iter().any(|it| it.baseline.is_some())
+            && it.ports[0].idle_loopback.is_some()
     });
 
     for detail in [Detail::Full, Detail::Fleet] {

@@ -93,7 +93,7 @@ pub struct Offer {
     pub environment: Fields,
     /// The port that it chose.
     pub port: PortInfo,
-    /// Set if that port is only a guess. It is the cause to give if the two ports turn out not to reach each other.
+    /// Set if that port is only a guess. It says whether the responder has lost the right port, or never had it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub if_unreachable: Option<Refusal>,
     /// Its engine's label.

@@ -10,6 +10,7 @@ mod loop_watcher;
 pub mod on_demand;
 mod reconcile;
 mod running_probes;
+mod shared_pairs;
 pub mod snapshot;
 mod start_pair;
 mod subject;
@@ -64,7 +65,7 @@ pub struct Node {
     /// A permit for each probe on demand that may run at once.
     on_demand: Semaphore,
     /// The pairs on demand that further requests may still join.
-    shared_on_demand: on_demand::SharedPairs,
+    shared_on_demand: shared_pairs::SharedPairs,
     loops: LoopRegistry,
     connections: Connections,
     reload_succeeded: AtomicBool,

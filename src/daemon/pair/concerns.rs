@@ -47,7 +47,7 @@ impl Advice for PairSnapshot {
             + counts.sent(Outcome::Error)
             + counts.unsent(Unsent::Timeout)
             + counts.unsent(Unsent::Error);
-        if self.peer_was_away() {
+        if self.peer_was_away {
             format!("Most misses are from when rdmapulse on {} was away. Read its log for the cause.", self.labels.peer)
         } else if self.was_mostly_down() {
             "Most misses are from when the pair was down. Read its errors for the cause.".into()

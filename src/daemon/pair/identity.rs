@@ -43,6 +43,13 @@ impl Identity {
         Self { instance: self.instance, ..Self::new(self.node.clone(), *self.keys.borrow()) }
     }
 
+    /// Whether another entry of the list than `peer` has answered as `node`.
+    pub(super) fn has_other_entry_for(&self, node: &str, peer: &Peer) -> bool {
+        let (claims, name) = (lock(&self.claims), lock(peer).name.clone());
+        let holders = claims.iter().filter(|(labels, _)| labels.peer == node);
+        holders.filter_map(|(_, holder)| holder.upgrade()).any(|holder| lock(&holder).name != name)
+    }
+
     /// Reserves `labels` for as long as `peer` lives. Two series with the same labels would spoil a whole scrape.
     pub(super) fn claim(&self, labels: &Labels, peer: &Peer) -> Result<()> {
         let (mut claims, name) = (lock(&self.claims), lock(peer).name.clone());

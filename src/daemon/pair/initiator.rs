@@ -156,7 +156,10 @@ impl Pair {
         let (keys, member) = (*self.identity.keys.borrow(), lock(&self.peer).clone());
         let (_, about) = ask_node_info(Channel::dial(&member.address, keys).await?).await?;
         let mut series = lock(&self.series);
-        if !series.has_connected() && member.node.is_none() {
+        if !series.has_connected()
+            && member.node.is_none()
+            && !self.identity.has_other_entry_for(&about.node, &self.peer)
+        {
             let peer_zone = if about.zone.is_empty() { member.zone } else { about.zone };
             let labels = Labels { peer: about.node, peer_zone, ..series.labels.clone() };
             self.identity.claim(&labels, &self.peer)?;
@@ -180,7 +183,7 @@ impl Initiator {
                 PortState::Ready(port_engine) => match self.attempt(port_engine).await {
                     Some(SessionEnd::Peer(CloseReason::Myself)) => return self.enter(PairState::Myself),
                     Some(ended) => {
-                        let has_answered = !matches!(&ended, SessionEnd::Fault(fault) if matches!(fault.kind, ErrorKind::Connect | ErrorKind::Control));
+                        let has_answered = !ended.has_lost_the_daemon();
                         self.handle_end(ended);
                         if has_answered && !self.knows_name {
                             self.knows_name = true;
@@ -237,10 +240,14 @@ impl Initiator {
 
     /// Decides whether the end of a session is a fault.
     fn handle_end(&mut self, ended: SessionEnd) {
-        // A pair that has no connection hears no goodbye, so it would take the peer's upgrade for an outage.
-        let is_silent =
-            matches!(&ended, SessionEnd::Fault(fault) if is_of_control_channel(fault) && fault.refusal.is_none());
-        if self.awaits_an_upgrade() && is_silent || self.is_unjoined && (is_silent || ended.is_excused()) {
+        // A pair that has no connection hears no goodbye, so it would take the peer's upgrade or restart for an outage.
+        let keeps_its_state = if self.is_unjoined {
+            ended.is_excused() || ended.has_lost_the_daemon()
+        } else {
+            self.awaits_an_upgrade()
+                && matches!(&ended, SessionEnd::Fault(fault) if is_of_control_channel(fault) && fault.refusal.is_none())
+        };
+        if keeps_its_state {
             return;
         }
         let now = Instant::now();
@@ -264,7 +271,7 @@ impl Initiator {
                 SessionEnd::Peer(_) => None,
             };
             absence.into_iter().for_each(|absence| lock(&self.pair.series).peer_is_away(absence, Moment::now()));
-            self.reached = Some(self.pair.port.reached.add());
+            self.reached = self.history().has_worked.then(|| self.pair.port.reached.add());
             return self.enter(PairState::Paused);
         }
         self.reached = None;

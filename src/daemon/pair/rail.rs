@@ -23,6 +23,11 @@ pub struct Chosen {
     pub is_guess: bool,
 }
 
+/// A device's name up to its first digit.
+fn scheme(port: &PortName) -> &str {
+    port.device.split(|letter: char| letter.is_ascii_digit()).next().unwrap_or_default()
+}
+
 /// Picks the port on the same rail as `theirs`. It goes by rail name, or else by subnet, device name and address.
 pub fn choose(ports: &[Candidate], theirs: &PortInfo, rail: Option<&str>, path: &Path) -> Result<Chosen> {
     let no_such_port = |why: String| Refusal::NoSuchPort.because(why);
@@ -59,7 +64,13 @@ pub fn choose(ports: &[Candidate], theirs: &PortInfo, rail: Option<&str>, path: 
                 names.join(", "),
                 theirs.name
             );
-            return Err(if best.0 || rail.is_some() { ErrorKind::Handshake.because(why) } else { no_such_port(why) });
+            // Names of another scheme, such as ibp24s0 beside mlx5_0, do not show that a port is missing.
+            let is_comparable = ranked.iter().all(|(_, index)| scheme(&ports[*index].name) == scheme(&theirs.name));
+            return Err(if best.0 || rail.is_some() || !is_comparable {
+                ErrorKind::Handshake.because(why)
+            } else {
+                no_such_port(why)
+            });
         }
         [.., best] => best,
     };
@@ -149,13 +160,14 @@ mod tests {
                 fault: None,
             };
             let candidates = Vec::from_iter(ports.iter().map(candidate));
-            let chosen = choose(&candidates, &info("storage", "192.0.2.1"), None, &Rdma::default().path(0));
+            let chosen = choose(&candidates, &info("mlx5_9", "192.0.2.1"), None, &Rdma::default().path(0));
             chosen.map(|chosen| chosen.is_guess).map_err(|fault| fault.refusal)
         };
         assert_eq!(choice(&[info("a", "192.0.2.2")]), Ok(false));
-        assert_eq!(choice(&[info("storage", "10.0.0.2")]), Ok(false));
+        assert_eq!(choice(&[info("mlx5_9", "10.0.0.2")]), Ok(false));
         assert_eq!(choice(&[info("a", "10.0.0.2")]), Ok(true));
-        assert_eq!(choice(&[info("a", "10.0.0.2"), info("b", "10.0.1.2")]), Err(Some(Refusal::NoSuchPort)));
+        assert_eq!(choice(&[info("mlx5_0", "10.0.0.2"), info("mlx5_1", "10.0.1.2")]), Err(Some(Refusal::NoSuchPort)));
+        assert_eq!(choice(&[info("ibp1s0", "10.0.0.2"), info("ibp2s0", "10.0.1.2")]), Err(None));
         assert_eq!(choice(&[info("a", "192.0.2.2"), info("b", "192.0.2.3")]), Err(None));
         let infiniband = PortInfo { fabric: Fabric::Infiniband, ..info("a", "10.0.0.2") };
         let roce_v1 = PortInfo { gids: Vec::new(), ..info("b", "10.0.0.2") };

@@ -22,7 +22,7 @@ use crate::base::text::printable;
 use crate::config::Config;
 use crate::daemon::control::channel::{Channel, PEER_TIMEOUT, unexpected};
 use crate::daemon::control::message::{BenchRequest, CloseReason, EnvironmentUpdate, Hello, Message, NodeInfo, Offer};
-use crate::daemon::port::state::{LocalPort, PortState, PortWatch};
+use crate::daemon::port::state::{LocalPort, PortState, PortWatch, Reached};
 use crate::daemon::routes::schedule::RouteWatch;
 use crate::daemon::routes::tracer::Tracer;
 use crate::engine::kinds::Engine;
@@ -80,6 +80,8 @@ struct ResponderSession {
     /// What to trace once the path is proven. A benchmark's path is not traced.
     to_trace: Option<LinkSettings>,
     route: Option<RouteWatch>,
+    /// It is held once the path is proven.
+    reached: Option<Reached>,
 }
 
 impl From<Fault> for CloseReason {
@@ -261,6 +263,7 @@ impl Responder {
                 sent_ordering,
                 to_trace,
                 route: None,
+                reached: None,
             }),
             idle + 2 * SETUP_TIMEOUT,
         )
@@ -288,6 +291,7 @@ impl Responder {
                 Message::Idle => {}
                 Message::Prove => {
                     session.link.verify_path().await?;
+                    session.reached = Some(session.port.reached.add());
                     if let Some(settings) = session.to_trace.take() {
                         let (tracer, port) = (self.tracer.clone(), session.port.nic.name());
                         session.route = Some(RouteWatch::start(tracer, self.host.clone(), port, &settings));

@@ -102,12 +102,13 @@ impl Series {
         self.observed.method.is_some()
     }
 
-    /// If it is down for want of a port or a route, forgets that it has ever worked. Returns whether it did.
+    /// If it is down for want of a port, forgets that it has ever worked, and returns whether it did. A lost route is as a
+    /// rule an outage, so it is forgotten only if its `peer` is named.
     pub fn accept_lack_of_link(&self, peer: Option<&str>) -> bool {
         let refusal = self.observed.last_error.as_ref().and_then(|fault| fault.refusal);
         let is_meant = peer.is_none_or(|peer| peer == self.labels.peer)
             && self.paths.iter().any(|path| path.state == PairState::Down)
-            && matches!(refusal, Some(Refusal::MissingPort | Refusal::NoRoute));
+            && (refusal == Some(Refusal::MissingPort) || peer.is_some() && refusal == Some(Refusal::NoRoute));
         if is_meant {
             lock(&self.records.journal).forget(&self.port, Scope::Peer(&self.labels.peer));
         }
@@ -374,9 +375,11 @@ impl Series {
             environment: observed.environment.clone(),
             conditions: conditions.to_string(),
             follows_load: false,
+            peer_was_away: false,
             baseline: observed.tracker.as_ref().map(BaselineTracker::status).or_else(stored),
         };
         pair.follows_load = probe.is_background || conditions.is_loaded && !pair.stops_the_job();
+        pair.peer_was_away = state == PairState::Up && pair.was_mostly_down() && pair.last_lost_the_daemon();
         pair.status = status_of(&pair, Judgement::of(&self.recorder, now), observed.peer_absence, &self.records.node);
         Some(pair)
     }

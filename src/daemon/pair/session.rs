@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::async_link::AsyncLink;
+use super::unjoined;
 use crate::base::blocking::blocking;
 use crate::base::clock::Moment;
-use crate::base::error::{ErrorKind, Fault, Refusal};
+use crate::base::error::{ErrorKind, Fault};
 use crate::base::text::{escaped, printable};
 use crate::daemon::control::channel::{Channel, PEER_TIMEOUT, unexpected};
 use crate::daemon::control::key::Keyring;
@@ -61,6 +62,19 @@ impl From<Message> for SessionEnd {
 }
 
 impl SessionEnd {
+    fn map_fault(self, change: impl FnOnce(Fault) -> Fault) -> Self {
+        match self {
+            Self::Fault(fault) => Self::Fault(change(fault)),
+            Self::Peer(CloseReason::Failed(fault)) => Self::Peer(CloseReason::Failed(change(fault))),
+            other => other,
+        }
+    }
+
+    /// Whether the peer's daemon could not be reached, or fell silent.
+    pub(super) fn has_lost_the_daemon(&self) -> bool {
+        matches!(self, Self::Fault(fault) if matches!(fault.kind, ErrorKind::Connect | ErrorKind::Control))
+    }
+
     /// Whether the peer left on purpose.
     pub fn is_excused(&self) -> bool {
         matches!(self, Self::Peer(CloseReason::Paused(_) | CloseReason::Restarting))
@@ -164,17 +178,11 @@ impl Session {
         let [route, _] = agree(&port, &peer.port, &path)?;
         let settings = LinkSettings::new(&port_engine, &port, spec, Role::Initiator, route, path);
         let is_on_one_rail = rail.is_some() || route.gids.is_some_and(|(own, theirs)| own.shares_subnet(&theirs));
-        let (if_unreachable, peer_port) = (peer.if_unreachable, peer.port.name.clone());
-        let explain = |fault: Fault| match (fault.refusal, if_unreachable) {
-            (Some(Refusal::NoRoute | Refusal::NoAnswer), Some(lack)) => lack.because(format!(
-                "the peer has no port of this name or subnet, and its {peer_port} cannot be reached from this one"
-            )),
-            // Ports of one subnet or of one named rail are meant to reach each other.
-            (Some(Refusal::NoRoute), None) if is_on_one_rail => Fault { refusal: None, ..fault },
-            _ => fault,
-        };
+        let if_unreachable = peer.if_unreachable;
+        let explain =
+            |ended: SessionEnd| ended.map_fault(|fault| unjoined::explain(fault, if_unreachable, is_on_one_rail));
         let mut link = AsyncLink::open(port_engine.clone(), settings).await?;
-        link.connect(peer.endpoint).await.map_err(explain)?;
+        link.connect(peer.endpoint).await.map_err(|fault| explain(fault.into()))?;
         let ordering = link.ordering.clone();
 
         let mut clock_offset = ClockOffset::default();
@@ -185,7 +193,7 @@ impl Session {
                 clock_offset.observe(sent_ns, wall_ns, Moment::now().wall_ns);
                 peer.ordering = ordering;
             }
-            other => return Err(other.into()),
+            other => return Err(explain(other.into())),
         }
         // The first sequence number is random, so that none of an earlier connection recurs. It leaves room for the two
         // bits that a signal adds.
@@ -207,11 +215,7 @@ impl Session {
             estimator: Estimator::default(),
             proven_at: Instant::now(),
         };
-        match session.prove().await {
-            Ok(()) => Ok(session),
-            Err(SessionEnd::Fault(fault)) => Err(explain(fault).into()),
-            Err(by_peer) => Err(by_peer),
-        }
+        session.prove().await.map(|()| session).map_err(explain)
     }
 
     /// Proves the path again, if it is time to.

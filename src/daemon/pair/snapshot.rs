@@ -47,6 +47,9 @@ pub struct PairSnapshot {
     #[serde(flatten)]
     pub totals: Totals,
     pub last_error: Option<Fault>,
+    /// Whether it is up again, and most of its misses are from when the peer's daemon could not be reached.
+    #[serde(default)]
+    pub peer_was_away: bool,
     pub routes: Vec<PathRoute>,
     pub peer_page: Option<String>,
     pub longest_miss_run: Option<u64>,
@@ -101,18 +104,13 @@ impl PairSnapshot {
     }
 
     /// Whether most of the misses of its window are from an outage.
-    pub fn was_mostly_down(&self) -> bool {
+    pub(super) fn was_mostly_down(&self) -> bool {
         2 * self.figures.counts.unsent(Unsent::Down) > self.figures.counts.misses()
     }
 
     /// Whether its last error is that the peer's daemon could not be reached.
     pub fn last_lost_the_daemon(&self) -> bool {
         self.last_error.as_ref().is_some_and(|fault| matches!(fault.kind, ErrorKind::Connect | ErrorKind::Control))
-    }
-
-    /// Whether it is up again, and most of its misses are from when the peer's daemon could not be reached.
-    pub fn peer_was_away(&self) -> bool {
-        self.state == PairState::Up && self.was_mostly_down() && self.last_lost_the_daemon()
     }
 
     pub fn is_from(&self, port: &PortName) -> bool {

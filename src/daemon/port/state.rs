@@ -39,7 +39,7 @@ impl PortState {
 
 pub type PortWatch = watch::Receiver<PortState>;
 
-/// Counts the paths of a port that are connected, or whose peers are away on purpose.
+/// Counts the paths of a port that are connected in either role, or that have worked and whose peers are away on purpose.
 #[derive(Clone, Default)]
 pub struct ReachedPeers(Arc<AtomicUsize>);
 

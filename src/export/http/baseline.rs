@@ -57,12 +57,13 @@ pub(super) async fn accept(
 ) -> Result<String, HttpError> {
     let [peer, probe] = [query.peer, query.probe].map(|name| name.filter(|name| !name.is_empty()));
     let missing = if probe.is_none() { node.accept_missing_ports(peer.as_deref()) } else { 0 };
+    let of_ports =
+        if missing > 0 { format!("; missing ports that are no longer a fault: {missing}") } else { String::new() };
     let baselines = node.baselines();
     // It runs to its end even if the client hangs up.
     match blocking::spawn(move || (baselines.accept(peer.as_deref(), probe.as_deref()), baselines.store())).await? {
-        (0, _) if missing > 0 => Ok("accepted; ports that have gone are no longer a fault\n".into()),
-        (0, _) => Ok(format!("{NO_MATCH}\n")),
-        (count, Ok(())) => Ok(format!("accepted; pairs that learn their baselines anew: {count}\n")),
+        (0, _) if missing == 0 => Ok(format!("{NO_MATCH}\n")),
+        (count, Ok(())) => Ok(format!("accepted; pairs that learn their baselines anew: {count}{of_ports}\n")),
         (_, Err(error)) => Err(error.context("accepted, but not yet stored").into()),
     }
 }

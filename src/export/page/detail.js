@@ -272,7 +272,8 @@ function method(pair) {
 /** The address comes from the peer, so only that of a web page is followed. @param {Pair} pair */
 const peerPage = ({ peer, peer_page }) =>
   // A browser would ask for the token there, so a page with TLS links to none without.
-  ["https://", `${location.protocol}//`].some((scheme) => peer_page?.startsWith(scheme)) && h("a.peer-page", { href: peer_page, rel: "noreferrer" }, `${peer}'s page`);
+  ["https://", `${location.protocol}//`].some((scheme) => peer_page?.startsWith(scheme)) &&
+  h("a.peer-page", { href: peer_page, rel: "noreferrer" }, `${peer}'s page`);
 
 /** The parts of the card in which a loop and a pair differ. @type {(it: Series, snapshot: Snapshot) => Record<"title" | "about" | "panels" | "folds", Child[]>} */
 function parts(it, snapshot) {

@@ -388,7 +388,11 @@ export type Op = "write" | "write-imm" | "send" | "read" | "fetch-add" | "write-
 
 export type Outcome = "ok" | "late" | "timeout" | "error" | "preempted";
 
-export type PairSnapshot = { id: string, state: PairState, op: Op, size_bytes: number, batch: number, service_level: number, traffic_class: number, last_error: Fault | null, routes: Array<PathRoute>, peer_page: string | null, longest_miss_run: number | null, deadline_seconds: number, objective: number | null, mtu: number | null, findings: Findings, nic_ordering: NicOrdering | null,
+export type PairSnapshot = { id: string, state: PairState, op: Op, size_bytes: number, batch: number, service_level: number, traffic_class: number, last_error: Fault | null,
+/**
+ * Whether it is up again, and most of its misses are from when the peer's daemon could not be reached.
+ */
+peer_was_away: boolean, routes: Array<PathRoute>, peer_page: string | null, longest_miss_run: number | null, deadline_seconds: number, objective: number | null, mtu: number | null, findings: Findings, nic_ordering: NicOrdering | null,
 /**
  * Filled in from the probes beside this one.
  */

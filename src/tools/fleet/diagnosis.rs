@@ -48,7 +48,7 @@ fn set_aside<'a>(pairs: &mut Vec<FleetPair<'a>>, explained: impl IntoIterator<It
 /// The culprits of the pairs that missed for want of a daemon. No NIC or switch has a part in that, so each is a node.
 fn daemons_that_were_away<'a>(pairs: &[FleetPair<'a>], answered: &HashSet<&str>) -> Vec<Blamed<'a>> {
     let testimony = |it: &FleetPair| match it.testimony()? {
-        Testimony::Failing if it.pair.peer_was_away() => Some(Testimony::Failing),
+        Testimony::Failing if it.pair.peer_was_away => Some(Testimony::Failing),
         _ => Some(Testimony::Well),
     };
     let mut by_node = BTreeMap::<_, Vec<_>>::new();

@@ -1,10 +1,11 @@
 //! Has the daemons of a fleet probe each other now.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use super::client::{Answer, Fleet};
-use super::missing_ports::add_missing_ports;
+use super::missing_ports::{add_missing_ports, missing_route};
 use super::plan::plan;
 use super::survey::{Survey, aliases};
 use crate::daemon::node::on_demand::request::{Request, Results, Step, WantedPeer};
@@ -79,6 +80,10 @@ impl Probing {
         let mut can_run = !checked.is_empty();
         if let Some(mut good) = known_good {
             good.nodes.retain(|node| !checked.contains(&node.node));
+            // Each node starts at another place in the list, so that the checks of a whole fleet spread over all of it.
+            let start =
+                BuildHasherDefault::<DefaultHasher>::default().hash_one(&checked) as usize % good.nodes.len().max(1);
+            good.nodes.rotate_left(start);
             let paused = Vec::from_iter(good.nodes.extract_if(.., |node| node.paused_until.is_some()));
             // A known good host that is away says nothing of the checked ones, as long as others stand in for it.
             if good.nodes.len() < 2 {
@@ -199,6 +204,7 @@ impl Probing {
         let (checked, known_good) = self.survey.nodes.split_at_mut(self.checked.len());
         for node in checked {
             add_missing_ports(node, known_good);
+            self.survey.gaps.extend(missing_route(node, known_good));
         }
         // The pairs among known good nodes are there to show a fault of their own, and need not prove a pass.
         for node in known_good {

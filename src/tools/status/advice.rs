@@ -34,7 +34,7 @@ pub(super) fn for_a_daemon_that_was_away(node: &str) -> String {
 pub(super) fn for_a_missing_port(node: &str) -> String {
     format!(
         "look for the NIC with lspci and dmesg on {node}; if it was taken out on purpose, run `rdmapulse baseline accept` \
-         there and on its peers"
+         there and on its peers, and check it only against hosts that are built like it"
     )
 }
 

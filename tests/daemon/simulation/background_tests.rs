@@ -82,10 +82,14 @@ fn a_slow_nic_is_placed_in_its_own_host_by_the_loopback() {
 #[test]
 fn queues_that_stay_within_the_deadline_are_no_regression_and_no_slower_nic() {
     simulate(async |fleet| {
-        fleet.start(6, |_| format!("probes = []\nbaseline = {{ learn = '60s', window = '30s' }}\n{BACKGROUND}")).await;
+        fleet
+            .start(6, |_| {
+                format!("zone = 'leaf'\nprobes = []\nbaseline = {{ learn = '60s', window = '30s' }}\n{BACKGROUND}")
+            })
+            .await;
         wait(200).await;
         let before = fleet.save();
-        slow_down(2, 0.7, 8);
+        crate::fabric::queue_at_switch(2, 0.7, 8);
         wait(290).await;
         let pair = pair_of(fleet, 2, "background");
         let baseline = pair.baseline.unwrap();

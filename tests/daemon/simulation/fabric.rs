@@ -45,6 +45,8 @@ pub struct Conditions {
 pub struct Slowness {
     pub share: f64,
     pub delay: Duration,
+    /// Whether it comes from the queues of its switch port, which a loopback does not cross.
+    pub is_of_switch: bool,
 }
 
 /// What the path between any two hosts adds to a request that is sent at this time. A loopback does not cross it.
@@ -117,9 +119,11 @@ fn host_of(qpn: u32) -> Option<usize> {
 }
 
 /// What the NIC of a queue pair adds to one request.
-fn slowness_of(qpn: u32) -> Duration {
+fn slowness_of(qpn: u32, crosses: bool) -> Duration {
     let slowness = SLOW.with_borrow(|slow| slow.get(&host_of(qpn)?).copied());
-    slowness.filter(|it| fastrand::f64() < it.share).map_or(Duration::ZERO, |it| it.delay)
+    slowness
+        .filter(|it| (crosses || !it.is_of_switch) && fastrand::f64() < it.share)
+        .map_or(Duration::ZERO, |it| it.delay)
 }
 
 fn gid() -> Gid {
@@ -223,9 +227,13 @@ impl Qp {
         let of_path =
             PATH_DELAY.with_borrow(|delay| delay.as_ref().filter(|_| crosses).map(|delay| delay(clock::now())));
         let delay = delay + of_path.unwrap_or_default();
-        let at = self
-            .free_at
-            .max(clock::now() + path.retry_after() * losses + delay + slowness_of(self.qpn) + slowness_of(peer));
+        let at = self.free_at.max(
+            clock::now()
+                + path.retry_after() * losses
+                + delay
+                + slowness_of(self.qpn, crosses)
+                + slowness_of(peer, crosses),
+        );
         if losses < tries { Ok(at) } else { Err(at) }
     }
 }
@@ -362,7 +370,15 @@ impl Drop for Qp {
 
 /// Makes this share of the requests of host `number` take `ms` milliseconds longer.
 pub fn slow_down(number: usize, share: f64, ms: u64) {
-    SLOW.with_borrow_mut(|slow| slow.insert(number, Slowness { share, delay: Duration::from_millis(ms) }));
+    SLOW.with_borrow_mut(|slow| {
+        slow.insert(number, Slowness { share, delay: Duration::from_millis(ms), is_of_switch: false })
+    });
+}
+
+/// The same, for all but its loopback.
+pub fn queue_at_switch(number: usize, share: f64, ms: u64) {
+    slow_down(number, share, ms);
+    SLOW.with_borrow_mut(|slow| slow.get_mut(&number).unwrap().is_of_switch = true);
 }
 
 /// Makes every path hold its requests for the first `ms` milliseconds of each period.

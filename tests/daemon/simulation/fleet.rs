@@ -106,9 +106,7 @@ impl Fleet {
     /// Stops a daemon, runs `meanwhile`, and starts the daemon again on its own state.
     pub async fn restart(&mut self, number: usize, meanwhile: impl Future<Output = ()>) {
         let old = self.daemons.remove(number);
-        if old.is_running() {
-            old.stop().await;
-        }
+        old.stop().await;
         let folder = old.folder.clone();
         drop(old);
         wait(2).await;

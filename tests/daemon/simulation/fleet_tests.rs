@@ -144,7 +144,8 @@ fn a_daemon_that_returns_after_a_kill_was_away_and_its_nic_is_not_named() {
         fleet.start(5, |_| PROBE.into()).await;
         wait(100).await;
         fleet.daemons[2].kill();
-        fleet.restart(2, wait(20)).await;
+        wait(20).await;
+        fleet.restart(2, async {}).await;
         wait(20).await;
         let away = only_suspect(fleet, json!({ "kind": "node", "summary": "node n2: its daemon was away" }));
         assert!(!away.to_string().contains("cable"), "{away}");

@@ -123,7 +123,12 @@ impl Runtime for Simulated {
     fn spawn(&self, task: BoxFuture<'static, ()>) -> JoinHandle<()> {
         let (host, alive) = (host(), ALIVE.with(Arc::clone));
         tokio::spawn(async move {
-            host.killed.run_until_cancelled(as_host(host.clone(), task)).await;
+            // A task must not run once more after the kill, or it could still say goodbye.
+            tokio::select! {
+                biased;
+                () = host.killed.cancelled() => {}
+                () = as_host(host.clone(), task) => {}
+            }
             drop(alive);
         })
     }

@@ -77,10 +77,13 @@ pub(super) async fn start(node: &Node, members: &[Member], routed_as: &str, gbps
     join_all(starts).await
 }
 
-pub(super) async fn stop(loads: Vec<PairLoad<Load>>) -> Vec<PairLoad<LoadResult>> {
-    let stop_one = async |PairLoad::<Load> { port, peer, load }| match load {
+async fn stop_one(PairLoad { port, peer, load }: PairLoad<Load>) -> PairLoad<LoadResult> {
+    match load {
         Ok(load) => PairLoad { port, peer, load: Ok(load.stop().await) },
         Err(fault) => PairLoad { port, peer, load: Err(fault) },
-    };
+    }
+}
+
+pub(super) async fn stop(loads: Vec<PairLoad<Load>>) -> Vec<PairLoad<LoadResult>> {
     join_all(loads.into_iter().map(stop_one)).await
 }

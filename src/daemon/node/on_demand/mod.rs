@@ -5,7 +5,6 @@ mod loads;
 mod probes;
 pub mod request;
 mod run;
-mod shared;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,7 +12,6 @@ use std::time::Duration;
 use self::loads::PairLoad;
 use self::request::{LENGTHS, LOADED, QUIET, Request, Results, Step, WantedPeer};
 use self::run::{Loopbacks, Run};
-pub(super) use self::shared::SharedPairs;
 use super::Node;
 use crate::base::error::{Fault, Invalid, Refusal};
 use crate::base::sync::lock;

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;
 
-use super::shared::ToMember;
 use crate::base::names::PortName;
 use crate::base::sync::lock;
 use crate::config::Metrics;
@@ -13,6 +12,7 @@ use crate::config::probe::Probe;
 use crate::daemon::members::member::Member;
 use crate::daemon::node::Node;
 use crate::daemon::node::running_probes::{PortProbe, ProbeSettings, Task};
+use crate::daemon::node::shared_pairs::ToMember;
 use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::daemon::port::idle_loopback::IdleLoopback;
 use crate::daemon::port::loopback::LoopbackSeries;

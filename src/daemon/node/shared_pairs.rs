@@ -1,4 +1,4 @@
-//! Lets requests share the pairs that one of them has just started. The checks of a whole fleet at once then cost a daemon
+//! Lets requests for a probe on demand share the pairs that one of them has just started. The checks of a whole fleet at once then cost a daemon
 //! one pair for each peer, and not one for each request.
 
 use std::sync::{Arc, Mutex, Weak};
@@ -27,7 +27,7 @@ struct Started {
 }
 
 #[derive(Default)]
-pub(in crate::daemon::node) struct SharedPairs(Mutex<Vec<Started>>);
+pub(super) struct SharedPairs(Mutex<Vec<Started>>);
 
 impl SharedPairs {
     /// The pairs of `probe` to `member` that have just started, or else those that `start` gives.
