@@ -31,6 +31,10 @@ pub(super) fn for_a_daemon_that_was_away(node: &str) -> String {
     )
 }
 
+pub(super) fn for_a_slow_host(node: &str) -> String {
+    format!("look at the load on the PCIe links of {node}, and run `rdmapulse doctor` there")
+}
+
 pub(super) fn for_a_missing_port(node: &str) -> String {
     format!(
         "look for the NIC with lspci and dmesg on {node}; if it was taken out on purpose, run `rdmapulse baseline accept` \

@@ -12,6 +12,7 @@ use crate::daemon::health::state::Health;
 use crate::daemon::loops::snapshot::LoopSnapshot;
 use crate::daemon::node::snapshot::Snapshot;
 use crate::daemon::pair::labels::PairState;
+use crate::daemon::pair::slow_part::SlowPart;
 use crate::daemon::port::snapshot::PortSnapshot;
 use crate::export::report::provenance::date;
 use crate::measure::journal::{EventKind, Scope};
@@ -84,6 +85,21 @@ fn unknown_route(pairs: &[FleetPair]) -> Option<String> {
     routes().all(|it| it.known().is_none()).then(|| format!("the switch link is unknown: {why}"))
 }
 
+/// Where the time of a late pair goes, as the background probe beside it tells.
+fn slow_part(it: &FleetPair) -> Option<SlowPart> {
+    it.node.pairs.iter().filter(|pair| pair.has_ends_of(it.pair)).find_map(|pair| pair.slow_part)
+}
+
+/// The one host in which the loopbacks place the time of all the `late` pairs, if there is one.
+fn slow_host<'a>(late: &[FleetPair<'a>]) -> Option<&'a str> {
+    let host_of = |it: &FleetPair<'a>| match slow_part(it)? {
+        SlowPart::Host => Some(it.node.node.as_str()),
+        SlowPart::PeerHost => Some(it.pair.labels.peer.as_str()),
+        _ => None,
+    };
+    host_of(late.first()?).filter(|first| late.iter().all(|it| host_of(it) == Some(first)))
+}
+
 impl Suspect {
     fn at(culprit: Culprit, symptom: Symptom, pairs: &[FleetPair]) -> Self {
         let (node, peer) = match culprit {
@@ -128,9 +144,7 @@ impl Suspect {
                 late.len()
             ));
             evidence.extend(first.pair.status.concerns.first().map(|concern| format!("{first} {}", concern.what)));
-            let mut beside = first.node.pairs.iter().filter(|pair| pair.has_ends_of(first.pair));
-            let slow_part = beside.find_map(|pair| pair.slow_part);
-            evidence.extend(slow_part.map(|part| format!("seen from {}, {}", first.node.node, part.finding())));
+            evidence.extend(slow_part(first).map(|part| format!("seen from {}, {}", first.node.node, part.finding())));
         }
         let is_silent = symptom == Symptom::Down
             && error.is_some_and(|it| matches!(it.1.kind, ErrorKind::Connect | ErrorKind::Control));
@@ -140,7 +154,10 @@ impl Suspect {
         let mut onsets: Vec<_> = failing.iter().filter_map(|it| it.pair.figures.missing_since).collect();
         onsets.sort_by(f64::total_cmp);
         let since = onsets.get(onsets.len().saturating_sub(1) / 2).map(|&time| date(time));
-        let next = advice::next_step(*culprit, symptom, is_silent);
+        let next = match slow_host(&late).filter(|_| symptom == Symptom::Late) {
+            Some(host) => advice::for_a_slow_host(host),
+            None => advice::next_step(*culprit, symptom, is_silent),
+        };
         let suspect = Self { evidence, since, next, ..Self::at(*culprit, symptom, failing) };
         match error.filter(|_| symptom == Symptom::Down) {
             Some((it, fault)) => suspect.with_lack_of_port(*culprit, fault, it.ends().map(|(node, _)| node)),

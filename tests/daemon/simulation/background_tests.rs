@@ -76,6 +76,7 @@ fn a_slow_nic_is_placed_in_its_own_host_by_the_loopback() {
         wait(30).await;
         let parts = [0, 1].map(|node| pair_of(fleet, node, "background").slow_part);
         assert_eq!(parts, [Some(SlowPart::Host), Some(SlowPart::PeerHost)]);
+        assert!(fleet.status().suspects[0].next.contains("the PCIe links of n0"), "{}", fleet.status_text());
     });
 }
 
