@@ -26,6 +26,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 #endif
@@ -57,8 +58,9 @@ typedef struct rdmapulse_ring {
   unsigned char gpu_uuid[16];   /* All zeros if the loop uses no GPU. */
   rdmapulse_u64 mps_control[2]; /* The device and inode of its MPS control socket, or zeros. */
   char unused[48];
-  rdmapulse_u64 recorded; /* How many cycles have been recorded. It has a cache line of its own. */
-  char padding[120];
+  rdmapulse_u64 recorded;        /* How many cycles have been recorded. It has a cache line of its own. */
+  rdmapulse_u64 has_two_writers; /* Not zero once a thread has found that another records here too. */
+  char padding[112];
 } rdmapulse_ring;
 
 /* One cycle. Its check covers its number too, so a reader can tell a torn or an overwritten sample without a fence. */
@@ -85,18 +87,22 @@ RDMAPULSE_ANYWHERE rdmapulse_recorder rdmapulse_attach(rdmapulse_ring *ring) {
 }
 
 /* Records one cycle. It never waits, and makes no system call. Both times are from one clock that does not step.
- * A gap between two starts shows the daemon how many cycles did not run. */
+ * A gap between two starts shows the daemon how many cycles did not run. A cycle that ends before it starts is not
+ * judged. */
 RDMAPULSE_ANYWHERE void rdmapulse_record(rdmapulse_recorder *recorder, rdmapulse_u64 start_ns, rdmapulse_u64 end_ns) {
   if (!recorder->ring) return;
   const rdmapulse_u64 number = recorder->next++, length = end_ns - start_ns;
   const unsigned round_trip_ns = end_ns == RDMAPULSE_NO_REPLY ? ~0u : length < ~1u ? (unsigned)length : ~1u;
-  const unsigned check = (unsigned)recorder->next * 0x9e3779b1u + (unsigned)start_ns * 0x85ebca6bu +
-                         (unsigned)(start_ns >> 32) * 0xc2b2ae35u + round_trip_ns * 0x27d4eb2fu;
+  const unsigned sum = (unsigned)recorder->next * 0x9e3779b1u + (unsigned)start_ns * 0x85ebca6bu +
+                       (unsigned)(start_ns >> 32) * 0xc2b2ae35u + round_trip_ns * 0x27d4eb2fu;
+  const unsigned check = end_ns < start_ns ? ~sum : sum;
   volatile rdmapulse_sample *sample = (rdmapulse_sample *)(recorder->ring + 1) + ((unsigned)number & recorder->mask);
 #ifdef __CUDA_ARCH__
   asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(sample), "l"(start_ns),
                "l"((rdmapulse_u64)check << 32 | round_trip_ns));
 #else
+  /* A kernel leaves this out, since it would wait for a read across PCIe. */
+  if (*(volatile rdmapulse_u64 *)&recorder->ring->recorded != number) recorder->ring->has_two_writers = 1;
   sample->start_ns = start_ns;
   sample->round_trip_ns = round_trip_ns;
   sample->check = check;
@@ -150,9 +156,16 @@ static inline int rdmapulse_map_(rdmapulse_loop *loop) {
 
 /* Gives the draft the loop's name, unless a running program holds the file of that name. */
 static inline int rdmapulse_publish_(const char *draft, const char *path) {
+  const unsigned no_replace = 1; /* RENAME_NOREPLACE */
+  if (!syscall(SYS_renameat2, AT_FDCWD, draft, AT_FDCWD, path, no_replace)) return 0;
   const int old = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-  const int error = old >= 0 && flock(old, LOCK_EX | LOCK_NB) ? EBUSY : rename(draft, path) ? errno : 0;
-  if (old >= 0) close(old);
+  if (old < 0) return rename(draft, path) ? errno : 0;
+  /* Another program may have replaced the old file between the opening and the locking. */
+  struct stat locked, named;
+  const int is_taken =
+      flock(old, LOCK_EX | LOCK_NB) || (!fstat(old, &locked) && !lstat(path, &named) && locked.st_ino != named.st_ino);
+  const int error = is_taken ? EBUSY : rename(draft, path) ? errno : 0;
+  close(old);
   return error;
 }
 

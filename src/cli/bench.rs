@@ -20,10 +20,10 @@ use crate::config::choice::Choice;
 use crate::engine::kinds::Engine;
 use crate::export::report::Form;
 use crate::measure::ping::spec::{MAX_SIZE, Op, Posting};
-use crate::measure::verdict::Objective;
+use crate::tools::acceptance::demand;
 use crate::tools::bench::output::csv::SampleFile;
 use crate::tools::bench::output::document::draw;
-use crate::tools::bench::plan::{LEAST_COVERAGE, Plan};
+use crate::tools::bench::plan::Plan;
 use crate::tools::bench::schedule::Quota;
 
 use crate::tools::bench::{saved, sweep};
@@ -113,7 +113,7 @@ fn parse_atomic_type(text: &str) -> Result<Op, String> {
     is_addition.then_some(Op::FetchAdd).ok_or("rdmapulse has no compare-and-swap; use --op fetch-add".into())
 }
 
-fn parse_length(text: &str) -> Result<Duration, String> {
+pub(super) fn parse_length(text: &str) -> Result<Duration, String> {
     text.trim().parse().map(Duration::from_secs).or_else(|_| parse_duration(text))
 }
 
@@ -149,14 +149,7 @@ impl Options {
             posting: self.posting,
             timeout: self.end.timeout.unwrap_or(DEFAULT_TIMEOUT.max(self.deadline.unwrap_or_default())),
             deadline: self.deadline,
-            objective: match self.deadline {
-                Some(_) => Objective {
-                    share: Some(self.objective),
-                    max_miss_run: self.max_miss_run,
-                    least_coverage: LEAST_COVERAGE,
-                },
-                None => Objective::default(),
-            },
+            objective: demand::objective(self.deadline, self.objective, self.max_miss_run),
             path,
             load_gbps: self.end.load,
         };

@@ -20,6 +20,7 @@ mod ordering;
 mod output;
 mod pause;
 mod probe;
+mod report;
 mod run;
 mod status;
 
@@ -68,6 +69,8 @@ enum Command {
     Bench(bench::Options),
     /// Measure what the fabric does to the order of atomics, WRITEs and completions.
     Ordering(ordering::Options),
+    /// Give an acceptance report on a running control loop, or on a CSV file of cycle times.
+    Report(report::Options),
     /// Save the latency of running daemons, or accept it as the new normal.
     #[command(subcommand)]
     Baseline(baseline::Command),
@@ -113,6 +116,7 @@ pub fn main() -> ExitCode {
         Command::Probe(options) => probe::probe(options),
         Command::Bench(options) => measure(bench::bench(options)),
         Command::Ordering(options) => measure(ordering::ordering(options)),
+        Command::Report(options) => on_runtime(report::report(options)),
         Command::Baseline(command) => baseline::baseline(command),
         Command::Compare(options) => compare::compare(options),
         Command::Pause(options) => pause::pause(options),

@@ -62,6 +62,15 @@ pub struct Config {
     pub loops: Vec<ControlLoop>,
 }
 
+impl Config {
+    /// Whether it names no peer and no device, and has loops to watch. Such a node needs no RDMA port.
+    pub fn only_watches_loops(&self) -> bool {
+        let Peers { listed, file, dns, .. } = &self.peers;
+        let has_peers = !listed.is_empty() || file.is_some() || dns.is_some() || !self.peers.zones.is_empty();
+        !self.loops.is_empty() && !has_peers && self.rdma.devices.is_empty()
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {

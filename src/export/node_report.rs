@@ -55,6 +55,15 @@ fn loop_row(control_loop: &LoopSnapshot) -> Vec<String> {
     cells
 }
 
+/// Says so if the step of a loop's clock is a hundredth of its median or more.
+fn coarse_clock(it: &LoopSnapshot) -> Option<Block> {
+    let step = Seconds(it.timer_step_seconds.filter(|step| 100.0 * step >= it.figures.rtt_seconds.median)?);
+    Some(Block::Paragraph(format!(
+        "loop {} has a clock that steps by {step}, so its times are no finer than that.",
+        it.name
+    )))
+}
+
 /// What is wrong with pairs or loops, which their rows cannot show. Each piece of advice is given once.
 fn concerns<'a>(all: impl Iterator<Item = (String, &'a Status)>) -> Vec<Block> {
     let mut given = BTreeSet::new();
@@ -75,6 +84,7 @@ fn tables(Snapshot { pairs, loops, refused_loops, .. }: &Snapshot) -> Vec<Block>
     let mut blocks = vec![Block::Table(Table::new(pair_header, pairs.iter().map(pair_row)))];
     blocks.extend(concerns(pairs.iter().map(|pair| (pair.about().to_string(), &pair.status))));
     blocks.push(Block::Table(Table::new(loop_header, loops.iter().map(loop_row))));
+    blocks.extend(loops.iter().filter_map(coarse_clock));
     blocks.extend(concerns(loops.iter().map(|it| (format!("loop {}", it.name), &it.status))));
     blocks
         .extend(refused_loops.iter().map(|it| Block::Paragraph(format!("loop {} is not read: {}", it.name, it.cause))));

@@ -11,8 +11,8 @@ use rustix::fs::{CWD, FileType, Mode, mknodat};
 use rustix::io::Errno;
 use rustix::process::Signal;
 
-use crate::common::control_loop::build;
-use crate::common::{Daemon, NodeSetup, Process, assert_mentions, eventually, finish};
+use crate::common::control_loop::{build, loops_in_memory};
+use crate::common::{Daemon, NodeSetup, Process, assert_mentions, eventually, finish, rdmapulse};
 
 const MET: &str = "loop_cycles_total{result=met}";
 const STRICT: &str = "-Wall -Wextra -Wconversion -pedantic -Werror";
@@ -218,4 +218,109 @@ fn the_c_example_builds_as_c_and_as_cpp_and_reports() {
         finish(Command::new(program).args([name, "0.2"]).envs(a.setup.shared_with_loops())).success();
         a.until("its cycles", |it| it.sum(&format!("loop_rtt_seconds_count{{loop={name}}}")) > 0.0);
     }
+}
+
+#[test]
+fn of_several_programs_that_open_one_name_at_once_only_one_succeeds() {
+    let setup = NodeSetup::new("a");
+    let _loops = loops_in_memory(&setup);
+    let program = build(&setup, "cc -pthread -DRDMAPULSE_CAPACITY=1024u", "racing.c", include_str!("racing_loops.c"));
+    assert_eq!(finish(Command::new(program).envs(setup.shared_with_loops())).success(), "");
+}
+
+#[test]
+fn a_cycle_that_ends_before_it_starts_is_no_miss_and_a_ring_of_such_cycles_says_so() {
+    let (a, mut program) = start("");
+    program.run("o mirror; r 5 4000; b 3 10; r 5 4000");
+    let metrics = a.until_is("loop_cycles_total", 13);
+    assert_eq!([MET, "loop_cycles_total{result=unjudged}"].map(|it| metrics.sum(it)), [10.0, 3.0]);
+    assert_eq!(a.snapshot()["loops"][0]["backwards"], 3);
+    program.run("o swapped; b 50 4000");
+    a.until_says("loop swapped is damaged: its cycles end before they start");
+}
+
+#[test]
+fn a_ring_with_two_writers_or_with_wrong_checks_is_damaged() {
+    let (a, mut program) = start("");
+    program.run("o shared; r 100 4000; w 200 4000; r 200 4000");
+    a.until_says("loop shared is damaged: its ring cannot be read: two recorders");
+
+    let mut bytes = fs::read(a.setup.path("loops/shared.ring")).unwrap();
+    bytes[136..].fill(0x55);
+    bytes[136..256].fill(0);
+    fs::write(a.setup.path("loops/draft"), bytes).unwrap();
+    fs::rename(a.setup.path("loops/draft"), a.setup.path("loops/forged.ring")).unwrap();
+    a.until_says("loop forged is damaged: the checks of its samples are wrong");
+}
+
+#[test]
+fn a_ring_beyond_the_limit_keeps_no_probe_off_its_gpu_and_takes_the_place_of_one_that_is_deleted() {
+    let (mut a, mut program) =
+        start("limits.loops = 1\ngpu = { engine = 'auto', kernel_on_cpu = true, launch_limit = '1s' }");
+    program.run("o first; r 5 4000");
+    a.until_is(MET, 5);
+    program.run("g second; r 7 4000");
+    a.until_says("over limits.loops");
+    a.stop(Signal::TERM);
+    a.start_again();
+    a.until_is("environment_info{engine=gpu-on-cpu}", 1);
+
+    fs::remove_file(a.setup.path("loops/first.ring")).unwrap();
+    assert_eq!(a.until_is("environment_info{engine=cpu}", 1).values("loop_up", "loop"), ["second"].into());
+    assert!(!a.open_files().iter().any(|file| file.contains("first.ring")));
+}
+
+#[test]
+fn a_coarse_clock_is_shown() {
+    let (a, mut program) = start("");
+    program.run("o mirror");
+    for _ in 0..10 {
+        program.run("r 3 4000; r 3 5000");
+    }
+    a.until_says("loop mirror has a clock that steps by 1.00 us");
+}
+
+#[test]
+fn a_host_that_only_watches_loops_needs_no_rdma_setting_and_is_ready() {
+    let (a, mut program) =
+        start("rdma.devices = []\nloops = [{ name = 'mirror', objective = 0.99, stopped_after = '1m' }]");
+    assert_eq!(a.get("/readyz").0, 200);
+    program.run("o mirror; r 900 4000");
+    eventually("a pass", || (finish(&mut rdmapulse(&["status", &a.http.to_string()])).code == Some(0)).then_some(()));
+}
+
+/// Runs `report` on the loop `mirror` for a second, with no daemon. `before_end` runs once it watches, and `after_end` once
+/// that second is over.
+fn report_on(arguments: &[&str], before_end: &str, after_end: &str) -> (Option<i32>, serde_json::Value, String) {
+    let setup = NodeSetup::new("a");
+    let mut program = ScriptedLoop::start(&setup, &scripted(&setup));
+    program.run("o mirror; r 10 99000");
+    let mut command = rdmapulse(&["report", "mirror", "--duration", "1s", "--json", "--csv", "cycles.csv"]);
+    command.args(arguments).envs(setup.shared_with_loops()).current_dir(setup.path(""));
+    let mut watching = Process(command.stdout(File::create(setup.path("report.json")).unwrap()).spawn().unwrap());
+    let folder = format!("/proc/{}/fd", watching.0.id());
+    let is_ring = |entry: fs::DirEntry| fs::read_link(entry.path()).is_ok_and(|path| path.ends_with("mirror.ring"));
+    eventually("it to open the ring", || fs::read_dir(&folder).ok()?.flatten().any(is_ring).then_some(()));
+    for (wait_ms, lines) in [(300, before_end), (1000, after_end)] {
+        std::thread::sleep(std::time::Duration::from_millis(wait_ms));
+        program.run(lines);
+    }
+    let code = watching.exit().code();
+    let read = |name| fs::read_to_string(setup.path(name)).unwrap();
+    (code, serde_json::from_str(&read("report.json")).unwrap(), read("cycles.csv"))
+}
+
+#[test]
+fn report_judges_the_cycles_of_a_running_loop_from_its_own_start() {
+    let cycles = "r 400 4000; r 1 30000; s 2; r 500 4000";
+    let (code, report, samples) = report_on(&[], cycles, "r 1 4000");
+    let run = &report["results"][0];
+    assert_eq!((code, &report["verdict"], &report["deadline_seconds"]), (Some(0), &"pass".into(), &20e-6.into()));
+    assert_eq!([&run["met"], &run["missed"], &run["longest_miss_run"]], [901, 3, 3], "{report}");
+    assert!(samples.starts_with("time,outcome,rtt_ns\n1") && samples.contains(",late,30000\n"), "{samples}");
+    assert_eq!(report_on(&["--max-miss-run", "2"], cycles, "r 1 4000").0, Some(1));
+
+    let (code, stopped, _) = report_on(&[], cycles, "s 1");
+    assert_eq!(code, Some(1));
+    assert_mentions(&stopped["error"].to_string(), &["the loop has recorded nothing since 20"]);
 }

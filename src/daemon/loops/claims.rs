@@ -1,5 +1,7 @@
 //! The GPUs on which loops run. Processes take turns on a GPU, so a kernel of the probe would stall them.
 
+use std::collections::BTreeSet;
+
 use super::ring_files::{self, RingFile};
 use crate::base::error::Problem;
 use crate::config::Config;
@@ -21,11 +23,13 @@ impl GpuClaim {
         Some(Self { name: name.into(), uuid: uuid_text(header.gpu_uuid?), mps: header.mps_control })
     }
 
-    /// The claims of the rings in `loop_dir` now, in order.
+    /// The claims of the rings in `loop_dir` now, in order. A ring beyond `limits.loops` has none.
     pub fn read_all(config: &Config) -> Vec<Self> {
-        let mut names = ring_files::list(&config.loop_dir).0;
-        names.extend(config.loops.iter().map(|it| it.name.clone()));
-        names.iter().filter_map(|name| Self::of(name, &RingFile::open(&config.loop_dir, name)?.ok()?.header)).collect()
+        let listed = BTreeSet::from_iter(config.loops.iter().map(|it| it.name.clone()));
+        let found = ring_files::list(&config.loop_dir).0;
+        let read = |name: &String| Some(Self::of(name, &RingFile::open(&config.loop_dir, name)?.ok()?.header));
+        let unlisted = found.difference(&listed).filter_map(read).take(config.limits.loops.into());
+        BTreeSet::from_iter(listed.iter().filter_map(read).chain(unlisted).flatten()).into_iter().collect()
     }
 }
 

@@ -27,6 +27,9 @@ impl Advice for LoopSnapshot {
     }
 
     fn about_unjudged(&self) -> (&'static str, &'static str) {
+        if 2 * self.backwards > self.cycles.unjudged {
+            return ("cycles that end before they start", "Take both times from one clock, and start no cycle early.");
+        }
         (
             "lost samples",
             "Its ring filled before it was read. Open it with more slots, or give the daemon an idle core.",
@@ -40,7 +43,11 @@ pub(super) fn status_of(control_loop: &LoopSnapshot, judgement: Judgement) -> St
         LoopState::Running => return Status::of_measured(judgement, figures, baseline.as_ref(), control_loop),
         LoopState::Stopped => (
             Health::Stopped,
-            "Start its program. If the loop is gone for good, delete its ring and its table in the config.",
+            if control_loop.configured {
+                "Start its program. If the loop is gone for good, delete its ring and its table in the config."
+            } else {
+                "Start its program. If the loop is gone for good, delete its ring."
+            },
         ),
         LoopState::Damaged => (Health::Damaged, "Restart its program, which makes a new ring."),
     };

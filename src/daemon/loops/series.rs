@@ -7,6 +7,7 @@ use tracing::{info, warn};
 use super::concerns::status_of;
 use super::settings::LoopSettings;
 use super::snapshot::{LoopSnapshot, LoopState};
+use super::tail::{CycleSink, NewCycles};
 use crate::base::clock::Moment;
 use crate::base::sync::lock;
 use crate::daemon::health::status::{Judgement, Status};
@@ -15,7 +16,7 @@ use crate::daemon::state::miss_run_log::log_ended;
 use crate::daemon::state::store::NodeRecords;
 use crate::measure::fields::Fields;
 use crate::measure::journal::About;
-use crate::measure::loops::judge::Judged;
+use crate::measure::loops::reader::Lost;
 use crate::measure::ping::outcome::Unsent;
 use crate::measure::recorder::{self, BurstDetails, Curves, Recorder, Source};
 use crate::measure::regression::block::Block;
@@ -48,6 +49,11 @@ pub struct LoopSeries {
     environment: Fields,
     /// What is wrong with its ring, if anything is.
     damage: Option<String>,
+    /// What the last batch had, if none of it could be judged.
+    only_lost: Option<Lost>,
+    /// How many cycles have ended before they began.
+    backwards: u64,
+    timer_step_seconds: Option<f64>,
     last_cycle: Option<LastCycle>,
     recorder: Recorder,
     /// The cycles that the baseline has yet to be given.
@@ -71,6 +77,9 @@ impl LoopSeries {
             records,
             environment: Fields::new(),
             damage: None,
+            only_lost: None,
+            backwards: 0,
+            timer_step_seconds: None,
             last_cycle: None,
             recorder,
             block: None,
@@ -104,12 +113,9 @@ impl LoopSeries {
         }
     }
 
-    pub(crate) fn set_damage(&mut self, damage: Option<String>) {
-        self.damage = damage;
-    }
-
     /// Records that the program has opened a new ring.
     pub(crate) fn restarted(&mut self) {
+        self.only_lost = None;
         if let Some(last) = &mut self.last_cycle {
             last.is_of_earlier_program = true;
         }
@@ -139,50 +145,13 @@ impl LoopSeries {
         self.recorder.totals().misses()
     }
 
-    /// Adds cycles that have just been read, and `lost` that could not be. `time_of` gives a cycle's time by its index.
-    /// They all ran after `ran_after`.
-    pub(crate) fn record(
-        &mut self,
-        judged: &Judged,
-        lost: u64,
-        time_of: impl Fn(usize) -> f64,
-        ran_after: Instant,
-        now: Moment,
-    ) {
-        let burst = &judged.burst;
-        let earlier_long_runs = self.recorder.runs.over_limit();
-        let mut skipped = 0;
-        self.recorder.add_unseen(lost, now);
-        if let Some(last) = burst.pings.len().checked_sub(1) {
-            let (count, time) = match self.gap_before(time_of(0), now) {
-                Some((count, time)) => (count.saturating_sub(lost), time),
-                None => (judged.skipped_before.into(), judged.skipped_time),
-            };
-            skipped = count;
-            self.recorder.add_unsent(Unsent::Overrun, skipped, time, now);
-            self.recorder.add_burst(burst, BurstDetails::default(), &time_of, now);
-            let seen_running = now.instant.min(ran_after + USUAL_WAIT_IN_RING);
-            self.last_cycle =
-                Some(LastCycle { read: now, seen_running, began: time_of(last), is_of_earlier_program: false });
-            self.damage = None;
-        }
-        let mut block = Block::of_pings(&burst.pings, false, now.system_time());
-        block.judged += skipped;
-        block.missed += skipped;
-        block.unjudged = Some(lost);
-        block.long_runs = self.recorder.runs.over_limit() - earlier_long_runs;
-        match &mut self.block {
-            Some(earlier) => earlier.absorb(&block),
-            None => self.block = Some(block),
-        }
-    }
-
     fn state(&self, now: Instant) -> LoopState {
         match self.last_cycle {
             _ if self.damage.is_some() => LoopState::Damaged,
             Some(last) if now.saturating_duration_since(last.seen_running) < self.settings.stopped_after => {
                 LoopState::Running
             }
+            _ if self.only_lost.is_some() => LoopState::Damaged,
             _ => LoopState::Stopped,
         }
     }
@@ -195,6 +164,12 @@ impl LoopSeries {
         match (state, &self.damage, self.last_cycle) {
             (LoopState::Running, ..) => None,
             (_, Some(damage), _) => Some(format!("its ring cannot be read: {damage}")),
+            _ if self.only_lost.is_some_and(|lost| lost.backwards > 0) => {
+                Some("its cycles end before they start; pass the start first, and take both times from one clock".into())
+            }
+            _ if self.only_lost.is_some() => {
+                Some("the checks of its samples are wrong; record only through rdmapulse.h".into())
+            }
             (_, _, Some(last)) => Some(format!(
                 "it has recorded nothing since {}; check that its program runs",
                 humantime::format_rfc3339_seconds(last.read.system_time())
@@ -253,6 +228,8 @@ impl LoopSeries {
             objective: settings.objective,
             cycles: totals.slo(),
             skipped: totals.unsent(Unsent::Overrun),
+            backwards: self.backwards,
+            timer_step_seconds: self.timer_step_seconds,
             slowest: std::mem::take(&mut figures.slowest),
             figures,
             environment: self.environment.clone(),
@@ -260,6 +237,48 @@ impl LoopSeries {
         };
         snapshot.status = status_of(&snapshot, Judgement::of(&self.recorder, now));
         snapshot
+    }
+}
+
+impl CycleSink for LoopSeries {
+    fn set_damage(&mut self, damage: Option<String>) {
+        self.damage = damage;
+    }
+
+    fn record(&mut self, new: NewCycles, now: Moment) {
+        let NewCycles { judged, time_of, ran_after, .. } = &new;
+        let (lost, ran_after) = (new.lost.all(), *ran_after);
+        self.backwards += new.lost.backwards;
+        self.timer_step_seconds = new.timer_step_seconds;
+        let burst = &judged.burst;
+        let earlier_long_runs = self.recorder.runs.over_limit();
+        let mut skipped = 0;
+        self.recorder.add_unseen(lost, now);
+        if let Some(last) = burst.pings.len().checked_sub(1) {
+            let (count, time) = match self.gap_before(time_of(0), now) {
+                Some((count, time)) => (count.saturating_sub(lost), time),
+                None => (judged.skipped_before.into(), judged.skipped_time),
+            };
+            skipped = count;
+            self.recorder.add_unsent(Unsent::Overrun, skipped, time, now);
+            self.recorder.add_burst(burst, BurstDetails::default(), time_of, now);
+            let seen_running = now.instant.min(ran_after + USUAL_WAIT_IN_RING);
+            self.last_cycle =
+                Some(LastCycle { read: now, seen_running, began: time_of(last), is_of_earlier_program: false });
+            self.damage = None;
+            self.only_lost = None;
+        } else {
+            self.only_lost = Some(new.lost);
+        }
+        let mut block = Block::of_pings(&burst.pings, false, now.system_time());
+        block.judged += skipped;
+        block.missed += skipped;
+        block.unjudged = Some(lost);
+        block.long_runs = self.recorder.runs.over_limit() - earlier_long_runs;
+        match &mut self.block {
+            Some(earlier) => earlier.absorb(&block),
+            None => self.block = Some(block),
+        }
     }
 }
 
@@ -283,7 +302,11 @@ mod tests {
         for _ in 0..seconds {
             let cycle = |number| Cycle { number, start_ns: 0, round_trip_ns: median_ns + random.u32(..200) };
             *now = now.shifted(1_000_000_000);
-            series.record(&judge.judge(&Vec::from_iter((0..100).map(cycle))), 0, |_| 0.0, now.instant, *now);
+            let (judged, lost) = (judge.judge(&Vec::from_iter((0..100).map(cycle))), Lost::default());
+            series.record(
+                NewCycles { judged, lost, time_of: &|_| 0.0, ran_after: now.instant, timer_step_seconds: None },
+                *now,
+            );
             series.tick(*now);
         }
     }

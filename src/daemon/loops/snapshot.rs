@@ -45,6 +45,11 @@ pub struct LoopSnapshot {
     pub cycles: Slo,
     /// How many of the missed cycles never ran.
     pub skipped: u64,
+    /// How many of the unjudged cycles ended before they began.
+    #[serde(default)]
+    pub backwards: u64,
+    /// The step of the loop's clock, once its samples have shown it.
+    pub timer_step_seconds: Option<f64>,
     /// The slowest cycles of the window.
     pub slowest: Vec<SlowPing>,
     pub environment: Fields,

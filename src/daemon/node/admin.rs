@@ -31,7 +31,7 @@ impl Node {
         }
         let secrets = Secrets::load(&new)?;
         if old.rdma.devices != new.rdma.devices {
-            self.hardware.require_devices(&new.rdma).map_err(|fault| Invalid(fault.message))?;
+            self.hardware.require_devices(&new).map_err(|fault| Invalid(fault.message))?;
         }
         Ok((new, secrets))
     }

@@ -18,7 +18,7 @@ use crate::daemon::loops::ring_files::{self, RingFile};
 use crate::daemon::loops::series::LoopSeries;
 use crate::daemon::loops::settings::LoopSettings;
 use crate::daemon::loops::snapshot::RefusedLoop;
-use crate::daemon::loops::tail::RingTail;
+use crate::daemon::loops::tail::{CycleSink, RingTail};
 use crate::daemon::state::loop_positions::Positions;
 use crate::host::gpus::uuid_text;
 use crate::measure::fields::Fields;
@@ -32,13 +32,15 @@ const REST_PER_WORK: u32 = 20;
 const ENVIRONMENT_INTERVAL: Duration = Duration::from_secs(10);
 /// One poll reads about this many batches from all rings together, which is two million cycles a second.
 const MAX_BATCHES: usize = 50;
-/// A loop whose file has gone reads as stopped for this long. It keeps its place under `limits.loops` meanwhile, so
-/// that changing names cannot make series without bound.
-const FORGET_AFTER: Duration = Duration::from_secs(3600);
+/// A loop that has neither a file nor new cycles for this long gives up its GPU. If it is unlisted, it is forgotten.
+const GONE_AFTER: Duration = Duration::from_secs(1);
+/// A listed loop's deleted file is closed after this long, which frees its memory.
+const CLOSE_AFTER: Duration = Duration::from_secs(60);
+/// So that changing names cannot make series without bound, each place under `limits.loops` takes only so many in an hour.
+const NAMES_AN_HOUR: usize = 16;
+const HOUR: Duration = Duration::from_secs(3600);
 /// A daemon that is killed leaves positions of this age at most. After a miss they are stored at once.
 const STORE_INTERVAL: Duration = Duration::from_secs(10);
-/// Leaves out all that a ring holds so far.
-const NEXT_CYCLE: Start = Start::At(u64::MAX);
 const MAX_REFUSED_LISTED: usize = 32;
 
 struct WatchedLoop {
@@ -59,6 +61,8 @@ struct Watcher {
     loops: BTreeMap<String, WatchedLoop>,
     /// Rings of this process, which are in no folder.
     own_rings: BTreeMap<String, File>,
+    /// When each unlisted loop of the last hour was last watched.
+    recent_names: BTreeMap<String, Instant>,
     warned: Option<Instant>,
     /// Where the last daemon stopped reading.
     inherited: Positions,
@@ -77,6 +81,7 @@ impl Node {
             inherited: lock(&self.state_store.loop_positions).latest.clone(),
             loops: BTreeMap::new(),
             own_rings,
+            recent_names: BTreeMap::new(),
             warned: None,
             misses_stored: 0,
             next_store: now.instant,
@@ -89,8 +94,8 @@ impl WatchedLoop {
     /// Reads what is left in its ring, as far as one poll may.
     fn drain(&mut self, now: Moment) {
         if let Some(mut tail) = self.tail.take() {
-            tail.look(&self.series, now);
-            (0..MAX_BATCHES).take_while(|_| tail.advance(&self.series, now)).for_each(drop);
+            tail.look(&mut *lock(&self.series), now);
+            (0..MAX_BATCHES).take_while(|_| tail.advance(&mut *lock(&self.series), now)).for_each(drop);
         }
     }
 }
@@ -120,10 +125,10 @@ impl Watcher {
     /// The rings take turns, so that a fast one cannot starve the others.
     fn poll(&mut self, now: Moment) {
         let mut busy: Vec<_> = self.loops.values_mut().filter_map(|it| Some((it.tail.as_mut()?, &it.series))).collect();
-        busy.iter_mut().for_each(|(tail, series)| tail.look(series, now));
+        busy.iter_mut().for_each(|(tail, series)| tail.look(&mut *lock(series), now));
         let mut batches = 0;
         while batches < MAX_BATCHES && !busy.is_empty() {
-            busy.retain_mut(|(tail, series)| tail.advance(series, now));
+            busy.retain_mut(|(tail, series)| tail.advance(&mut *lock(series), now));
             batches += busy.len();
         }
         for watched in self.loops.values() {
@@ -163,6 +168,22 @@ impl Watcher {
         }
     }
 
+    /// Why the unlisted loop `name` gets no series, if it gets none.
+    fn admit(&self, config: &Config, name: &str) -> Result<(), String> {
+        let limit = usize::from(config.limits.loops);
+        let is_unlisted = |name: &&String| config.loops.iter().all(|it| it.name != **name);
+        let cause = if self.loops.keys().filter(is_unlisted).count() >= limit {
+            format!("it is over limits.loops, {limit}")
+        } else if self.recent_names.len() >= NAMES_AN_HOUR * limit && !self.recent_names.contains_key(name) {
+            format!("{NAMES_AN_HOUR} times limits.loops names have been used within an hour")
+        } else {
+            return Ok(());
+        };
+        Err(format!(
+            "{cause}, so the probe does not keep off its GPU either; list it in [[loops]], or raise that limit"
+        ))
+    }
+
     /// Brings the loops in line with the folder and the config.
     fn scan(&mut self, config: &Config, now: Moment) {
         let (mut names, problem) = ring_files::list(&config.loop_dir);
@@ -171,33 +192,27 @@ impl Watcher {
         let listed: BTreeSet<_> = config.loops.iter().map(|it| it.name.clone()).collect();
         names.extend(listed.iter().chain(self.loops.keys()).chain(self.own_rings.keys()).cloned());
 
-        let mut claims = BTreeSet::new();
+        self.recent_names.retain(|_, seen| now.instant < *seen + HOUR);
         for name in names {
-            let file = self.open(config, &name);
-            claims.extend(file.iter().flatten().filter_map(|file| GpuClaim::of(&name, &file.header)));
-            let is_full = || self.loops.keys().filter(|it| !listed.contains(*it)).count() >= config.limits.loops.into();
-            match file {
+            match self.open(config, &name) {
                 file if listed.contains(&name) || self.loops.contains_key(&name) => {
                     self.follow(config, &name, file, now)
                 }
-                Some(Err(cause)) => refused.push(RefusedLoop { name, cause }),
-                Some(_) if is_full() => {
-                    let cause = format!(
-                        "it is over limits.loops, {}; list it in [[loops]], or raise that",
-                        config.limits.loops
-                    );
-                    refused.push(RefusedLoop { name, cause });
-                }
-                Some(file) => self.follow(config, &name, Some(file), now),
+                Some(file) => match file.and_then(|file| self.admit(config, &name).map(|()| file)) {
+                    Ok(file) => self.follow(config, &name, Some(Ok(file)), now),
+                    Err(cause) => refused.push(RefusedLoop { name, cause }),
+                },
                 None => {}
             }
         }
-        self.loops.retain(|name, it| listed.contains(name) || now.instant < it.seen + FORGET_AFTER);
-        let has_just_run = |it: &WatchedLoop| now.instant < it.seen + 2 * SCAN_INTERVAL;
-        let running = self.loops.iter().filter(|(_, it)| has_just_run(it));
-        claims.extend(running.filter_map(|(name, it)| GpuClaim::of(name, it.header.as_ref()?)));
+        let is_there = |it: &WatchedLoop| now.instant < it.seen + GONE_AFTER;
+        self.loops.retain(|name, it| listed.contains(name) || is_there(it));
+        let unlisted = self.loops.keys().filter(|name| !listed.contains(*name));
+        self.recent_names.extend(unlisted.map(|name| (name.clone(), now.instant)));
+        let present = self.loops.iter().filter(|(_, it)| is_there(it));
+        let claims = present.filter_map(|(name, it)| GpuClaim::of(name, it.header.as_ref()?)).collect();
         refused.truncate(MAX_REFUSED_LISTED);
-        self.publish(claims.into_iter().collect(), refused, now.instant);
+        self.publish(claims, refused, now.instant);
     }
 
     fn publish(&mut self, claims: Vec<GpuClaim>, refused: Vec<RefusedLoop>, now: Instant) {
@@ -226,6 +241,8 @@ impl Watcher {
         });
         if file.is_some() || lock(&it.series).is_running(now.instant) {
             it.seen = now.instant;
+        } else if now.instant > it.seen + CLOSE_AFTER {
+            it.tail = None;
         }
         // A ring that has been read before continues at its end, or its cycles would be counted twice.
         let mut next = match file {
@@ -235,7 +252,7 @@ impl Watcher {
                 lock(&it.series).restarted();
                 let was_read = it.header.replace(file.header) == Some(file.header);
                 it.environment_due = None;
-                Some((file, first_start.filter(|_| !was_read).unwrap_or(NEXT_CYCLE)))
+                Some((file, first_start.filter(|_| !was_read).unwrap_or(Start::NEXT)))
             }
             Some(Err(damage)) => {
                 it.tail = None;
@@ -247,7 +264,7 @@ impl Watcher {
         let settings = LoopSettings::new(config, name, it.header.as_ref());
         if lock(&it.series).settings != settings {
             *lock(&it.series) = new_series(settings.clone());
-            next = next.or(it.tail.take().map(|tail| (tail.file, NEXT_CYCLE)));
+            next = next.or(it.tail.take().map(|tail| (tail.file, Start::NEXT)));
             it.environment_due = None;
         }
         if let Some((file, start)) = next {

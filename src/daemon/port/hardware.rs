@@ -62,15 +62,17 @@ impl Hardware {
     }
 
     /// Fails if a device or libibverbs is missing. A port that is merely down does not count as missing.
-    pub(crate) fn require_devices(&self, rdma: &Rdma) -> Result<()> {
+    pub(crate) fn require_devices(&self, config: &Config) -> Result<()> {
+        let rdma = &config.rdma;
         let real: Vec<_> = rdma.devices.iter().filter(|name| name.device != emulated::DEVICE).collect();
-        if rdma.wait_for_devices || real.is_empty() && !rdma.devices.is_empty() {
+        if rdma.wait_for_devices || config.only_watches_loops() || real.is_empty() && !rdma.devices.is_empty() {
             return Ok(());
         }
         let or_wait = "or set rdma.wait_for_devices = true if it comes later";
         if real.is_empty() && self.host.rdma_device_names().is_empty() {
             return Err(ErrorKind::Device.because(format!(
                 "this host has no RDMA device; load its driver, {or_wait}. \
+                 To watch only control loops, list them in [[loops]] and name no peers. \
                  To try rdmapulse without one, run `rdmapulse demo` or set rdma.devices = [\"emulated\"]"
             )));
         }
@@ -86,7 +88,7 @@ impl Hardware {
 
     /// Fails if something that `config` names is missing.
     pub fn require(&self, config: &Config) -> Result<()> {
-        self.require_devices(&config.rdma)?;
+        self.require_devices(config)?;
         match config.gpu.engine.0.filter(|&engine| engine != Engine::Cpu && !config.rdma.wait_for_devices) {
             Some(engine) => self.gpus.inventory().map(drop).map_err(|fault| {
                 fault.kind.because(format!("gpu.engine is \"{engine}\", but {fault}, or set gpu.engine = \"auto\""))

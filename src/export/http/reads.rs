@@ -111,10 +111,13 @@ pub(super) async fn health(State(service): State<Service>) -> (StatusCode, Strin
     }
 }
 
-/// Ready means able to answer, or paused on purpose. It never depends on a peer.
+/// Ready means able to answer, paused on purpose, or in need of no port. It never depends on a peer.
 pub(super) async fn ready(State(Service { node, .. }): State<Service>) -> (StatusCode, String) {
     let ports = node.ports();
-    if node.is_paused() || ports.iter().any(|port| matches!(port.state, Readiness::Ready | Readiness::Paused)) {
+    if node.is_paused()
+        || node.config().only_watches_loops()
+        || ports.iter().any(|port| matches!(port.state, Readiness::Ready | Readiness::Paused))
+    {
         return (StatusCode::OK, "ready\n".into());
     }
     // This route needs no token, so it lists the ports only if no token guards the other routes.

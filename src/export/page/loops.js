@@ -49,7 +49,7 @@ export function loops(snapshot, state, actions) {
 }
 
 /** @type {(loop: Loop, snapshot: Snapshot) => View} */
-export const cycles = ({ cycles, skipped, last_cycle_time }, { time }) =>
+export const cycles = ({ cycles, skipped, backwards, timer_step_seconds, last_cycle_time }, { time }) =>
   panel(
     "cycles",
     "Cycles since the start",
@@ -57,7 +57,9 @@ export const cycles = ({ cycles, skipped, last_cycle_time }, { time }) =>
       ["In time", count(cycles.met)],
       ["Late or failed", count(cycles.missed - skipped)],
       ["Skipped", count(skipped)],
-      ["Samples lost", count(cycles.unjudged)],
+      ["Samples lost", count(cycles.unjudged - backwards)],
+      ["Ended before their start", count(backwards)],
+      ["Step of its clock", known(timer_step_seconds) ? duration(timer_step_seconds) : DASH],
       ["Last read", known(last_cycle_time) ? clock(last_cycle_time, time) : DASH],
     ]),
   );

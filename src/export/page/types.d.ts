@@ -256,6 +256,14 @@ cycles: Slo,
  */
 skipped: number,
 /**
+ * How many of the unjudged cycles ended before they began.
+ */
+backwards: number,
+/**
+ * The step of the loop's clock, once its samples have shown it.
+ */
+timer_step_seconds: number | null,
+/**
  * The slowest cycles of the window.
  */
 slowest: Array<SlowPing>, environment: { [key in string]: string },

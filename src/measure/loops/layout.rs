@@ -10,6 +10,8 @@ pub const HEADER_BYTES: usize = 256;
 pub const SAMPLE_BYTES: usize = 16;
 /// Where the count of recorded cycles is.
 pub const RECORDED_AT: u64 = 128;
+/// Where a thread notes that another records into its ring too.
+pub const TWO_WRITERS_AT: u64 = 136;
 /// The round trip of a cycle whose reply never came.
 pub const NO_REPLY: u32 = u32::MAX;
 /// The round trip of a cycle that took this long or longer.
@@ -119,6 +121,13 @@ impl Cycle {
     pub fn decode(number: u64, bytes: &[u8; SAMPLE_BYTES]) -> Option<Self> {
         let (start_ns, round_trip_ns) = (u64::from_le_bytes(field(bytes, 0)), u32::from_le_bytes(field(bytes, 8)));
         Some(Self { number, start_ns, round_trip_ns }).filter(|it| it.check() == u32::from_le_bytes(field(bytes, 12)))
+    }
+
+    /// Whether these are the bytes of the cycle with this number, and it ended before it began. Its check is inverted then.
+    pub fn is_backwards(number: u64, bytes: &[u8; SAMPLE_BYTES]) -> bool {
+        let mut inverted = *bytes;
+        inverted[12..].copy_from_slice(&(!u32::from_le_bytes(field(bytes, 12))).to_le_bytes());
+        Self::decode(number, &inverted).is_some()
     }
 
     pub fn encode(&self) -> Vec<u8> {

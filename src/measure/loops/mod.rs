@@ -4,3 +4,4 @@
 pub mod judge;
 pub mod layout;
 pub mod reader;
+pub mod timer_step;

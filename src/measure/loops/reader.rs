@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::layout::{Cycle, HEADER_BYTES, Header, RECORDED_AT, SAMPLE_BYTES};
+use super::layout::{Cycle, HEADER_BYTES, Header, RECORDED_AT, SAMPLE_BYTES, TWO_WRITERS_AT};
 use crate::base::clock::nanos;
 
 /// The most samples in one [`Batch`].
@@ -43,13 +43,27 @@ fn read_count(ring: &impl RingBytes) -> Result<u64, String> {
     Ok(counts[1])
 }
 
+/// The samples that cannot be judged, by their cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lost {
+    /// They were overwritten, or their checks are wrong.
+    pub unreadable: u64,
+    /// They ended before they began.
+    pub backwards: u64,
+}
+
+impl Lost {
+    pub fn all(self) -> u64 {
+        self.unreadable + self.backwards
+    }
+}
+
 /// Consecutive samples.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Batch {
     /// Those that were whole, in order.
     pub cycles: Vec<Cycle>,
-    /// How many had been overwritten, or were damaged.
-    pub lost: u64,
+    pub lost: Lost,
 }
 
 /// Where a reader begins.
@@ -61,6 +75,11 @@ pub enum Start {
     Backlog { at_least: u64 },
 }
 
+impl Start {
+    /// Leaves out all that a ring holds so far.
+    pub const NEXT: Self = Self::At(u64::MAX);
+}
+
 /// A position in one ring.
 pub struct RingReader {
     pub header: Header,
@@ -69,6 +88,10 @@ pub struct RingReader {
     recorded: u64,
     /// Its count at the look before that. Those samples have had time to arrive.
     settled: u64,
+    /// The newest cycle of the last look that found one. With one writer, its sample never changes.
+    newest: Option<Cycle>,
+    /// Why its counts can no longer be trusted.
+    damage: Option<&'static str>,
 }
 
 impl RingReader {
@@ -80,7 +103,7 @@ impl RingReader {
             Start::Backlog { at_least } if recorded >= at_least => recorded.saturating_sub(header.capacity / 2),
             Start::Backlog { .. } => recorded,
         };
-        Ok(Self { header, next, recorded: next, settled: next })
+        Ok(Self { header, next, recorded: next, settled: next, newest: None, damage: None })
     }
 
     /// The number of the first cycle that has not been taken.
@@ -88,23 +111,41 @@ impl RingReader {
         self.next
     }
 
+    fn cycle(&self, ring: &impl RingBytes, number: u64) -> Result<Option<Cycle>, String> {
+        let mut bytes = [0; SAMPLE_BYTES];
+        read(ring, self.header.offset_of(number), &mut bytes)?;
+        Ok(Cycle::decode(number, &bytes))
+    }
+
+    /// Whether a writer has noted another, or a sample has been written twice.
+    fn has_two_writers(&self, ring: &impl RingBytes) -> Result<bool, String> {
+        let mut noted = [0; 8];
+        read(ring, TWO_WRITERS_AT, &mut noted)?;
+        let Some(newest) = self.newest.filter(|_| noted == [0; 8]) else { return Ok(noted != [0; 8]) };
+        Ok(self.cycle(ring, newest.number)?.is_some_and(|again| again != newest))
+    }
+
     /// Reads the writer's count, `elapsed` after the last look. Returns the newest cycle, if it is new and whole.
-    /// After an error the reader goes on from wherever the count stands.
+    /// Once the count is shown to be wrong, no more is read from this ring.
     pub fn look(&mut self, ring: &impl RingBytes, elapsed: Duration) -> Result<Option<Cycle>, String> {
-        let before = std::mem::replace(&mut self.recorded, read_count(ring)?);
-        self.settled = before;
+        let (before, recorded) = (self.recorded, read_count(ring)?);
         // No loop records more than once in a nanosecond.
-        if self.recorded.checked_sub(before).is_none_or(|new| new > nanos(elapsed).saturating_add(self.header.capacity))
-        {
-            (self.next, self.settled) = (self.recorded, self.recorded);
-            return Err("its count of cycles has jumped; let only one thread record into a ring".into());
+        let most = nanos(elapsed).saturating_add(self.header.capacity);
+        if self.has_two_writers(ring)? {
+            self.damage = Some("two recorders have written to it; let only one thread record into a ring");
+        } else if recorded.checked_sub(before).is_none_or(|new| new > most) {
+            self.damage = Some("its count of cycles has jumped; let only one thread record into a ring");
         }
-        if self.recorded == before {
+        if let Some(damage) = self.damage {
+            self.next = self.recorded;
+            return Err(damage.into());
+        }
+        (self.settled, self.recorded) = (before, recorded);
+        if recorded == before {
             return Ok(None);
         }
-        let mut bytes = [0; SAMPLE_BYTES];
-        read(ring, self.header.offset_of(self.recorded - 1), &mut bytes)?;
-        Ok(Cycle::decode(self.recorded - 1, &bytes))
+        self.newest = self.cycle(ring, recorded - 1)?;
+        Ok(self.newest)
     }
 
     /// The next samples up to the last look, or `None` if no more can be had before another.
@@ -123,7 +164,10 @@ impl RingReader {
         let is_newest = first + count == self.recorded || count < BATCH_SAMPLES;
         let end = if is_newest { after_last.max(self.settled.min(first + count)) } else { first + count };
         let taken = end - std::mem::replace(&mut self.next, end);
-        Ok((taken > 0).then(|| Batch { lost: taken - cycles.len() as u64, cycles }))
+        let lost = taken - cycles.len() as u64;
+        let to_look_at = (first..end).zip(bytes.as_chunks().0).take_while(|_| lost > 0);
+        let backwards = to_look_at.filter(|(number, bytes)| Cycle::is_backwards(*number, bytes)).count() as u64;
+        Ok((taken > 0).then(|| Batch { lost: Lost { unreadable: lost - backwards, backwards }, cycles }))
     }
 }
 
@@ -169,7 +213,7 @@ mod tests {
             let (mut numbers, mut lost) = (Vec::new(), 0);
             while let Some(batch) = reader.take(self)? {
                 numbers.extend(batch.cycles.iter().map(|cycle| cycle.number));
-                lost += batch.lost;
+                lost += batch.lost.all();
             }
             Ok((numbers, lost))
         }
@@ -209,14 +253,29 @@ mod tests {
     #[test]
     fn a_count_that_jumps_or_a_file_that_shrinks_is_an_error() {
         let (mut ring, mut reader) = Ring::new();
-        for count in [u64::MAX, 5] {
+        for count in [u64::MAX, 3] {
+            let (mut ring, mut reader) = Ring::new();
+            ring.record(0..5, 5);
+            assert!(ring.poll(&mut reader).is_ok());
             ring.record(0..0, count);
             assert!(ring.poll(&mut reader).unwrap_err().contains("jumped"));
+            ring.record(5..6, 6);
+            assert!(ring.poll(&mut reader).is_err());
         }
-        ring.record(5..6, 6);
-        assert_eq!(ring.poll(&mut reader), Ok((vec![5], 0)));
         ring.record(6..7, 7);
         ring.0.truncate(HEADER_BYTES);
         assert!(ring.poll(&mut reader).unwrap_err().contains("cut short") && read_header(&ring).is_err());
+    }
+
+    #[test]
+    fn a_sample_that_is_written_twice_shows_a_second_writer_for_good() {
+        let (mut ring, mut reader) = Ring::new();
+        ring.record(0..5, 5);
+        assert!(ring.poll(&mut reader).is_ok());
+        ring.put(HEADER.offset_of(4), &Cycle { number: 4, start_ns: 4001, round_trip_ns: 7 }.encode());
+        for count in [6, 2000] {
+            ring.record(5..count, count);
+            assert!(ring.poll(&mut reader).unwrap_err().contains("two recorders"));
+        }
     }
 }

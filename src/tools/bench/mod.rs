@@ -4,7 +4,6 @@
 //! [`output`] shows the [`report::Report`].
 
 pub mod client;
-mod curves;
 pub mod ends;
 pub mod output;
 pub mod pinger;

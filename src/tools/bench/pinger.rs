@@ -46,8 +46,9 @@ impl From<Fault> for BrokeOff {
     }
 }
 
-/// Called after each burst, with how much of the quota it has done. An error ends the run.
-pub type OnBurst<'a> = &'a mut dyn FnMut(&Burst, u64) -> Result<()>;
+/// Called after each burst, with the time of each ping by its index, and how much of the quota it has done.
+/// An error ends the run.
+pub type OnBurst<'a> = &'a mut dyn FnMut(&Burst, &dyn Fn(usize) -> f64, u64) -> Result<()>;
 
 /// A connection whose bursts are sized by how long its pings have taken.
 pub struct Pinger {
@@ -109,7 +110,7 @@ impl Pinger {
     pub async fn warm_up(&mut self, pings: u64) -> std::result::Result<(), BrokeOff> {
         let brief =
             self.session.settings.spec.pace.map_or(pings, |pace| Quota::Lasting(BURST_LENGTH).pings(Some(pace)));
-        self.run(Quota::Sent(pings.min(brief).min(WARM_UP_PINGS)), &mut Samples::default(), &mut |_, _| Ok(())).await
+        self.run(Quota::Sent(pings.min(brief).min(WARM_UP_PINGS)), &mut Samples::default(), &mut |_, _, _| Ok(())).await
     }
 
     /// Adds pings to `samples` until `quota` is met. After an error, `samples` has those so far.
@@ -140,7 +141,7 @@ impl Pinger {
             }
             let (before, counted) = (schedule.done(), burst.pings.iter().filter(counts).count() as u64);
             schedule.record(counted, slots_of(&burst), Instant::now());
-            on_burst(&burst, schedule.done() - before)?;
+            on_burst(&burst, &|index| trace.time_of(index), schedule.done() - before)?;
             if let Some(ended) = ended {
                 return Err(self.explain(ended.into_fault()).into());
             }

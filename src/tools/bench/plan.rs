@@ -11,8 +11,6 @@ use crate::engine::kinds::Engine;
 use crate::measure::ping::spec::{MAX_BURST, MAX_RUN, Op, Posting, Spec};
 use crate::rdma::route::Path;
 
-/// The share of a paced run's slots that must have been judged for a pass.
-pub const LEAST_COVERAGE: f64 = 0.8;
 /// The longest paced burst. A signal ends a run without the pings of the burst under way.
 const PACED_BURST: Duration = Duration::from_secs(2);
 /// The most pings of one case. The blocks that `compare` reads count in 32 bits, and each holds a 16th of them at most.

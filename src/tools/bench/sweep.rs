@@ -114,9 +114,9 @@ impl Sweep<'_> {
             self.progress.set_message(format!("{} B on {}", spec.size, method.engine));
             pinger.warm_up(self.plan.pings_per_case()).await.map_err(EngineError::Failed)?;
 
-            let mut on_burst = |burst: &Burst, done| {
+            let mut on_burst = |burst: &Burst, time_of: &dyn Fn(usize) -> f64, done| {
                 self.progress.inc(done);
-                self.sample_file.as_mut().map_or(Ok(()), |sample_file| sample_file.add(&method, &spec, burst))
+                self.sample_file.as_mut().map_or(Ok(()), |sample_file| sample_file.add(&method, &spec, burst, time_of))
             };
             let result = pinger.run(self.plan.quota, &mut samples, &mut on_burst).await;
             match Row::new(method, &spec, &samples) {

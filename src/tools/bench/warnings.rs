@@ -1,11 +1,11 @@
 //! What a reader must know before trusting the figures.
 
 use super::ends::End;
-use super::plan::LEAST_COVERAGE;
 use super::report::{Report, Row};
 use crate::engine::kinds::Engine;
 use crate::host::distance::Distance;
 use crate::measure::verdict::Reason;
+use crate::tools::acceptance::demand::LEAST_COVERAGE;
 
 /// The share by which the host's and the GPU's times for a launch may differ. Launching takes some host time.
 const CLOCK_TOLERANCE: f64 = 0.05;

@@ -190,7 +190,7 @@ impl PathRun<'_> {
 
     async fn sample(&self, pinger: &mut Pinger, quota: Quota, corrupt: &mut u64) -> Result<Samples> {
         let mut samples = Samples::default();
-        let mut on_burst = |_: &_, done| {
+        let mut on_burst = |_: &_, _: &dyn Fn(usize) -> f64, done| {
             self.progress.inc(done);
             Ok(())
         };

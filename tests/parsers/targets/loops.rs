@@ -92,9 +92,9 @@ pub fn check(input: &[u8]) -> bool {
                     now,
                 );
             }
-            recorder.add_unseen(batch.lost, now);
+            recorder.add_unseen(batch.lost.all(), now);
             skipped += Counts::of(&judged.burst).scheduled() + u64::from(judged.skipped_before);
-            (batches, lost) = (batches + 1, lost + batch.lost);
+            (batches, lost) = (batches + 1, lost + batch.lost.all());
             assert!(batches <= header.capacity / BATCH_SAMPLES + 3, "one look takes a bounded time");
         }
         assert!(lost < 1 << 32 && skipped < 1 << 24, "no counter can be made to overflow: {lost}, {skipped}");

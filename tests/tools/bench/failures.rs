@@ -18,7 +18,7 @@ fn broken_off(interrupt: impl FnOnce(&Server, &Child)) -> (Output, Server) {
     let client = client.spawn().unwrap();
     let timed = || {
         let lines = std::fs::read_to_string(&csv).unwrap_or_default();
-        lines.lines().skip(1).filter(|line| !line.ends_with(",unknown")).count()
+        lines.lines().skip(1).filter(|line| !line.contains(",unknown,")).count()
     };
     eventually(|| timed() > 1);
     interrupt(&server, &client);

@@ -1,4 +1,4 @@
-//! `bench` and `ordering`, as the real binary on the emulated NIC over loopback.
+//! `bench` and `ordering` on the emulated NIC over loopback, and `report` on files, as the real binary.
 
 #[path = "../../common/mod.rs"]
 mod common;
@@ -10,3 +10,4 @@ mod harness;
 mod ordering;
 mod outputs;
 mod paced;
+mod report;

@@ -12,10 +12,14 @@ struct Sample {
     outcome: String,
     rtt_ns: u64,
     timing: String,
+    time: f64,
 }
 
 fn samples(path: &std::path::Path) -> Vec<Sample> {
-    csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
+    let all: Vec<Sample> = csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect();
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    assert!(all.iter().all(|sample| (now - 300.0..now).contains(&sample.time)), "a ping's time is not of this run");
+    all
 }
 
 fn timed<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Vec<u64> {

@@ -9,8 +9,8 @@ use crate::measure::method::Method;
 use crate::measure::ping::outcome::Burst;
 use crate::measure::ping::spec::Spec;
 
-const HEADER: [&str; 10] =
-    ["fabric", "engine", "server_engine", "op", "size_bytes", "batch", "burst", "outcome", "rtt_ns", "timing"];
+const HEADER: [&str; 11] =
+    ["fabric", "engine", "server_engine", "op", "size_bytes", "batch", "burst", "outcome", "rtt_ns", "timing", "time"];
 
 /// A file of raw samples.
 pub struct SampleFile {
@@ -33,14 +33,20 @@ impl SampleFile {
         Ok(samples)
     }
 
-    /// Appends the pings of `burst`, preempted ones included.
-    pub fn add(&mut self, method: &Method, spec: &Spec, burst: &Burst) -> Result<()> {
+    /// Appends the pings of `burst`, preempted ones included. `time_of` gives the time of each by its index.
+    pub fn add(&mut self, method: &Method, spec: &Spec, burst: &Burst, time_of: &dyn Fn(usize) -> f64) -> Result<()> {
         let server_engine = escape_cell(&method.peer_engine);
         let case = (method.fabric, &method.engine, &server_engine, spec.op, spec.size, spec.batch, self.bursts);
         self.bursts += u64::from(!burst.pings.is_empty());
         self.write(|writer| {
-            burst.pings.iter().try_for_each(|ping| {
-                writer.serialize((case, <&str>::from(ping.outcome), ping.rtt_ns, <&str>::from(ping.timing)))
+            burst.pings.iter().enumerate().try_for_each(|(index, ping)| {
+                writer.serialize((
+                    case,
+                    <&str>::from(ping.outcome),
+                    ping.rtt_ns,
+                    <&str>::from(ping.timing),
+                    format!("{:.6}", time_of(index)),
+                ))
             })
         })
     }

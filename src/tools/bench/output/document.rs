@@ -1,18 +1,16 @@
 //! Describes a benchmark's report for people.
 
-use super::table::micros;
 use super::{headline, plots, table};
 use crate::export::report::Form;
-use crate::export::report::document::{Block, Document, Layout, Table};
+use crate::export::report::document::{Block, Document, Table};
+use crate::tools::acceptance::measured::Axis;
+use crate::tools::acceptance::tables::{LISTED_IN_A_TERMINAL, LISTED_ON_A_PAGE, histogram, worst_cycles};
 use crate::tools::bench::report::{Report, Row};
 
 /// The columns that tell the rows apart, which both tables of a page start with.
 const NAMING: [&str; 3] = ["bytes", "batch", "engines"];
 /// All columns do not fit across a sheet of paper, so a page's first table has these, and its second the others.
 const LEADING: [&str; 9] = ["verdict", "median", "p99", "p99.9", "max", "jitter", "in_time", "miss_run", "coverage"];
-const BAR_WIDTH: u64 = 50;
-/// How many of the worst cycles a terminal is shown.
-const LISTED_IN_A_TERMINAL: usize = 3;
 
 /// The columns of `all` that have these names.
 fn columns(title: &str, all: &Table, names: &[&str]) -> Table {
@@ -25,40 +23,14 @@ fn columns(title: &str, all: &Table, names: &[&str]) -> Table {
     }
 }
 
-/// The runs of misses and the slowest cycles, with `most` rows of each.
-fn worst_cycles(report: &Report, most: usize) -> [Block; 2] {
-    let lists = [
-        ("Runs of misses: the longest, and the latest", table::miss_runs(report)),
-        ("Slowest cycles", table::slowest(report)),
-    ];
-    lists.map(|(title, lines)| {
-        let table = Table::new(&lines[0], lines[1..].iter().take(most).cloned());
-        Block::Table(Table { title: Some(title.into()), class: "cycles", layout: Layout::Right, ..table })
-    })
-}
-
-fn histogram(report: &Report, row: &Row) -> Block {
-    let tallest = row.histogram.iter().map(|bin| bin.count).max().unwrap_or(0).max(1);
-    let bars = row.histogram.iter().map(|bin| {
-        let bar = "#".repeat((bin.count * BAR_WIDTH).div_ceil(tallest) as usize);
-        format!("<= {:>10} us {:>9}  {bar}", micros(bin.up_to_seconds), bin.count).trim_end().to_owned()
-    });
-    let title = format!(
-        "Round trips of {}, {} fabric, from {} us",
-        report.name_of(row),
-        row.method.fabric,
-        micros(row.rtt_seconds.min)
-    );
-    Block::list(&title, bars)
-}
-
 fn results_in_a_terminal(report: &Report, has_histograms: bool) -> Vec<Block> {
     let mut blocks = vec![Block::Legend(table::legend(report)), Block::Table(table::results(report))];
-    if report.pace_seconds.is_some() || report.max_miss_run.is_some() {
-        blocks.extend(worst_cycles(report, LISTED_IN_A_TERMINAL));
+    if report.demand.pace_seconds.is_some() || report.demand.max_miss_run.is_some() {
+        blocks.extend(worst_cycles(&report.cases(), Axis::UnixSeconds, LISTED_IN_A_TERMINAL));
     }
     if has_histograms {
-        blocks.extend(report.results.iter().map(|row| histogram(report, row)));
+        let subject = |row: &Row| format!("{}, {} fabric", report.name_of(row), row.method.fabric);
+        blocks.extend(report.results.iter().map(|row| histogram(&subject(row), row)));
     }
     blocks
 }
@@ -72,7 +44,7 @@ fn results_on_a_page(report: &Report) -> Vec<Block> {
         Block::Table(columns("Round trips, in microseconds", &all, &[&NAMING[..], &LEADING].concat())),
         Block::Plots(plots::all(report), subject),
     ];
-    blocks.extend(worst_cycles(report, usize::MAX));
+    blocks.extend(worst_cycles(&report.cases(), Axis::UnixSeconds, LISTED_ON_A_PAGE));
     blocks.push(Block::Table(columns("Other figures", &all, &others)));
     blocks.push(Block::Legend(table::legend(report)));
     blocks

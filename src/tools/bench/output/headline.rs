@@ -1,35 +1,16 @@
 //! The top of a report: its verdict in words, what a pass proves, and the facts of the run.
 
-use super::table::{self, percent};
+use super::table;
 use crate::base::units::Seconds;
 use crate::export::report::provenance::period;
-use crate::measure::verdict::{Reason, Verdict};
+use crate::measure::verdict::Verdict;
+use crate::tools::acceptance::tables::percent;
 use crate::tools::bench::ends::Ends;
 use crate::tools::bench::report::{Report, Row};
 
 /// Why a row has not passed.
 fn reason_of(report: &Report, row: &Row) -> Option<String> {
-    let deadline = Seconds(row.spec.deadline.as_secs_f64());
-    let missed = format!("{} of {} cycles missed the deadline of {deadline}", row.missed, row.tally.judged());
-    let longer =
-        |more: u64| format!("-n {}, or a --duration that holds as many", row.tally.judged().saturating_add(more));
-    let reason = match row.reason {
-        Reason::Met | Reason::Corrupt { .. } => return None,
-        Reason::TooManyMisses => {
-            format!("{missed}, so {} met it and {} must", percent(row.attainment?), percent(report.objective?))
-        }
-        Reason::RunTooLong { longest, limit } => {
-            format!("up to {longest} cycles in a row missed, and the limit is {limit}")
-        }
-        Reason::TooFew { more } => format!("too few round trips were judged, and a pass takes {}", longer(more)),
-        Reason::MaybeChance { more } => {
-            format!("{missed}, which is too many but could be chance, and a pass takes at least {}", longer(more))
-        }
-        Reason::Unseen { unseen } => {
-            format!("{unseen} cycles could not be judged, and there would be no pass if they had missed")
-        }
-        Reason::LowCoverage => format!("only {} of the cycles were judged", percent(row.coverage)),
-    };
+    let reason = report.demand.shortfall(row, |count| format!("-n {count}, or a --duration that holds as many"))?;
     Some(if report.results.len() > 1 { format!("at {}, {reason}", report.name_of(row)) } else { reason })
 }
 
@@ -50,15 +31,6 @@ fn reasons(report: &Report) -> Vec<String> {
     reasons
 }
 
-/// What was asked for, in words, if anything was.
-fn demand(report: &Report) -> Option<String> {
-    let (share, deadline) = (report.objective?, Seconds(report.deadline_seconds?));
-    let part = if share == 1.0 { "all".into() } else { format!("at least {} of", percent(share)) };
-    let runs =
-        report.max_miss_run.map_or(String::new(), |limit| format!(", with no more than {limit} missed in a row"));
-    Some(format!("{part} round trips met the deadline of {deadline}{runs}"))
-}
-
 /// One figure of every row: its value, or the range of its values.
 fn range(report: &Report, figure: fn(&Row) -> f64) -> Option<String> {
     let values = || report.results.iter().map(figure).filter(|seconds| !seconds.is_nan());
@@ -71,7 +43,7 @@ pub(super) fn reason(report: &Report) -> String {
     if report.result != Verdict::Pass {
         return reasons(report).join("; ") + ".";
     }
-    if let Some(demand) = demand(report) {
+    if let Some(demand) = report.demand.as_met() {
         return demand + ".";
     }
     if report.results.is_empty() {
@@ -87,7 +59,7 @@ pub(super) fn reason(report: &Report) -> String {
 
 /// How far the verdict of a paced run reaches.
 pub(super) fn reach(report: &Report) -> Option<String> {
-    let pace = Seconds(report.pace_seconds.filter(|_| !report.results.is_empty())?);
+    let pace = Seconds(report.demand.pace_seconds.filter(|_| !report.results.is_empty())?);
     let (slots, judged) = (report.total(|row| row.tally.scheduled()), report.total(|row| row.met + row.missed));
     let (unwatched, unjudged) = (report.total(|row| row.unwatched), report.total(|row| row.tally.unseen));
     let mut text =

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::base::units::Seconds;
-use crate::export::report::axis::percentile_ticks;
-use crate::export::report::plot::{COLOURS, FLATTENING_TAIL, Line, Plot};
-use crate::export::report::provenance::date;
-use crate::measure::stats::timeline::Point;
+use crate::export::report::plot::{Line, Plot};
+use crate::tools::acceptance::measured::Axis;
+use crate::tools::acceptance::plots::{by_percentile, measured, over_time};
 use crate::tools::bench::report::{Report, Row};
 
 /// A row that is brief and has no pace is plotted over time only in a report of this few rows.
@@ -14,37 +12,6 @@ const FEW_ROWS: usize = 2;
 
 /// The name of a figure to plot, and how to get it from a row.
 type Figure = (&'static str, fn(&Row) -> f64);
-
-/// A timeout is no round trip, so it is left out of every line. A bin of a histogram is up to 2% wide.
-fn measured(row: &Row, seconds: f64) -> f64 {
-    if row.rtt_seconds.is_lower_bound(1.02 * seconds) { f64::NAN } else { seconds }
-}
-
-/// The curves of `rows`, as far into the tail as one ping in `one_in`.
-fn percentile_plot(report: &Report, rows: &[Row], title: &str, one_in: f64) -> Plot {
-    let line = |(colour, row): (usize, &Row)| {
-        let points = row.percentiles.iter().filter(|point| point.0 <= one_in).map(|&(x, it)| (x, measured(row, it)));
-        Line { name: report.name_of(row), colour, dashed: false, points: points.collect() }
-    };
-    Plot {
-        title: title.into(),
-        x_label: "Percentile".into(),
-        x_ticks: percentile_ticks(one_in).collect(),
-        deadline: report.deadline_seconds,
-        lines: rows.iter().enumerate().map(line).collect(),
-        ..Plot::default()
-    }
-}
-
-fn percentile_plots(report: &Report) -> impl Iterator<Item = Plot> {
-    report.results.chunks(COLOURS).flat_map(|rows| {
-        let greatest = |figure: fn(&Row) -> f64| rows.iter().map(figure).fold(f64::NAN, f64::max);
-        let is_flat = greatest(|row| row.rtt_seconds.max) > FLATTENING_TAIL * greatest(|row| row.rtt_seconds.p99);
-        let bulk = is_flat.then(|| percentile_plot(report, rows, "Round trip by percentile, up to p99", 100.001));
-        let title = "Round trip by percentile, up to the maximum";
-        bulk.into_iter().chain([percentile_plot(report, rows, title, greatest(|row| row.iterations as f64))])
-    })
-}
 
 /// Plots both `figures` against `x` for each group of rows: the first as a solid line, the second dashed.
 fn lines(report: &Report, x: fn(&Row) -> u32, group: impl Fn(&Row) -> String, figures: [Figure; 2]) -> Vec<Line> {
@@ -85,7 +52,7 @@ fn size_plot(report: &Report) -> Option<Plot> {
         x_label: "Bytes in a message".into(),
         x_ticks: ticks(report, |row| row.size_bytes),
         dots: true,
-        deadline: report.deadline_seconds,
+        deadline: report.demand.deadline_seconds,
         lines: lines(report, |row| row.size_bytes, group, figures),
         ..Plot::default()
     })
@@ -102,49 +69,23 @@ fn batch_plot(report: &Report) -> Option<Plot> {
         x_label: "Requests for one doorbell".into(),
         x_ticks: ticks(report, |row| row.batch),
         dots: true,
-        deadline: report.deadline_seconds,
+        deadline: report.demand.deadline_seconds,
         lines: lines(report, |row| row.batch, group, figures),
         ..Plot::default()
     })
-}
-
-fn time_plot(report: &Report, row: &Row) -> Plot {
-    let length = row.to - row.from;
-    let (unit, name) = [(3600.0, "Hours"), (60.0, "Minutes"), (1.0, "Seconds")]
-        .into_iter()
-        .find(|(unit, _)| length >= 3.0 * unit)
-        .unwrap_or((1e-3, "Milliseconds"));
-    let since_start = |point: &Point| (point.time - row.from) / unit;
-    let steps = (0..5).flat_map(|power| [1, 2, 5].map(|step| step * 10_u32.pow(power)));
-    let step = steps.into_iter().find(|&step| f64::from(step) * 8.0 >= length / unit).unwrap_or(u32::MAX);
-    let ticks = (0..=8).map(|index| f64::from(index) * f64::from(step)).take_while(|&tick| tick <= length / unit);
-    let line = |colour, name: &str, figure: &dyn Fn(&Point) -> f64| Line {
-        name: name.into(),
-        colour,
-        dashed: false,
-        points: row.over_time.iter().map(|point| (since_start(point), figure(point))).collect(),
-    };
-    let width = row.over_time.get(1).map_or(length, |second| second.time - row.from);
-    Plot {
-        title: format!("Round trip over time, {}", report.name_of(row)),
-        x_label: format!("{name} since {}, in steps of {}", date(row.from), Seconds(width)),
-        x_is_linear: true,
-        x_ticks: ticks.map(|tick| (tick, tick.to_string())).collect(),
-        dots: false,
-        deadline: report.deadline_seconds,
-        lines: vec![
-            line(0, "median", &|point| measured(row, point.median)),
-            line(2, "p99", &|point| measured(row, point.p99)),
-            line(1, "slowest", &|point| measured(row, point.max)),
-        ],
-        misses: row.over_time.iter().filter(|point| point.missed > 0).map(since_start).collect(),
-    }
 }
 
 /// Every plot that says something of `report`, in the order shown.
 pub(super) fn all(report: &Report) -> Vec<Plot> {
     let is_wanted =
         |row: &&Row| report.results.len() <= FEW_ROWS || row.spec.pace.is_some() || row.to - row.from >= 1.0;
-    let over_time = report.results.iter().filter(is_wanted).map(|row| time_plot(report, row));
-    size_plot(report).into_iter().chain(batch_plot(report)).chain(over_time).chain(percentile_plots(report)).collect()
+    let deadline = report.demand.deadline_seconds;
+    let wanted = report.results.iter().filter(is_wanted);
+    let in_time = wanted.map(|row| over_time(&(report.name_of(row), row), Axis::UnixSeconds, deadline));
+    size_plot(report)
+        .into_iter()
+        .chain(batch_plot(report))
+        .chain(in_time)
+        .chain(by_percentile(&report.cases(), deadline))
+        .collect()
 }

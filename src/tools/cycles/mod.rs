@@ -1,0 +1,7 @@
+//! The acceptance report on a control loop's own cycles, which `rdmapulse report` gives. `docs/report.md` is its manual.
+
+pub mod document;
+pub mod from_file;
+pub mod from_loop;
+pub mod heading;
+pub mod report;
