@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 
 use super::heading::{self, Choice, Layout, MAX_TITLE_LINES, number};
+use super::marks::Marks;
 use super::report::{Cycles, Report, Request};
 use crate::base::clock::nanos;
 use crate::base::text::escaped;
@@ -17,6 +18,7 @@ const LONGEST_NS: f64 = 3600e9;
 /// The lines of a file. Each is one row, so that its number can be named.
 struct Lines<R> {
     reader: BufReader<R>,
+    ending: u8,
     bytes: Vec<u8>,
     count: usize,
 }
@@ -26,7 +28,7 @@ impl<R: Read> Lines<R> {
         self.bytes.clear();
         self.count += 1;
         let mut limited = self.reader.by_ref().take(MAX_LINE_BYTES);
-        match limited.read_until(b'\n', &mut self.bytes).map_err(|error| error.to_string())? as u64 {
+        match limited.read_until(self.ending, &mut self.bytes).map_err(|error| error.to_string())? as u64 {
             0 => Ok(None),
             _ if self.count == 1 && self.bytes.contains(&0) => {
                 Err("it is not UTF-8 text; save it as CSV in UTF-8".into())
@@ -35,30 +37,6 @@ impl<R: Read> Lines<R> {
                 Err(format!("line {} is over {} KiB; give one cycle to a line", self.count, MAX_LINE_BYTES >> 10))
             }
             _ => Ok(Some(String::from_utf8_lossy(self.bytes.trim_ascii_end()))),
-        }
-    }
-}
-
-/// How the times so far are written, which tells a decimal mark from one that groups thousands.
-#[derive(Default)]
-struct Marks {
-    has_point: bool,
-    has_comma: bool,
-    /// Whether some comma cannot be one that groups thousands.
-    has_decimal_comma: bool,
-}
-
-impl Marks {
-    fn add(&mut self, cell: &str) -> Result<(), &'static str> {
-        self.has_point |= cell.contains('.');
-        if let Some((whole, fraction)) = cell.split_once(',') {
-            self.has_comma = true;
-            self.has_decimal_comma |= whole.len() > 3 || whole == "0" || fraction.len() != 3;
-        }
-        if self.has_point && self.has_comma {
-            Err("points and commas are mixed in this column; save it with no separator of thousands")
-        } else {
-            Ok(())
         }
     }
 }
@@ -135,7 +113,10 @@ impl Rows {
 
 /// The report on the file that the user calls `name`. The error names the first thing that is wrong with it.
 pub fn report(file: impl Read, name: &str, choice: &Choice, request: Request) -> Result<Report, String> {
-    let mut lines = Lines { reader: BufReader::with_capacity(1 << 16, file), bytes: Vec::new(), count: 0 };
+    let mut reader = BufReader::with_capacity(1 << 16, file);
+    let start = reader.fill_buf().map_err(|error| error.to_string())?;
+    let ending = if start.contains(&b'\r') && !start.contains(&b'\n') { b'\r' } else { b'\n' };
+    let mut lines = Lines { reader, ending, bytes: Vec::new(), count: 0 };
     let mut top = Vec::new();
     while top.len() <= MAX_TITLE_LINES {
         let Some(line) = lines.next()? else { break };
@@ -163,12 +144,10 @@ pub fn report(file: impl Read, name: &str, choice: &Choice, request: Request) ->
         rows.add(&line, line_number)?;
     }
     rows.flush();
-    // Semicolons between the cells show that the commas are decimal ones.
-    if rows.marks.has_comma && !rows.marks.has_decimal_comma && (layout.delimiter != b';' || layout.columns == 1) {
-        return Err("its commas may be decimal marks or separators of thousands; save it with decimal points, and no separators".into());
-    }
+    let warning = rows.marks.doubt(&layout)?;
     let mut report = rows.cycles.finish(escaped(name));
     report.column = Some(format!("{}, in {}", layout.name, layout.unit));
+    report.warnings.extend(warning);
     for run in &mut report.results {
         run.over_time.retain(|point| point.met + point.missed > 0);
     }
@@ -199,6 +178,7 @@ mod tests {
     fn a_file_as_people_save_it_gives_what_a_clean_one_gives() {
         for (text, line) in [
             ("latency_us\n3.5\n6.25\n", 3),
+            ("latency_us\r3.500\r6.250\r", 3),
             ("shot,send_sec,send_nsec,recv_sec,recv_nsec,delta_ns\n0,9,0,9,3500,3500\n1,9,10,9,6260,6250\n", 3),
             (
                 "request_id,shot,local,kind,send_sec,send_nsec,recv_sec,recv_nsec,delta_ns\n0,0,0,enqueue,1,1,1,1,3500\n1,0,1,get_corrections,1,1,1,1,6250",
@@ -241,6 +221,8 @@ mod tests {
             (b"n,delta_ns\n1,3\n2,-40\n", "line 3: -40 ns is below zero"),
             (b"n;latency_us\n1;1.234\n2;3,5\n", "line 3: points and commas are mixed"),
             (b"n,delta_ns\n1,\"3,589\"\n2,980\n", "separators of thousands"),
+            (b"n;delta_ns\n1;3.589\n2;4.100\n", "separators of thousands"),
+            (b"n;latency_us\n1;980\n2;1.020\n", "separators of thousands"),
             (b"delta_s\n1700000000\n", "over an hour"),
         ] {
             let refusal = read(text).unwrap_err();

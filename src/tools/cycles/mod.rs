@@ -4,4 +4,5 @@ pub mod document;
 pub mod from_file;
 pub mod from_loop;
 pub mod heading;
+mod marks;
 pub mod report;
