@@ -4,11 +4,11 @@ use crate::OPERATIONS;
 use crate::common::Daemon;
 use crate::fabric::{Fabric, ON_CPU, assert_sound, on_cpu, run_probe};
 
-/// Delays a fifth of the requests of `node`, which is on host 1, so that the 90th percentile is one of them.
+/// Delays every fifth request of `node`, which is on host 1, so that the 90th percentile is a ping with one delay.
 pub fn assert_reads_tails(fabric: &Fabric, node: &mut Daemon) {
     let mut misread = Vec::new();
     for delay_ms in [3.0, 8.0] {
-        fabric.set_faults(1, &format!("delay_us={} delay_share=0.2", delay_ms * 1e3));
+        fabric.set_faults(1, &format!("delay_us={} delay_every=5", delay_ms * 1e3));
         for op in OPERATIONS {
             // The responder waits out the timeout after each slow ping.
             let probe = format!("op = '{op}', interval = '20ms', deadline = '20ms', timeout = '20ms'");

@@ -82,7 +82,7 @@ static bool set_number(struct options *chosen, const char *word) {
   return sscanf(word, "host=%d", &chosen->host) == 1 || sscanf(word, "late_us=%d", &chosen->late_us) == 1 ||
          sscanf(word, "delay_us=%d", &chosen->delay_us) == 1 ||
          sscanf(word, "forced_class=%d", &chosen->forced_class) == 1 ||
-         sscanf(word, "delay_share=%lf", &chosen->delay_share) == 1;
+         sscanf(word, "delay_every=%d", &chosen->delay_every) == 1;
 }
 
 static void set_all(struct options *chosen, char *text) {
@@ -95,7 +95,7 @@ static void set_all(struct options *chosen, char *text) {
 }
 
 struct options options_read(void) {
-  struct options chosen = {.host = 1, .delay_share = 1};
+  struct options chosen = {.host = 1, .delay_every = 1};
   char text[LONGEST_TEXT];
   const char *variable = getenv("CONNECTX_OPTIONS");
   snprintf(text, sizeof text, "%s", variable ? variable : "");

@@ -28,11 +28,11 @@ struct options {
   int forced_class;  // As DOCA-OFED does, the driver gives every verbs queue pair on RoCE this traffic class.
 
   // Faults, each of the requests that this process posts.
-  int damage;       // gpu, devx or all
-  int refuse_keys;  // local or remote
-  int late_us;      // The result of a READ or an atomic lands this long after its completion.
-  int delay_us;     // A share of the requests waits this long, and so does all that is queued behind them.
-  double delay_share;
+  int damage;              // gpu, devx or all
+  int refuse_keys;         // local or remote
+  int late_us;             // The result of a READ or an atomic lands this long after its completion.
+  int delay_us;            // A request waits this long, and so does all that is queued behind it.
+  int delay_every;         // Of this many requests of a queue pair in a row, one is delayed.
   bool refuse_devx_paths;  // The firmware connects a DEVX queue pair to no other host.
   bool drop_full_packets;
   bool drop_all_packets;

@@ -1,7 +1,6 @@
 #include "requester.h"
 
 #include <infiniband/mlx5dv.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "clock.h"
@@ -121,8 +120,9 @@ static void execute_head(struct qp *qp) {
 }
 
 static void start_head(struct qp *qp) {
-  static unsigned short seed[3] = {1, 2, 3};
-  const bool delayed = options.delay_us > 0 && erand48(seed) < options.delay_share;
+  qp->requests_since_delay++;
+  const bool delayed = options.delay_us > 0 && qp->requests_since_delay >= options.delay_every;
+  if (delayed) qp->requests_since_delay = 0;
   account.delayed_requests += delayed;
   qp->started = true;
   qp->retries = 0;

@@ -61,6 +61,8 @@ struct qp {
   uint16_t offered, received;
   uint32_t receive_scatter;  // The same for a SEND that arrives.
 
+  int requests_since_delay;
+
   // Of the request at the head of the send queue.
   bool started;
   uint64_t due;
