@@ -76,14 +76,13 @@ def test_the_synthetic_fleet_has_the_labels_of_the_real_one(stack):
     for name in ("gpu_clock_hertz", "cpu_clock_hertz", "gpu_has_job", "port_load_ratio"):
         del synthetic[f"rdmapulse_{name}"]
 
-    def labels_once_all_are_there(name):
-        """The first pair to export a series may be one that has no zone."""
-        found = set(stack.prometheus.api("labels", **{"match[]": name}))
-        return found if found >= synthetic[name] else None
+    def labels_of(name):
+        return set(stack.prometheus.api("labels", **{"match[]": name}))
 
     for name, labels in synthetic.items():
-        found = eventually(f"{name} to have {labels}", partial(labels_once_all_are_there, name))
-        assert found - {"__name__", "suspects"} == labels, name
+        # The first pair to export a series may be one that has no zone.
+        eventually(f"{name} to have {labels}", lambda n=name: labels_of(n) >= synthetic[n])
+        assert labels_of(name) - {"__name__", "suspects"} == labels, name
 
 
 def test_a_tail_pages_and_names_the_nic(stack, paged):
