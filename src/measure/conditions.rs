@@ -16,12 +16,27 @@ const IDLE_CLOCK_BELOW_MHZ: u16 = 800;
 /// A port counts as loaded from this share of its link's rate.
 const LOADED_FROM: f64 = 0.01;
 
+/// Why the driver holds a GPU's clock down, from the mildest reason to the gravest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum Throttling {
+    /// This is usual under a heavy job.
+    #[strum(to_string = "its power cap")]
+    PowerCap,
+    #[strum(to_string = "heat")]
+    Heat,
+    /// The hardware has at least halved the clock, as when the power supply asks for that.
+    #[strum(to_string = "a hardware slowdown")]
+    Hardware,
+}
+
 /// What one port runs under at one moment. What is unknown, or does not apply, is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
 #[serde(default)]
 pub struct PortConditions {
     pub gpu_clock_mhz: Option<u16>,
     pub gpu_has_job: Option<bool>,
+    pub gpu_throttling: Option<Throttling>,
     /// It is known only where a CPU thread posts the pings or rings their doorbell.
     pub cpu_clock_mhz: Option<u16>,
     /// The traffic of its busier direction, as a share of its link's rate.
@@ -143,8 +158,8 @@ mod tests {
         let own = PortConditions {
             gpu_clock_mhz: Some(1980),
             gpu_has_job: Some(true),
-            cpu_clock_mhz: None,
             load: Some(0.002),
+            ..PortConditions::default()
         };
         let peer = PortConditions { cpu_clock_mhz: Some(3100), load: Some(0.4), ..PortConditions::default() };
         let conditions = Conditions::default().after(own, peer);

@@ -86,6 +86,7 @@ fn snapshot_of(setup: &NodeSetup, holds: impl Fn(&Snapshot) -> bool) -> Snapshot
         port.conditions = PortConditions {
             gpu_clock_mhz: Some(1980),
             gpu_has_job: Some(true),
+            gpu_throttling: None,
             cpu_clock_mhz: Some(3000),
             load: Some(0.5),
         };

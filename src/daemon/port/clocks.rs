@@ -61,5 +61,6 @@ impl RecentReadings {
         conditions.cpu_clock_mhz = sorted.get(sorted.len() / 2).copied();
         conditions.gpu_clock_mhz = gpu.map(|gpu| gpu.clock_mhz);
         conditions.gpu_has_job = gpu.map(|gpu| gpu.has_job);
+        conditions.gpu_throttling = gpu.and_then(|gpu| gpu.throttling);
     }
 }

@@ -9,6 +9,7 @@ use crate::base::clock::now_ns;
 use crate::base::error::Result;
 use crate::engine::kinds::Registration;
 use crate::host::gpus::{GpuInfo, Inventory};
+use crate::measure::conditions::Throttling;
 use crate::rdma::memory::{Owner, Span};
 use crate::rdma::nic::Memory;
 
@@ -21,6 +22,7 @@ const LINGER: Duration = Duration::from_millis(1);
 pub struct Activity {
     pub clock_mhz: u16,
     pub has_job: bool,
+    pub throttling: Option<Throttling>,
 }
 
 /// Finds GPUs and opens them.

@@ -29,6 +29,7 @@ impl State {
         let port = PortConditions {
             gpu_clock_mhz: Some(mhz),
             gpu_has_job: Some(has_job),
+            gpu_throttling: None,
             cpu_clock_mhz: None,
             load: Some(load),
         };

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
 use nvml_wrapper::Nvml;
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::Clock;
 
 use super::context::Context;
@@ -16,12 +17,24 @@ use crate::base::error::{ErrorKind, Result};
 use crate::base::sync::lock;
 use crate::engine::gpu::device::{Activity, Driver, Gpu};
 use crate::host::gpus::{GpuInfo, Inventory};
+use crate::measure::conditions::Throttling;
 
 /// A GPU has a job if kernels ran for this much of the driver's last sample. Those of the probe take far less.
 const JOB_FROM_PERCENT: u32 = 5;
 
 /// Set when a context has failed and no new one can be created.
 static POISONED: AtomicBool = AtomicBool::new(false);
+
+/// The driver also gives idleness and the user's own settings as reasons for a low clock. Those are no throttling.
+fn throttling(reasons: ThrottleReasons) -> Option<Throttling> {
+    if reasons.intersects(ThrottleReasons::SW_THERMAL_SLOWDOWN | ThrottleReasons::HW_THERMAL_SLOWDOWN) {
+        Some(Throttling::Heat)
+    } else if reasons.intersects(ThrottleReasons::HW_SLOWDOWN | ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN) {
+        Some(Throttling::Hardware)
+    } else {
+        reasons.contains(ThrottleReasons::SW_POWER_CAP).then_some(Throttling::PowerCap)
+    }
+}
 
 #[derive(Default)]
 pub struct Cuda {
@@ -89,7 +102,8 @@ impl Driver for Cuda {
         let nvml = lock(&self.nvml);
         let device = nvml.as_ref()?.device_by_index(gpu.index).ok()?;
         let clock_mhz = device.clock_info(Clock::SM).ok()?.try_into().ok()?;
-        Some(Activity { clock_mhz, has_job: device.utilization_rates().ok()?.gpu >= JOB_FROM_PERCENT })
+        let has_job = device.utilization_rates().ok()?.gpu >= JOB_FROM_PERCENT;
+        Some(Activity { clock_mhz, has_job, throttling: device.current_throttle_reasons().ok().and_then(throttling) })
     }
 
     fn leave_undisturbed(&self, gpus: Vec<GpuInfo>) {
