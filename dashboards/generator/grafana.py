@@ -69,20 +69,40 @@ def rules_gate(*narrowing: str) -> Json:
     return label_values("rules", marker, many=False) | {"hide": 2, "skipUrlSync": True}
 
 
+def _marks(name: str, colour: str, series: str, title: str, text: str) -> Json:
+    """An annotation at each time that is a value of `series`."""
+    return {
+        "name": name,
+        "datasource": SOURCE,
+        "enable": True,
+        "iconColor": colour,
+        "expr": f"1000 * {series}",
+        "step": "60s",
+        "useValueForTime": True,
+        "titleFormat": title,
+        "textFormat": text,
+    }
+
+
 def changes(matchers: str) -> Json:
     """Marks each change of environment at the time that the daemon gives for it."""
     series = f"rdmapulse_environment_last_change_timestamp_seconds{{{matchers}}}"
-    return {
-        "name": "Environment changes",
-        "datasource": SOURCE,
-        "enable": True,
-        "iconColor": "purple",
-        "expr": f"1000 * max by (fields, change) ({series})",
-        "step": "60s",
-        "useValueForTime": True,
-        "titleFormat": "Changed: {{fields}}",
-        "textFormat": "{{change}}",
-    }
+    latest = f"max by (fields, change) ({series})"
+    return _marks("Environment changes", "purple", latest, "Changed: {{fields}}", "{{change}}")
+
+
+def incidents(matchers: str) -> Json:
+    """Marks when incidents began. Of those of one kind and cause in a step, it marks the last."""
+    series = f"rdmapulse_last_incident_timestamp_seconds{{{matchers}}}"
+    text = "On {{node}} {{device}}:{{port}}. Likely cause: {{cause}}"
+    latest = f"topk by (kind, cause) (1, {series})"
+    return _marks("Incidents", "red", latest, "Incident: {{kind}}", text)
+
+
+def loop_incidents(matchers: str) -> Json:
+    series = f"rdmapulse_loop_last_incident_timestamp_seconds{{{matchers}}}"
+    text = "Loop {{loop}} on {{node}}. Likely cause: {{cause}}"
+    return _marks("Incidents of loops", "orange", series, "Incident: {{kind}}", text)
 
 
 def link_to(board: str, *parameters: str) -> str:
@@ -138,7 +158,7 @@ def dashboard(
     name: str,
     description: str,
     variables: Sequence[Json],
-    annotation: Json,
+    annotations: Sequence[Json],
     rows: Sequence[Row],
 ) -> Json:
     """A dashboard with the variables that all have, and links to the others."""
@@ -156,6 +176,6 @@ def dashboard(
         "refresh": "1m",
         "links": _links(name),
         "templating": {"list": [source, hide, *variables]},
-        "annotations": {"list": [annotation]},
+        "annotations": {"list": list(annotations)},
         "panels": _lay_out(rows),
     }

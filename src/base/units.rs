@@ -143,6 +143,15 @@ impl fmt::Display for Seconds {
     }
 }
 
+/// A length of time, which may be hours or days.
+pub fn span(seconds: f64) -> String {
+    match seconds.max(0.0) {
+        seconds if seconds < 120.0 => Seconds(seconds).to_string(),
+        seconds if seconds < 7200.0 => format!("{:.0} min", seconds / 60.0),
+        seconds => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

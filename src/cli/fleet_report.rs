@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use serde::Serialize;
+
 use super::fleet_flags::FleetOptions;
 use super::output::{print, refuse_to_overwrite, write_report};
 use crate::base::error::Invalid;
@@ -27,15 +29,21 @@ impl ReportOptions {
         refuse_to_overwrite(("--output", self.output.as_deref()), &access.files())
     }
 
-    pub(super) fn show(&self, report: &Report, survey: &Survey) -> anyhow::Result<ExitCode> {
+    /// Prints a report, and writes it to the file. `draw` gives its forms other than JSON.
+    pub(super) fn write(&self, report: &impl Serialize, draw: impl Fn(Form) -> String) -> anyhow::Result<()> {
         let json = || serde_json::to_string_pretty(report).map(|text| text + "\n");
         if self.output.as_deref() != Some(Path::new("-")) {
-            print(if self.json { json()? } else { draw(report, survey, Form::Text) })?;
+            print(if self.json { json()? } else { draw(Form::Text) })?;
         }
         if let Some(path) = &self.output {
             let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-            write_report("--output", path, &if is_json { json()? } else { draw(report, survey, Form::Html) })?;
+            write_report("--output", path, &if is_json { json()? } else { draw(Form::Html) })?;
         }
+        Ok(())
+    }
+
+    pub(super) fn show(&self, report: &Report, survey: &Survey) -> anyhow::Result<ExitCode> {
+        self.write(report, |form| draw(report, survey, form))?;
         Ok(report.verdict.exit_status().into())
     }
 }

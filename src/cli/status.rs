@@ -8,13 +8,21 @@ use super::fleet_flags::FleetOptions;
 use super::fleet_report::ReportOptions;
 use super::output::print;
 use crate::base::address::parse_listen;
+use crate::base::clock::Moment;
 use crate::base::error::Invalid;
 use crate::daemon::process::signals::termination;
 use crate::export::http::server;
+use crate::export::report::provenance::date;
+use crate::measure::journal::entry::Span;
+use crate::measure::regression::since::Since;
 use crate::tools::fleet::client::THIS_HOST;
 use crate::tools::fleet::survey::Survey;
+use crate::tools::status::history::HistoryReport;
 use crate::tools::status::report::Report;
 use crate::tools::status::server::FleetPage;
+
+/// `--at` reaches this far to either side.
+const AROUND_SECONDS: f64 = 30.0;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -22,16 +30,65 @@ pub(super) struct Options {
     #[arg(default_value = THIS_HOST)]
     hosts: Vec<String>,
     /// Serve a live fleet page here, such as 127.0.0.1:9786. With --token-file, the page needs that token too.
-    #[arg(long, value_name = "ADDR", value_parser = parse_listen, conflicts_with_all = ["json", "output"])]
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen, conflicts_with_all = ["json", "output", "at", "since", "until"])]
     listen: Option<SocketAddr>,
+    #[command(flatten)]
+    when: When,
     #[command(flatten)]
     report: ReportOptions,
     #[command(flatten)]
     access: FleetOptions,
 }
 
-pub(super) async fn status(Options { hosts, listen, report, access }: Options) -> anyhow::Result<ExitCode> {
+/// The span of which the incidents are wanted, in place of the state now.
+#[derive(clap::Args)]
+struct When {
+    /// Report the incidents of the minute around this time, such as 2026-03-01T03:12:40Z, @1772334760, or 8h for that long ago.
+    #[arg(long, value_name = "WHEN", conflicts_with_all = ["since", "until"])]
+    at: Option<Since>,
+    /// Report the incidents since this time.
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Since>,
+    /// With --since, leave out the incidents after this time.
+    #[arg(long, value_name = "WHEN", requires = "since")]
+    until: Option<Since>,
+}
+
+impl When {
+    /// `now` is in seconds since the Unix epoch.
+    fn span(&self, now: f64) -> Result<Option<Span>, Invalid> {
+        let [at, since, until] = [self.at, self.since, self.until].map(|it| it.map(|it| it.unix_seconds_at(now)));
+        let Some(given) = at.or(since) else { return Ok(None) };
+        if given > now {
+            let flag = if at.is_some() { "--at" } else { "--since" };
+            return Err(Invalid(format!(
+                "{flag} is {}, and it is only {} now; check its zone",
+                date(given),
+                date(now)
+            )));
+        }
+        let (start, end) = match at {
+            Some(at) => ((at - AROUND_SECONDS).max(0.0), at + AROUND_SECONDS),
+            None => (given, until.unwrap_or(now)),
+        };
+        if start >= end {
+            return Err(Invalid(format!(
+                "--since is {}, which is not before {}; give an earlier time",
+                date(start),
+                date(end)
+            )));
+        }
+        Ok(Some(Span { start, end: end.min(now) }))
+    }
+}
+
+pub(super) async fn status(Options { hosts, listen, when, report, access }: Options) -> anyhow::Result<ExitCode> {
     report.check(&access)?;
+    if let Some(span) = when.span(Moment::now().unix_seconds())? {
+        let history = HistoryReport::of(&access.fleet(&hosts)?, span);
+        report.write(&history, |form| history.draw(form))?;
+        return Ok(history.verdict.exit_status().into());
+    }
     let Some(address) = listen else {
         let survey = Survey::of(&access.fleet(&hosts)?);
         return report.show(&Report::new(&survey, SystemTime::now()), &survey);

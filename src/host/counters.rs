@@ -5,24 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-/// The `kind` label of `rdmapulse_nic_events_total`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, Deserialize, TS)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum CounterKind {
-    /// A request was sent again.
-    Retransmit,
-    /// A packet came out of order, or one before it was lost.
-    SequenceError,
-    /// A congestion notice was sent or received.
-    Congestion,
-    /// Ticks in which an InfiniBand port had data and could not send it.
-    TransmitWait,
-    /// The link went down, or had to be trained again.
-    LinkFlap,
-    /// A packet was damaged or dropped, or a request failed.
-    Error,
-}
+use crate::measure::counter_kind::CounterKind;
 
 /// One file under a port's directory.
 pub struct Counter {
@@ -45,6 +28,9 @@ const fn saturates(path: &'static str, sign: CounterKind, bits: u32) -> Counter 
 pub const ACK_TIMEOUTS: &str = "hw_counters/local_ack_timeout_err";
 pub const FAILED_REQUESTS: &str = "hw_counters/req_cqe_error";
 pub const LINK_DOWNS: &str = "counters/link_downed";
+
+/// The reading that no file holds: the pause frames of a RoCE port's network interface.
+pub const PAUSE_FRAMES: &str = "pause_frames";
 
 /// The data that a port has sent and received, in words of four bytes.
 const DATA_WORDS: [&str; 2] = ["counters/port_xmit_data", "counters/port_rcv_data"];
@@ -104,7 +90,7 @@ pub fn bits_carried(before: &Readings, after: &Readings) -> Option<f64> {
 }
 
 /// A port's counters as they are exported. What the NIC does not count is left out.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
 pub struct Counters {
     /// Sums since the first reading, which never fall even if a counter is cleared or wraps.
     pub events: BTreeMap<CounterKind, u64>,
@@ -112,6 +98,11 @@ pub struct Counters {
     pub values: BTreeMap<String, u64>,
     /// The counters that are stuck at their maximum, and so count no more.
     pub saturated: Vec<String>,
+    /// The sum of pause frames, sent and received, where the port's network interface counts them.
+    pub pause_frames: Option<u64>,
+    /// When they were last read, in seconds since the Unix epoch.
+    #[serde(skip)]
+    pub read_at: Option<f64>,
     #[serde(skip)]
     last: Readings,
 }
@@ -124,12 +115,20 @@ impl Counters {
             let name = path.rsplit('/').next().unwrap_or(path);
             self.values.entry(name.into()).or_insert(value);
             self.saturated.extend(saturates_at_bits.filter(|bits| value == (1 << bits) - 1).map(|_| name.into()));
-            // Sums start at the first reading, or a restart would read as a reset and then as a flood.
-            let before = self.last.insert(path, value).map_or(value, |before| if before <= value { before } else { 0 });
+            let rise = self.rise_of(path, value);
             if let Some(sum) = sign.map(|sign| self.events.entry(sign).or_default()) {
-                *sum = sum.saturating_add(value - before);
+                *sum = sum.saturating_add(rise);
             }
         }
+        if let Some(&value) = readings.get(PAUSE_FRAMES) {
+            self.pause_frames = Some(self.pause_frames.unwrap_or(0).saturating_add(self.rise_of(PAUSE_FRAMES, value)));
+        }
+    }
+
+    /// Sums start at the first reading, or a restart would read as a reset and then as a flood.
+    fn rise_of(&mut self, path: &'static str, value: u64) -> u64 {
+        let before = self.last.insert(path, value).map_or(value, |before| if before <= value { before } else { 0 });
+        value - before
     }
 }
 

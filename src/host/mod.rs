@@ -54,6 +54,13 @@ impl Host {
         (khz / 1000).try_into().ok()
     }
 
+    /// For how long some thread has waited for a core since the host started. A kernel may have that count turned off.
+    pub fn cpu_wait_seconds(&self) -> Option<f64> {
+        let pressure = self.procfs.join("pressure/cpu").text()?;
+        let (_, microseconds) = pressure.lines().find(|line| line.starts_with("some "))?.split_once("total=")?;
+        Some(microseconds.parse::<f64>().ok()? / 1e6)
+    }
+
     /// Such as `6.8.0-45-generic`.
     pub fn kernel_release(&self) -> Option<String> {
         self.procfs.join("sys/kernel/osrelease").text()
@@ -73,6 +80,15 @@ impl Host {
     pub fn gid_netdev(&self, name: &PortName, gid_index: u8) -> Option<String> {
         let device = self.sysfs.join("class/infiniband").child(&name.device)?;
         device.join(format!("ports/{}/gid_attrs/ndevs/{gid_index}", name.port)).text()
+    }
+
+    /// The Ethernet interface of an RDMA device's own PCI function, if it has exactly one.
+    pub fn ethernet_netdev(&self, device: &str) -> Option<String> {
+        /// `ARPHRD_ETHER`, from `linux/if_arp.h`.
+        const ETHERNET: u16 = 1;
+        let interfaces = self.sysfs.join("class/infiniband").child(device)?.join("device/net");
+        let [only] = <[String; 1]>::try_from(interfaces.names()).ok()?;
+        (interfaces.child(&only)?.join("type").parse() == Some(ETHERNET)).then_some(only)
     }
 
     pub fn netdev_mtu(&self, netdev: &str) -> Option<u32> {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use ts_rs::TS;
 
 use super::evidence::Evidence;
+use super::incident::finder::IncidentFinder;
 use super::ping::outcome::{Burst, Ping, Unsent, differences};
 use super::ping::stages::Stages;
 use super::stats::buckets::BucketCounts;
@@ -13,7 +14,6 @@ use super::stats::counts::{Counts, Slo};
 use super::stats::distribution::{Distribution, Precision, WHOLE};
 use super::stats::figures::{Figures, Jitter, Quantiles, Total};
 use super::stats::miss_runs::MissRuns;
-use super::stats::onset::Onset;
 use super::stats::slowest::{SlowPing, Slowest, keep_slowest};
 use super::stats::stage_stats::StageTotals;
 use super::stats::tally::Tally;
@@ -107,8 +107,9 @@ pub struct Recorder {
     window: SlidingWindow<Slice>,
     evidence: Evidence,
     timeline: Timeline,
-    onset: Onset,
     pub runs: MissRuns,
+    /// Only pairs and loops have incidents.
+    pub incidents: Option<IncidentFinder>,
 }
 
 impl Recorder {
@@ -126,15 +127,27 @@ impl Recorder {
             window: SlidingWindow::new(window),
             evidence: Evidence::new(window, objective),
             timeline,
-            onset: Onset::default(),
+            incidents: None,
             runs: MissRuns::new(window, pace, run_limit),
             settings,
         }
     }
 
-    /// Forgets everything.
+    /// The same, which also finds incidents.
+    pub fn with_incidents(self, deadline: Duration) -> Self {
+        let Settings { pace, objective, window, .. } = self.settings;
+        Self { incidents: Some(IncidentFinder::new(deadline, pace, objective, window)), ..self }
+    }
+
+    /// Forgets everything but its incidents.
     pub fn reset(&mut self) {
-        *self = Self::new(self.settings.clone());
+        *self = Self { incidents: self.incidents.take(), ..Self::new(self.settings.clone()) };
+    }
+
+    /// Ends the run of misses that is under way, if there is one.
+    pub fn end_run(&mut self) {
+        self.runs.end_run();
+        self.incidents.iter_mut().for_each(IncidentFinder::end_run);
     }
 
     /// Forgets the times and keeps the counts, because round trips are timed differently from now on.
@@ -157,10 +170,13 @@ impl Recorder {
             slice.last_miss = Some(now.unix_seconds());
         }
         self.evidence.add(tally, now.instant);
-        let in_window = self.evidence.recent(now.instant).judged() as f64;
-        self.onset.record(counts.slo(), self.share(), in_window, now.unix_seconds());
         if let Timeline::Recent(timeline) = &mut self.timeline {
             timeline.record(pings, counts.slo(), now);
+        }
+        // Some stretch of a sound path fails by chance, so a spell is an incident only if the whole window fails too.
+        let has_spell = self.incidents.as_mut().is_some_and(|finder| finder.weigh_scattered(tally));
+        if has_spell && self.judge(now.instant) == Reason::TooManyMisses {
+            self.incidents.iter_mut().for_each(IncidentFinder::confirm_spell);
         }
     }
 
@@ -178,6 +194,9 @@ impl Recorder {
     /// Unix epoch, and for 0 the burst's start.
     pub fn add_burst(&mut self, burst: &Burst, details: BurstDetails, time_of: impl Fn(usize) -> f64, now: Moment) {
         let tally = self.with_long_absence_unseen(Tally::of_burst(burst), burst.overslept.into(), now);
+        if let Some(finder) = &mut self.incidents {
+            finder.add_burst(burst, &time_of, now.unix_seconds());
+        }
         self.add_counts(Counts::of(burst), tally, &burst.pings, now);
         self.runs.burst(burst, &time_of, now.instant);
         self.buckets.record(&burst.pings);
@@ -216,6 +235,9 @@ impl Recorder {
             let tally = self.with_long_absence_unseen(Tally::of_unsent(reason, count), slept_through, now);
             self.add_counts(Counts::of_unsent(reason, count), tally, &[], now);
             self.runs.unsent(reason, count, time, now.instant);
+            if let Some(finder) = &mut self.incidents {
+                finder.add_unsent(reason, count, time, now.unix_seconds());
+            }
         }
     }
 
@@ -338,7 +360,7 @@ impl Recorder {
             window: counts.slo(),
             attainment: counts.attainment(),
             coverage: counts.coverage(),
-            missing_since: self.onset.since().filter(|_| last_miss.is_some()),
+            missing_since: self.incidents.as_ref().and_then(IncidentFinder::trouble_since),
             last_miss,
             miss_runs: (matches!(source, Source::Loop | Source::Bench) || pace.is_some()).then(|| self.runs.read(now)),
             counts,

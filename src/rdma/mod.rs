@@ -2,6 +2,7 @@
 
 pub mod completion;
 pub mod emulated;
+pub mod ethtool;
 pub mod memory;
 pub mod mlx5;
 pub mod needs;

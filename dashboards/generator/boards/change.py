@@ -1,6 +1,6 @@
 """What changed?"""
 
-from ..grafana import REAL, Json, changes, choice, chosen, dashboard, rules_gate
+from ..grafana import REAL, Json, changes, choice, chosen, dashboard, incidents, rules_gate
 from ..panels import graph
 from ..promql import PORT, RAIL, by, join, lines
 from ..rollups import BASELINE, PENALTY, PLACEMENTS, REGRESSED
@@ -121,6 +121,6 @@ def board() -> Json:
         "change",
         "Is it slower than it was, and what changed?",
         [*narrowing(*VARIABLES), ago, rules_gate("zone", "node")],
-        changes(PORTS),
+        [changes(PORTS), incidents(PORTS)],
         [(8, row) for row in rows],
     )

@@ -1,6 +1,6 @@
 """Where is it?"""
 
-from ..grafana import REAL, Json, changes, chosen, dashboard, rules_gate, section
+from ..grafana import REAL, Json, changes, chosen, dashboard, incidents, rules_gate, section
 from ..panels import RED_FROM_ONE, graph, stat
 from ..promql import PAIR, PORT, RAIL, by, default, either, join, lines, nest
 from ..rollups import DEADLINE, NIC_EVENTS, PAUSED, UP
@@ -161,7 +161,7 @@ def board() -> Json:
         "fleet",
         "Which zone, rail or node is slow, and what does the probe cost?",
         [*variables, rules_gate("zone", "node")],
-        changes(PORTS),
+        [changes(PORTS), incidents(PORTS)],
         [
             (3, _headline()),
             (6, [alerts.firing()]),

@@ -1,6 +1,6 @@
 """Where does the time go on one node's pairs?"""
 
-from ..grafana import REAL, Json, changes, chosen, dashboard
+from ..grafana import REAL, Json, changes, chosen, dashboard, incidents
 from ..panels import graph
 from ..promql import RAIL, by, join, lines, tag
 from ..tables import Column, table
@@ -227,7 +227,7 @@ def board() -> Json:
         "pair",
         "Where does the time go between one node and its peers?",
         narrowing("node", "device", "port", "peer", "probe", single="node probe"),
-        changes(PORTS),
+        [changes(PORTS), incidents(PORTS)],
         [
             (8, [_by_peer(), round_trip]),
             (5, _conditions()),

@@ -1,6 +1,6 @@
 """Are we missing deadlines, and since when?"""
 
-from ..grafana import REAL, Json, changes, chosen, dashboard, label_values, rules_gate, section
+from ..grafana import REAL, Json, changes, chosen, dashboard, incidents, label_values, loop_incidents, rules_gate, section
 from ..panels import ORANGE_FROM_ONE, RED_FROM_ONE, graph, heat_map, stat
 from ..promql import by, either, join, lines, nest
 from ..rollups import BUCKETS, DEADLINE, JITTER, OBJECTIVE, worst_burn_rate
@@ -22,6 +22,7 @@ from .common import (
 
 VARIABLES = ("probe", "zone", "node", "device", "port")
 CHOSEN = join(REAL, chosen(*VARIABLES))
+PORTS = join(REAL, chosen("node", "device", "port"))
 NO_OBJECTIVE = "No objective"
 OF_ALL_PAIRS = "Of all chosen pairs together, over the time range."
 
@@ -214,7 +215,7 @@ def board() -> Json:
         "slo",
         "Are we missing deadlines, and since when?",
         [*narrowing(*VARIABLES, with_loops=True), loop, rules_gate("zone", "node")],
-        changes(join(REAL, chosen("node", "device", "port"))),
+        [changes(PORTS), incidents(PORTS), loop_incidents(chosen("node", "loop"))],
         [
             (3, _headline()),
             (6, [alerts.firing()]),

@@ -9,7 +9,8 @@ use ts_rs::TS;
 use crate::base::clock::Moment;
 use crate::base::sync::lock;
 use crate::daemon::node::Node;
-use crate::measure::journal::{About, Event, EventKind};
+use crate::measure::about::About;
+use crate::measure::journal::event::{Event, EventKind};
 use crate::rdma::emulated::impairments::Impairments;
 
 /// A fault that the demo can inject.

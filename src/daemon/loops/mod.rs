@@ -3,6 +3,7 @@
 pub mod claims;
 mod concerns;
 pub mod folder_watch;
+mod incidents;
 pub mod registry;
 pub mod ring_files;
 pub mod series;

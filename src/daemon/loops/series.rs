@@ -5,17 +5,21 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use super::concerns::status_of;
+use super::incidents::IncidentReporter;
 use super::settings::LoopSettings;
 use super::snapshot::{LoopSnapshot, LoopState};
 use super::tail::{CycleSink, NewCycles};
 use crate::base::clock::Moment;
+use crate::base::error::ErrorKind;
 use crate::base::sync::lock;
 use crate::daemon::health::status::{Judgement, Status};
 use crate::daemon::state::baselines::BaselineTracker;
 use crate::daemon::state::miss_run_log::log_ended;
 use crate::daemon::state::store::NodeRecords;
+use crate::measure::about::About;
 use crate::measure::fields::Fields;
-use crate::measure::journal::About;
+use crate::measure::incident::finder::{IncidentFinder, START_GRACE_SECONDS};
+use crate::measure::incident::finding::Ending;
 use crate::measure::loops::reader::Lost;
 use crate::measure::ping::outcome::Unsent;
 use crate::measure::recorder::{self, BurstDetails, Curves, Recorder, Source};
@@ -56,11 +60,18 @@ pub struct LoopSeries {
     timer_step_seconds: Option<f64>,
     last_cycle: Option<LastCycle>,
     recorder: Recorder,
+    reporter: IncidentReporter,
+    /// When it was first found not to run, in seconds since the Unix epoch, for as long as it does not.
+    silent_since: Option<f64>,
     /// The cycles that the baseline has yet to be given.
     block: Option<Block>,
     next_block_at: Option<Instant>,
     /// It is dropped while the loop is stopped, so that `compare` finds the loop missing.
     tracker: Option<BaselineTracker>,
+}
+
+fn id_of(name: &str) -> String {
+    format!("loop-{name}")
 }
 
 impl LoopSeries {
@@ -71,7 +82,9 @@ impl LoopSeries {
             buckets: settings.metrics.buckets.clone(),
             pace: settings.period,
             objective: Objective::new(Some(settings.objective), settings.max_miss_run),
-        });
+        })
+        .with_incidents(settings.deadline);
+        let reporter = IncidentReporter::new(id_of(name), About::Loop(name.into()), records.journal.clone());
         Self {
             name: name.into(),
             records,
@@ -82,6 +95,8 @@ impl LoopSeries {
             timer_step_seconds: None,
             last_cycle: None,
             recorder,
+            reporter,
+            silent_since: None,
             block: None,
             next_block_at: None,
             tracker: None,
@@ -91,7 +106,7 @@ impl LoopSeries {
 
     /// What names it on the status page.
     pub fn id(&self) -> String {
-        format!("loop-{}", self.name)
+        id_of(&self.name)
     }
 
     /// What the journal calls it.
@@ -120,7 +135,7 @@ impl LoopSeries {
             last.is_of_earlier_program = true;
         }
         if !self.is_expected_to_run() {
-            self.recorder.runs.end_run();
+            self.recorder.end_run();
         }
     }
 
@@ -178,9 +193,51 @@ impl LoopSeries {
         }
     }
 
-    /// Once in each block's length: feeds the baseline, and logs runs of misses and a change of state.
+    /// Since when it has not been running, once that is certain.
+    fn down_since(&self, state: LoopState, now: f64) -> Option<f64> {
+        let silent_since = self.silent_since?;
+        match self.last_cycle {
+            // After the daemon itself has stood still, a loop seems stopped although its last cycle is new.
+            Some(last) if state == LoopState::Stopped => {
+                (now - last.began >= self.settings.stopped_after.as_secs_f64()).then_some(last.began)
+            }
+            Some(_) => Some(silent_since),
+            None => (now - silent_since >= START_GRACE_SECONDS).then_some(silent_since),
+        }
+    }
+
+    /// Only a listed loop is expected to run, so only its stopping is an outage.
+    fn report_incidents(&mut self, state: LoopState, now: f64) {
+        self.silent_since = (state != LoopState::Running).then(|| self.silent_since.unwrap_or(now));
+        let down_since = self.down_since(state, now).filter(|_| self.settings.is_configured);
+        let error = down_since.and_then(|_| self.problem(state)).map(|problem| ErrorKind::Other.because(problem));
+        let differences = self.tracker.as_ref().and_then(BaselineTracker::regression);
+        let Some(finder) = &mut self.recorder.incidents else { return };
+        match down_since {
+            Some(since) => finder.set_down(error, since, now),
+            None => finder.end_outage(Ending::Ended, self.last_cycle.map_or(now, |last| last.began)),
+        }
+        finder.set_regressed(differences.is_some(), now);
+        self.reporter.follow(finder, now);
+        self.reporter.report(finder.take_updates(now), &differences.unwrap_or_default(), false, now);
+    }
+
+    /// Ends its incidents, because nothing more will be seen of them.
+    pub(crate) fn finish_incidents(&mut self, now: Moment) {
+        let updates = self.recorder.incidents.as_mut().map(IncidentFinder::finish).unwrap_or_default();
+        self.reporter.report(updates, &[], true, now.unix_seconds());
+    }
+
+    /// Whether an incident of it would be seen now.
+    pub(crate) fn is_watched(&self, now: Instant) -> bool {
+        self.settings.is_configured || self.is_running(now)
+    }
+
+    /// Reports its incidents. Once in each block's length, it also feeds the baseline, and logs runs of misses and a change
+    /// of state.
     pub(crate) fn tick(&mut self, now: Moment) {
         let (state, length) = (self.state(now.instant), self.settings.block_length());
+        self.report_incidents(state, now.unix_seconds());
         match self.next_block_at {
             Some(due) if now.instant < due => return,
             due => {
@@ -195,7 +252,7 @@ impl LoopSeries {
             (Some(problem), true) => {
                 warn!(name = self.name, "loop is {state}: {problem}");
                 lock(&self.records.journal).error(self.about(), format!("is {state}: {problem}"), now.unix_seconds());
-                self.recorder.runs.end_run();
+                self.recorder.end_run();
                 self.tracker = None;
             }
             _ => {}
@@ -203,7 +260,7 @@ impl LoopSeries {
         if let Some((block, tracker)) = self.block.take().zip(self.tracker.as_ref()) {
             tracker.record_block(Block { bursts: block.bursts.min(1), ..block });
         }
-        log_ended(self.recorder.runs.take_ended(), || self.about(), &self.records.journal);
+        log_ended(self.recorder.runs.take_ended(), || self.about());
     }
 
     /// Its latency over time, and by percentile.
@@ -214,6 +271,9 @@ impl LoopSeries {
     pub fn snapshot(&self, now: Instant) -> LoopSnapshot {
         let (settings, state, totals) = (&self.settings, self.state(now), self.recorder.totals());
         let mut figures = self.recorder.figures(now);
+        if state != LoopState::Running && !settings.is_configured {
+            figures.missing_since = self.last_cycle.map(|last| last.began);
+        }
         let seconds = |it: std::time::Duration| it.as_nanos() as f64 / 1e9;
         let mut snapshot = LoopSnapshot {
             id: self.id(),
@@ -240,6 +300,12 @@ impl LoopSeries {
     }
 }
 
+impl Drop for LoopSeries {
+    fn drop(&mut self) {
+        self.finish_incidents(Moment::now());
+    }
+}
+
 impl CycleSink for LoopSeries {
     fn set_damage(&mut self, damage: Option<String>) {
         self.damage = damage;
@@ -262,6 +328,8 @@ impl CycleSink for LoopSeries {
             skipped = count;
             self.recorder.add_unsent(Unsent::Overrun, skipped, time, now);
             self.recorder.add_burst(burst, BurstDetails::default(), time_of, now);
+            self.reporter.cycles.add(&burst.pings, time_of, lost, skipped);
+            self.recorder.incidents.iter().for_each(|finder| self.reporter.follow(finder, now.unix_seconds()));
             let seen_running = now.instant.min(ran_after + USUAL_WAIT_IN_RING);
             self.last_cycle =
                 Some(LastCycle { read: now, seen_running, began: time_of(last), is_of_earlier_program: false });

@@ -7,7 +7,8 @@ use super::subject::Subject;
 use crate::base::text::plural;
 use crate::daemon::pair::labels::{Labels, PairState};
 use crate::daemon::pair::snapshot::PairSnapshot;
-use crate::measure::journal::Event;
+use crate::measure::journal::event::Event;
+use crate::measure::journal::incidents::CHANGES_WITHIN_SECONDS;
 
 /// The most peers that are named.
 const MAX_NAMED: usize = 3;
@@ -69,9 +70,15 @@ fn difference_from_baseline(some: &[Subject]) -> Option<LatestChange> {
 }
 
 fn last_change(some: &[Subject], newest_first: &[Event]) -> Option<LatestChange> {
-    let series = Vec::from_iter(some.iter().map(Subject::about));
-    let mut changes =
-        newest_first.iter().filter(|event| series.iter().any(|about| event.is_change_of(about))).peekable();
+    // A change long before the trouble began is no lead, and is not in the evidence of its incidents either.
+    let earliest = |subject: &Subject| match subject.figures.missing_since {
+        Some(since) if subject.status.health.is_trouble() => since - CHANGES_WITHIN_SECONDS,
+        _ => f64::MIN,
+    };
+    let series = Vec::from_iter(some.iter().map(|subject| (subject.about(), earliest(subject))));
+    let bears =
+        |event: &&Event| series.iter().any(|(about, earliest)| event.is_change_of(about) && event.time >= *earliest);
+    let mut changes = newest_first.iter().filter(bears).peekable();
     let newest = changes.peek()?.time;
     let together = Vec::from_iter(changes.filter(|event| newest - event.time < TOGETHER_SECONDS));
     // Of changes that came together, the first is likeliest to be the cause.
@@ -101,8 +108,10 @@ pub(super) fn leads(node: &Snapshot) -> Option<Leads> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::names::PortName;
     use crate::daemon::health::state::Health;
-    use crate::measure::journal::EventKind;
+    use crate::measure::about::Scope;
+    use crate::measure::journal::event::EventKind;
 
     /// Two ports, each to four peers in two zones. The pairs that `is_bad` picks are missing their deadlines.
     fn node(is_bad: fn(&Labels) -> bool) -> Snapshot {
@@ -147,5 +156,17 @@ mod tests {
         ];
         let LatestChange { what, time, others, .. } = leads(&node).unwrap().change.unwrap();
         assert_eq!((&*what, time, others), ("firmware", Some(50.0), 1));
+    }
+
+    #[test]
+    fn a_route_that_moves_is_a_change_of_its_pair_unless_that_was_long_before_the_trouble() {
+        let mut node = node(|it| it.peer == "gpu0" && it.device == "mlx5_0");
+        let route = Scope::Route("gpu0", "", 7).about(&PortName { device: "mlx5_0".into(), port: 1 });
+        node.events = vec![Event::new(EventKind::Change, route, "route a to b".into(), 1000.0)];
+        let changes = [1010.0, 5000.0].map(|since| {
+            node.pairs[0].figures.missing_since = Some(since);
+            leads(&node).unwrap().change.map(|change| change.what)
+        });
+        assert_eq!(changes, [Some("route a to b".into()), None]);
     }
 }

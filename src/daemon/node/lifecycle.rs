@@ -15,6 +15,7 @@ use super::listener;
 use super::on_demand;
 use super::running_probes::RunningProbes;
 use crate::base::blocking;
+use crate::base::clock::Moment;
 use crate::base::runtime;
 use crate::base::sync::lock;
 use crate::config::Config;
@@ -66,6 +67,7 @@ impl Node {
             membership: watch::Sender::default(),
             state_store,
             running: Mutex::default(),
+            surroundings: Mutex::default(),
             connections: Connections::default(),
             reload_succeeded: true.into(),
             change_lock: tokio::sync::Mutex::default(),
@@ -79,6 +81,7 @@ impl Node {
         node.spawn_until_shutdown(node.clone().rescan());
         node.spawn_until_shutdown(node.clone().discover());
         node.spawn_until_shutdown(node.state_store.clone().store_periodically());
+        node.spawn_until_shutdown(node.clone().review_incidents_periodically());
         Ok(node)
     }
 
@@ -90,6 +93,9 @@ impl Node {
     /// Stops probing, and tells the peers that it is on purpose.
     pub async fn shut_down(&self) {
         self.stop.cancel();
+        let loops = lock(&self.loops.series).clone();
+        loops.iter().for_each(|series| lock(series).finish_incidents(Moment::now()));
+        self.review_incidents();
         lock(&self.running).stop_pairs();
         self.responders.close();
         let state_store = self.state_store.clone();

@@ -3,6 +3,7 @@
 mod admin;
 mod connections;
 mod discovery;
+pub mod incidents;
 mod leads;
 mod lifecycle;
 mod listener;
@@ -43,7 +44,8 @@ use crate::base::sync::lock;
 use crate::config::Config;
 use crate::config::load::Source;
 use crate::engine::background::threads::BackgroundThreads;
-use crate::measure::journal::Event;
+use crate::measure::incident::surroundings::Surroundings;
+use crate::measure::journal::event::Event;
 
 /// A node. Its tasks run until [`Node::shut_down`].
 pub struct Node {
@@ -60,6 +62,7 @@ pub struct Node {
     membership: watch::Sender<Membership>,
     state_store: Arc<StateStore>,
     running: Mutex<RunningProbes>,
+    surroundings: Mutex<Surroundings>,
     tracer: Arc<Tracer>,
     background_threads: BackgroundThreads,
     /// A permit for each probe on demand that may run at once.

@@ -34,6 +34,7 @@ impl RunningPort {
             environment: watch::Sender::default(),
             conditions: Arc::default(),
             journal: node.state_store.records.journal.clone(),
+            outages: Mutex::default(),
             status: Arc::new(Mutex::new(PortSnapshot::new(name))),
             retired: Mutex::default(),
             applied_pauses: watch::Sender::default(),
@@ -48,11 +49,16 @@ impl RunningPort {
             reached: Default::default(),
             last_seen: Arc::default(),
         };
-        let counters = Arc::default();
+        let (counters, counters_wanted) = (Arc::default(), Arc::default());
         let (status, applied_pauses) = (supervisor.status.clone(), supervisor.applied_pauses.subscribe());
-        let counting = counters::read_periodically(local.clone(), node.config.subscribe(), Arc::clone(&counters));
+        let counting = counters::read_periodically(
+            local.clone(),
+            node.config.subscribe(),
+            Arc::clone(&counters),
+            Arc::clone(&counters_wanted),
+        );
         let _tasks = [runtime::spawn(supervisor.run().instrument(span)), runtime::spawn(counting)].map(Task::new);
-        Self { local, status, counters, applied_pauses, _tasks }
+        Self { local, status, counters, counters_wanted, applied_pauses, _tasks }
     }
 }
 

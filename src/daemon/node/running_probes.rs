@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::base::names::PortName;
@@ -27,6 +27,7 @@ pub(super) struct RunningPort {
     pub(super) local: LocalPort,
     pub(super) status: Arc<Mutex<PortSnapshot>>,
     pub(super) counters: Arc<Mutex<Counters>>,
+    pub(super) counters_wanted: Arc<Notify>,
     pub(super) applied_pauses: watch::Receiver<Pauses>,
     pub(super) _tasks: [Task; 2],
 }

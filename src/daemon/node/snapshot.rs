@@ -14,7 +14,8 @@ use crate::daemon::pair::rollup::Rollup;
 use crate::daemon::pair::snapshot::PairSnapshot;
 use crate::daemon::pair::spells::Spell;
 use crate::daemon::port::snapshot::PortSnapshot;
-use crate::measure::journal::Event;
+use crate::measure::incident::record::Incident;
+use crate::measure::journal::event::Event;
 use crate::measure::recorder::Curves;
 use crate::measure::stats::slowest::SlowPing;
 use crate::measure::verdict::Verdict;
@@ -56,10 +57,43 @@ pub struct Snapshot {
     pub refused_loops: Vec<RefusedLoop>,
     pub slowest: Vec<SlowPairPing>,
     pub events: Vec<Event>,
+    /// The latest few, newest first.
+    #[serde(default)]
+    pub incidents: Vec<DescribedIncident>,
     #[serde(skip)]
     pub detail: Detail,
     #[serde(skip)]
     pub rollups: Vec<Rollup>,
+}
+
+/// An incident, with the words that the status page shows for it.
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
+pub struct DescribedIncident {
+    #[serde(flatten)]
+    pub incident: Incident,
+    #[serde(skip_deserializing)]
+    pub words: IncidentWords,
+}
+
+#[derive(Clone, Debug, Default, Serialize, TS)]
+pub struct IncidentWords {
+    pub kind: String,
+    pub subject: String,
+    /// Its length, its misses and its likely cause.
+    pub summary: String,
+    pub evidence: String,
+}
+
+impl From<Incident> for DescribedIncident {
+    fn from(incident: Incident) -> Self {
+        let words = IncidentWords {
+            kind: incident.finding.kind.noun().into(),
+            subject: incident.about.to_string(),
+            summary: format!("{} {}", incident.finding.summary(), incident.cause_sentence()),
+            evidence: incident.evidence_sentences().join(" "),
+        };
+        Self { incident, words }
+    }
 }
 
 /// One of the node's slowest pings, with the pair that it belongs to.
@@ -136,6 +170,11 @@ impl Snapshot {
         let pairs = self.pairs.iter().filter_map(|pair| pair.status.health.verdict());
         let loops = self.listed_loops().filter_map(|listed| listed.status.health.verdict());
         ports.chain(pairs).chain(loops).max()
+    }
+
+    /// Newest first.
+    pub fn latest_incidents(&self) -> impl Iterator<Item = &Incident> {
+        self.incidents.iter().map(|described| &described.incident)
     }
 
     pub fn listed_loops(&self) -> impl Iterator<Item = &LoopSnapshot> {

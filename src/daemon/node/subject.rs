@@ -4,7 +4,7 @@ use super::snapshot::Snapshot;
 use crate::daemon::health::status::Status;
 use crate::daemon::loops::snapshot::LoopSnapshot;
 use crate::daemon::pair::snapshot::PairSnapshot;
-use crate::measure::journal::About;
+use crate::measure::about::About;
 use crate::measure::regression::status::BaselineStatus;
 use crate::measure::stats::figures::Figures;
 

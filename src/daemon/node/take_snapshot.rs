@@ -101,6 +101,7 @@ impl Node {
         let refused_loops = lock(&self.loops.refused).clone();
         let peer_sources = lock(&self.sources).status(&config);
         let events = lock(&self.state_store.records.journal).events();
+        let incidents = lock(&self.state_store.records.journal).latest_incidents();
         let Membership { zone, members, name: member, .. } = self.membership.borrow().clone();
         let (gpus, paused_until) = (self.hardware.gpus.usage().into_iter(), pauses.of_node(now.system_time()));
         let refused =
@@ -138,6 +139,7 @@ impl Node {
             loops: loops.iter().map(|series| lock(series).snapshot(now.instant)).collect(),
             refused_loops,
             events,
+            incidents: incidents.into_iter().map(Into::into).collect(),
             detail: config.metrics.detail,
             rollups,
         };

@@ -119,7 +119,8 @@ fn of_pair_that_is_not_up(pair: &PairSnapshot, absence: Option<Absence>) -> Stat
         }
         (PairState::Paused, Some(absence @ Absence::Stopped)) => {
             let advice = format!("Start rdmapulse on {peer} again, or take it out of the peers.");
-            Status::new(Health::Away, Some(Concern::new(format!("is not probed: {absence}"), advice)))
+            let what = format!("is not probed: {absence}, and counts as down unless it is back within 30 s");
+            Status::new(Health::Away, Some(Concern::new(what, advice)))
         }
         (PairState::Paused, Some(absence @ Absence::Paused)) => {
             let advice = format!("`rdmapulse resume` on {peer} ends the pause.");

@@ -25,7 +25,8 @@ use crate::daemon::routes::tracer::Tracer;
 use crate::engine::background::threads::BackgroundThreads;
 use crate::engine::port_engine::PortEngine;
 use crate::host::Host;
-use crate::measure::journal::{Journal, Scope};
+use crate::measure::about::Scope;
+use crate::measure::journal::Journal;
 use crate::measure::ping::spec::Spec;
 use crate::measure::schedule::backoff::Backoff;
 use crate::measure::schedule::timetable::{Phase, Timetable};
@@ -142,7 +143,8 @@ impl Pair {
                 "the ends differ in MTU, so the smaller is used; set both alike"
             );
         }
-        lock(&self.series).connected(self.index(), Connection { labels, method, mtu, traffic_class, peer_page });
+        let connection = Connection { labels, method, mtu, traffic_class, peer_page };
+        lock(&self.series).connected(self.index(), connection, Moment::now());
         lock(&self.series).remember_peer(&member.name, Moment::now());
         if peer.node == *node {
             warn!("{} answers with this node's own name, {node}; give each node its own", member.address);
@@ -223,7 +225,7 @@ impl Initiator {
     }
 
     fn enter(&self, state: PairState) {
-        if lock(&self.pair.series).enter(self.pair.index(), state) {
+        if lock(&self.pair.series).enter(self.pair.index(), state, Moment::now()) {
             info!(%state, "pair is not probed");
         }
     }

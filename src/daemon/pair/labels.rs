@@ -41,6 +41,6 @@ pub enum PairState {
 pub enum Absence {
     #[strum(to_string = "the peer has been paused")]
     Paused,
-    #[strum(to_string = "the peer's daemon was stopped, and counts as down unless it is back within 30 s")]
+    #[strum(to_string = "the peer's daemon was stopped")]
     Stopped,
 }

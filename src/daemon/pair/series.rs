@@ -1,7 +1,7 @@
 //! All that is known of one probe on one pair.
 
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tracing::warn;
 
@@ -21,9 +21,11 @@ use crate::daemon::health::status::{Judgement, Status};
 use crate::daemon::state::baselines::BaselineTracker;
 use crate::daemon::state::miss_run_log::log_ended;
 use crate::daemon::state::store::NodeRecords;
+use crate::measure::about::{About, Scope};
 use crate::measure::conditions::{Conditions, PortConditions};
-use crate::measure::fields::{self, Fields, PLACEMENT};
-use crate::measure::journal::{About, Scope};
+use crate::measure::fields::{self, Change, Fields, PLACEMENT};
+use crate::measure::incident::finder::{IncidentFinder, START_GRACE_SECONDS, Update};
+use crate::measure::incident::finding::Ending;
 use crate::measure::method::Method;
 use crate::measure::ping::outcome::{Burst, Unsent};
 use crate::measure::ping::stages::Stages;
@@ -35,6 +37,10 @@ use crate::measure::stats::counts::{Counts, Slo};
 use crate::measure::stats::figures::Total;
 use crate::rdma::ordering::NicOrdering;
 use crate::rdma::route::Path;
+
+/// A pair is watched while it has had a judged ping within this many of its intervals, or within the time below.
+const WATCHED_FOR_INTERVALS: u32 = 3;
+const WATCHED_FOR_AT_LEAST: Duration = Duration::from_secs(5);
 
 /// What a handshake has settled.
 pub struct Connection {
@@ -65,6 +71,10 @@ struct Observations {
     findings: Findings,
     last_error: Option<Fault>,
     peer_absence: Option<Absence>,
+    /// When it went down, in seconds since the Unix epoch, for as long as it is down.
+    down_since: Option<f64>,
+    /// When a ping was last judged.
+    last_judged: Option<Instant>,
     mtu: Option<u32>,
     peer_page: Option<String>,
     ordering: Option<NicOrdering>,
@@ -89,7 +99,8 @@ impl Series {
             buckets: metrics.buckets,
             pace: probe.pace,
             objective: probe.objective(),
-        });
+        })
+        .with_incidents(probe.deadline);
         Self { id, labels, port, probe, records, rollup, paths, recorder, observed: Observations::default() }
     }
 
@@ -120,8 +131,76 @@ impl Series {
     }
 
     /// Sets the state of a path, and returns whether it has changed.
-    pub(super) fn enter(&mut self, path: usize, state: PairState) -> bool {
-        std::mem::replace(&mut self.paths[path].state, state) != state
+    pub(super) fn enter(&mut self, path: usize, state: PairState, now: Moment) -> bool {
+        let has_changed = std::mem::replace(&mut self.paths[path].state, state) != state;
+        self.follow_outage(now.unix_seconds());
+        has_changed
+    }
+
+    /// The state of its worst path.
+    fn state(&self) -> PairState {
+        self.paths.iter().map(|path| path.state).max().unwrap_or_default()
+    }
+
+    fn follow_outage(&mut self, now: f64) {
+        let (state, is_starting) = (self.state(), !self.has_connected());
+        let (Some(finder), observed) = (&mut self.recorder.incidents, &mut self.observed) else { return };
+        observed.down_since = (state == PairState::Down).then(|| observed.down_since.unwrap_or(now));
+        match observed.down_since {
+            Some(since) if is_starting && now - since < START_GRACE_SECONDS => {}
+            Some(since) => finder.set_down(observed.last_error.clone(), since, now),
+            None => finder.end_outage(if state == PairState::Up { Ending::Ended } else { Ending::Unseen }, now),
+        }
+    }
+
+    fn report(&self, updates: Vec<Update>, differences: &[Change], now: Moment) {
+        if !updates.is_empty() {
+            lock(&self.records.journal).open.update(
+                &self.id(),
+                &self.about(),
+                updates,
+                differences,
+                now.unix_seconds(),
+            );
+        }
+    }
+
+    /// Once a second: gives the journal the news of its incidents.
+    pub(crate) fn report_incidents(&mut self, now: Moment) {
+        self.follow_outage(now.unix_seconds());
+        let is_probed = matches!(self.state(), PairState::Up | PairState::Down);
+        let differences = self.observed.tracker.as_ref().filter(|_| is_probed).and_then(BaselineTracker::regression);
+        let Some(finder) = &mut self.recorder.incidents else { return };
+        finder.set_regressed(differences.is_some(), now.unix_seconds());
+        let updates = finder.take_updates(now.unix_seconds());
+        self.report(updates, &differences.unwrap_or_default(), now);
+    }
+
+    fn finish_incidents(&mut self, now: Moment) {
+        let updates = self.recorder.incidents.as_mut().map(IncidentFinder::finish).unwrap_or_default();
+        self.report(updates, &[], now);
+    }
+
+    /// Whether an incident of it would be seen now. It is `None` if there is no such pair to watch.
+    pub(crate) fn is_watched(&self, now: Instant) -> Option<bool> {
+        let longest = (WATCHED_FOR_INTERVALS * self.probe.interval).max(WATCHED_FOR_AT_LEAST);
+        match self.state() {
+            PairState::Unsupported | PairState::Myself => None,
+            PairState::Down => Some(true),
+            PairState::Up => Some(self.observed.last_judged.is_some_and(|time| now < time + longest)),
+            PairState::Connecting | PairState::Paused => Some(false),
+        }
+    }
+
+    /// Its labels without its probe, unless there is no such pair.
+    pub(crate) fn ends(&self) -> Option<Labels> {
+        let exists = !matches!(self.state(), PairState::Unsupported | PairState::Myself);
+        exists.then(|| Labels { probe: String::new(), ..self.labels.clone() })
+    }
+
+    /// All its pings since the start.
+    pub(crate) fn pings(&self) -> Slo {
+        self.recorder.totals().slo()
     }
 
     /// Records why the peer is away. The first cause stands until the peer is back.
@@ -129,7 +208,7 @@ impl Series {
         if self.observed.peer_absence.is_none() {
             self.observed.peer_absence = Some(absence);
             let mut journal = lock(&self.records.journal);
-            journal.note_once(&self.port, Scope::Peer(&self.labels.peer), absence.to_string(), now.unix_seconds());
+            journal.peer_has_left(&self.port, &self.labels.peer, absence.to_string(), now.unix_seconds());
         }
     }
 
@@ -139,7 +218,8 @@ impl Series {
     }
 
     /// Forgets all that was counted, since another node now answers at the peer's address.
-    fn start_afresh(&mut self) {
+    fn start_afresh(&mut self, now: Moment) {
+        self.finish_incidents(now);
         self.recorder.reset();
         self.observed = Observations::default();
         self.paths.iter_mut().for_each(|path| path.has_been_up = false);
@@ -152,10 +232,13 @@ impl Series {
     }
 
     /// Records that a path is up. The distributions go on, unless the pair is now measured differently.
-    pub fn connected(&mut self, path: usize, Connection { labels, method, mtu, traffic_class, peer_page }: Connection) {
+    pub fn connected(&mut self, path: usize, connection: Connection, now: Moment) {
+        let Connection { labels, method, mtu, traffic_class, peer_page } = connection;
         if self.observed.method.is_some() && labels.peer != self.labels.peer {
-            self.start_afresh();
+            self.start_afresh(now);
         }
+        // This comes first, so that the wait for a first connection does not turn into an outage.
+        self.enter(path, PairState::Up, now);
         if labels != self.labels || self.observed.method.as_ref() != Some(&method) {
             lock(&self.rollup).set_method(self.id, Some(method.clone()));
             self.observed.method = Some(method);
@@ -166,8 +249,9 @@ impl Series {
         self.paths[path].path.traffic_class = traffic_class;
         self.observed.mtu = Some(mtu);
         self.observed.peer_page = peer_page;
-        self.observed.peer_absence = None;
-        self.enter(path, PairState::Up);
+        if self.observed.peer_absence.take().is_some() {
+            lock(&self.records.journal).peer_is_back(&self.port, &self.labels.peer, now.unix_seconds());
+        }
         if std::mem::replace(&mut self.paths[path].has_been_up, true) {
             self.update_totals(|totals| totals.reconnects += 1);
         }
@@ -261,9 +345,10 @@ impl Series {
     /// Records that a path is down or unsupported. Returns whether its state or the kind of error has changed.
     pub(super) fn failed(&mut self, path: usize, fault: Fault, now: Moment) -> bool {
         let state = if fault.kind == ErrorKind::Unsupported { PairState::Unsupported } else { PairState::Down };
-        let is_new =
-            self.enter(path, state) || self.observed.last_error.as_ref().is_none_or(|last| last.kind != fault.kind);
+        let is_new = self.state_of(path) != state
+            || self.observed.last_error.as_ref().is_none_or(|last| last.kind != fault.kind);
         self.record_error(fault, 1, is_new, now);
+        self.enter(path, state, now);
         is_new
     }
 
@@ -291,11 +376,14 @@ impl Series {
         let now = at.instant;
         let counts = Counts::of(burst);
         self.update_totals(|totals| totals.counts = totals.counts.plus(counts));
+        if counts.slo().judged() > 0 {
+            self.observed.last_judged = Some(now);
+        }
         let earlier_long_runs = self.recorder.runs.over_limit();
         let details = BurstDetails { stages, flow_label: Some(self.paths[path].path.flow_label) };
         self.recorder.add_burst(burst, details, time_of, at);
         let long_runs = self.recorder.runs.over_limit() - earlier_long_runs;
-        log_ended(self.recorder.runs.take_ended(), || self.about(), &self.records.journal);
+        log_ended(self.recorder.runs.take_ended(), || self.about());
         if self.paths.len() > 1 {
             self.paths[path].record(burst, now);
         }
@@ -306,6 +394,7 @@ impl Series {
             if is_new {
                 warn!(kind = <&str>::from(fault.kind), "pair has seen corruption: {fault}");
             }
+            self.recorder.incidents.iter_mut().for_each(|finder| finder.add_error(fault.clone()));
             self.record_error(fault, burst.findings.corrupt, is_new, at);
         }
         self.note_placement(burst.findings.displaced, at);
@@ -337,7 +426,7 @@ impl Series {
     /// The pair as of `now`, or `None` if the peer has turned out to be this node.
     pub fn snapshot(&self, now: Instant) -> Option<PairSnapshot> {
         let Self { observed, probe, labels, .. } = self;
-        let state = self.paths.iter().map(|path| path.state).max().filter(|&state| state != PairState::Myself)?;
+        let state = Some(self.state()).filter(|&state| state != PairState::Myself)?;
         let path = self.paths.first()?.path;
         let stored = || self.records.baselines.recall(&labels.device, &labels.port, &labels.peer, &labels.probe);
         let figures = self.recorder.figures(now);
@@ -387,6 +476,7 @@ impl Series {
 
 impl Drop for Series {
     fn drop(&mut self) {
+        self.finish_incidents(Moment::now());
         lock(&self.rollup).set_method(self.id, None);
     }
 }

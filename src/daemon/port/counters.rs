@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use super::state::{LocalPort, PortState};
 use crate::base::blocking;
+use crate::base::clock::Moment;
 use crate::base::sync::lock;
 use crate::config::Config;
 use crate::host::counters::{Counters, Readings, bits_carried};
@@ -18,11 +19,12 @@ fn load_since((before, read_at): &(Readings, Instant), now: &Readings, port: &Lo
     Some(bits_carried(before, now)? / read_at.elapsed().as_secs_f64() / (1e9 * gbps)).filter(|load| load.is_finite())
 }
 
-/// Runs for as long as the port does. A paused port's driver is left alone.
+/// Runs for as long as the port does. A paused port's driver is left alone. `wanted` brings a reading forward.
 pub(crate) async fn read_periodically(
     mut port: LocalPort,
     config: watch::Receiver<Arc<Config>>,
     into: Arc<Mutex<Counters>>,
+    wanted: Arc<Notify>,
 ) {
     let mut last = (Readings::new(), Instant::now());
     loop {
@@ -30,7 +32,8 @@ pub(crate) async fn read_periodically(
             let nic = port.nic.clone();
             if let Ok(readings) = blocking::spawn(move || nic.counters()).await {
                 lock(&into).update(&readings);
-                // A change of the port's state brings a reading forward, and a brief span would say little.
+                lock(&into).read_at = Some(Moment::now().unix_seconds());
+                // A reading may have been brought forward, and a brief span would say little.
                 if last.1.elapsed() >= config.borrow().rdma.refresh / 2 || last.0.is_empty() {
                     lock(&port.conditions).load = load_since(&last, &readings, &port);
                     last = (readings, Instant::now());
@@ -38,8 +41,14 @@ pub(crate) async fn read_periodically(
             }
         }
         let refresh = config.borrow().rdma.refresh;
-        if let Ok(Err(_)) = timeout(refresh, port.state.changed()).await {
-            return;
+        tokio::select! {
+            biased;
+            changed = timeout(refresh, port.state.changed()) => {
+                if let Ok(Err(_)) = changed {
+                    return;
+                }
+            }
+            () = wanted.notified() => {}
         }
     }
 }

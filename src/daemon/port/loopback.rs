@@ -54,9 +54,13 @@ impl LoopbackSeries {
         self.idle.figures(now)
     }
 
+    /// All its pings since the start.
+    pub(crate) fn pings(&self) -> Slo {
+        self.recorder.totals().slo()
+    }
+
     pub(crate) fn snapshot(&self, now: Instant) -> LoopbackSnapshot {
-        let (figures, pings) = (self.recorder.figures(now), self.recorder.totals().slo());
-        LoopbackSnapshot { figures, pings, problem: self.problem.clone() }
+        LoopbackSnapshot { figures: self.recorder.figures(now), pings: self.pings(), problem: self.problem.clone() }
     }
 }
 

@@ -21,9 +21,12 @@ use crate::daemon::loops::claims::GpuClaim;
 use crate::daemon::state::pauses::{Pauses, instant_of};
 use crate::engine::fallback::by_cause;
 use crate::engine::port_engine::PortEngine;
+use crate::measure::about::Scope;
 use crate::measure::conditions::PortConditions;
 use crate::measure::fields::Fields;
-use crate::measure::journal::{Journal, Scope};
+use crate::measure::incident::finder::{IncidentFinder, Update};
+use crate::measure::incident::finding::Ending;
+use crate::measure::journal::Journal;
 use crate::measure::schedule::backoff::Backoff;
 
 /// How soon a change of compute mode or port state is noticed.
@@ -41,6 +44,7 @@ pub(crate) struct PortSupervisor {
     pub(crate) environment: watch::Sender<Fields>,
     pub(crate) conditions: Arc<Mutex<PortConditions>>,
     pub(crate) journal: Arc<Mutex<Journal>>,
+    pub(crate) outages: Mutex<IncidentFinder>,
     pub(crate) status: Arc<Mutex<PortSnapshot>>,
     /// Port engines that were given up, and that a stuck worker may still hold.
     pub(crate) retired: Mutex<Vec<Weak<PortEngine>>>,
@@ -51,6 +55,7 @@ pub(crate) struct PortSupervisor {
 impl Drop for PortSupervisor {
     fn drop(&mut self) {
         self.state.send_replace(PortState::Starting);
+        self.report(lock(&self.outages).finish());
     }
 }
 
@@ -104,6 +109,7 @@ impl PortSupervisor {
                     };
                 }
             }
+            self.follow_outage();
             lock(&self.retired).retain(|engine| engine.strong_count() > 0);
             if lock(&self.retired).is_empty() {
                 self.applied_pauses.send_replace(pauses);
@@ -115,6 +121,23 @@ impl PortSupervisor {
                 Ok(()) = self.claims.changed() => {}
             }
         }
+    }
+
+    fn report(&self, updates: Vec<Update>) {
+        let about = Scope::Port.about(&self.port_hardware.nic.name());
+        lock(&self.journal).open.update(&about.to_string(), &about, updates, &[], Moment::now().unix_seconds());
+    }
+
+    /// An outage lasts from a failure until the port is ready, however often it is tried meanwhile.
+    fn follow_outage(&self) {
+        let (mut outages, now) = (lock(&self.outages), Moment::now().unix_seconds());
+        match &*self.state.borrow() {
+            PortState::Failed(fault) => outages.set_down(Some(fault.clone()), now, now),
+            PortState::Ready(_) => outages.end_outage(Ending::Ended, now),
+            PortState::Paused(_) => outages.end_outage(Ending::Unseen, now),
+            PortState::Starting => {}
+        }
+        self.report(outages.take_updates(now));
     }
 
     fn port_engine(&self) -> Option<Arc<PortEngine>> {

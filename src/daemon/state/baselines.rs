@@ -15,6 +15,7 @@ use crate::base::error::Invalid;
 use crate::base::state_file;
 use crate::base::sync::lock;
 use crate::measure::conditions::Conditions;
+use crate::measure::fields::Change;
 use crate::measure::ping::outcome::Burst;
 use crate::measure::regression::block::{Block, SAVED_BLOCKS, bursts, by_conditions, even_out, unix_ms};
 use crate::measure::regression::detector::Detector;
@@ -265,6 +266,13 @@ impl BaselineTracker {
                 _ => info!(pair, "pair is at its baseline"),
             }
         }
+    }
+
+    /// If it has regressed, what has changed since its baseline.
+    pub fn regression(&self) -> Option<Vec<Change>> {
+        let may_have_regressed = lock(&self.detector).holds_a_regression();
+        let status = may_have_regressed.then(|| self.status())?;
+        (status.state == BaselineState::Regressed).then_some(status.suspects)
     }
 
     pub fn status(&self) -> BaselineStatus {

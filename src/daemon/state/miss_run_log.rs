@@ -1,33 +1,27 @@
 //! Logs the runs of misses that were over their limit.
 
-use std::sync::Mutex;
 use std::time::{Duration, UNIX_EPOCH};
 
 use tracing::warn;
 
-use crate::base::sync::lock;
-use crate::measure::journal::{About, Journal};
+use crate::measure::about::About;
 use crate::measure::stats::miss_runs::{EndedRuns, MissRun};
 
 fn began(run: &MissRun) -> String {
     humantime::format_rfc3339_micros(UNIX_EPOCH + Duration::from_secs_f64(run.time)).to_string()
 }
 
-/// Logs the runs that have ended, and adds the longest of them to the journal.
-pub(crate) fn log_ended(ended: EndedRuns, about: impl FnOnce() -> About, journal: &Mutex<Journal>) {
+/// Logs the runs that have ended.
+pub(crate) fn log_ended(ended: EndedRuns, about: impl FnOnce() -> About) {
     let EndedRuns { listed, count, longest } = ended;
     if count == 0 {
         return;
     }
-    let about = about();
-    let subject = about.to_string();
+    let subject = about().to_string();
     for run in &listed {
         warn!(subject, began = began(run), length = run.length, "a run of misses was over max_miss_run");
     }
     if let unlisted @ 1.. = count - listed.len() as u64 {
         warn!(subject, unlisted, longest = longest.length, began = began(&longest), "more runs were over max_miss_run");
     }
-    let others = if count > 1 { format!(", the longest of {count} such runs") } else { String::new() };
-    let message = format!("missed {} in a row, which is over max_miss_run{others}", longest.length);
-    lock(journal).error(about, message, longest.time);
 }

@@ -3,6 +3,7 @@
 mod admin;
 pub mod authorization;
 pub mod baseline;
+pub mod incidents;
 pub mod reads;
 mod renderer;
 mod routes;

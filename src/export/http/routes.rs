@@ -13,6 +13,7 @@ use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 use super::authorization::{self, Permission};
 use super::baseline::{self, ACCEPT, SAMPLES};
+use super::incidents::{self, INCIDENTS, cycles_route};
 use super::renderer::Renderer;
 use super::service::{HttpError, Service};
 use super::{admin, reads, server};
@@ -46,6 +47,8 @@ impl Service {
             .route("/api/v1/snapshot", get(reads::snapshot))
             .route("/api/v1/pair", get(reads::pair))
             .route("/api/v1/doctor", get(reads::doctor))
+            .route(INCIDENTS, get(incidents::history))
+            .route(&cycles_route("{id}"), get(incidents::cycles))
             .route(SAMPLES, get(baseline::samples))
             .route_layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
             .route_layer(map_response_with_state(self.renderer.clone(), compress_on))

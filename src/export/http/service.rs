@@ -29,6 +29,8 @@ pub struct Service {
     /// Gives the checks of `doctor`.
     pub(super) examine: fn(&Node) -> Value,
     pub(super) doctor_cache: Arc<DoctorCache>,
+    /// Held while the journal's files are read, so that many requests take one thread.
+    pub(super) journal_reader: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// The error of a route. [`Invalid`] input gives status 400, and anything else 500.
@@ -59,6 +61,7 @@ impl Service {
             last_scrape_failed: Arc::default(),
             examine,
             doctor_cache,
+            journal_reader: Arc::default(),
         })
     }
 

@@ -6,13 +6,14 @@ mod figures;
 mod names;
 mod pair;
 
-use families::{Families, Labels};
+use families::{Families, Labels, Name};
 use names::*;
 use strum::IntoEnumIterator;
 
 use crate::config::Detail;
 use crate::daemon::node::snapshot::Snapshot;
 use crate::daemon::port::snapshot::{PortSnapshot, Readiness};
+use crate::measure::about::About;
 
 /// The text of /metrics.
 pub fn render(snapshot: &Snapshot) -> String {
@@ -20,10 +21,14 @@ pub fn render(snapshot: &Snapshot) -> String {
     let mut out = Families::default();
     node(&mut out, &labels, snapshot);
     for one in &snapshot.ports {
-        port(&mut out, &labels.with_fields(&one.name), one, detail);
+        let (labels, name) = (labels.with_fields(&one.name), one.name.to_string());
+        port(&mut out, &labels, one, detail);
+        last_incident(&mut out, LAST_INCIDENT, &labels, snapshot, |about| about.port() == Some(&name));
     }
     for one in &snapshot.loops {
         control_loop::control_loop(&mut out, &labels, one);
+        let own = About::Loop(one.name.clone());
+        last_incident(&mut out, LOOP_LAST_INCIDENT, &labels.with("loop", &one.name), snapshot, |about| *about == own);
     }
     if detail == Detail::Fleet {
         pair::rollups(&mut out, &labels, &snapshot.zone, &snapshot.rollups);
@@ -32,6 +37,12 @@ pub fn render(snapshot: &Snapshot) -> String {
         pair::pair(&mut out, &labels.with_fields(&one.labels), one, detail);
     }
     out.into_text()
+}
+
+fn last_incident(out: &mut Families, name: Name, labels: &Labels, node: &Snapshot, is_own: impl Fn(&About) -> bool) {
+    if let Some(last) = node.latest_incidents().find(|incident| is_own(&incident.about)) {
+        out.gauge(name, &labels.with("kind", last.finding.kind).with("cause", last.cause), last.finding.start);
+    }
 }
 
 fn node(out: &mut Families, labels: &Labels, node: &Snapshot) {

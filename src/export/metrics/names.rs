@@ -152,3 +152,7 @@ pub(super) const LOOP_REGRESSED: Name =
 pub(super) const LOOP_BASELINE: Name =
     ("loop_baseline_info", "How the loop stands against its baseline, and what has changed since.");
 pub(super) const LOOP_RATIO: Name = ("loop_baseline_ratio", "The latest cycles over the baseline, by statistic.");
+pub(super) const LAST_INCIDENT: Name =
+    ("last_incident_timestamp_seconds", "When the latest incident of the port or of one of its pairs began.");
+pub(super) const LOOP_LAST_INCIDENT: Name =
+    ("loop_last_incident_timestamp_seconds", "When the latest incident of the loop began.");

@@ -19,11 +19,11 @@ export function lastMiss({ window, last_miss }, snapshot) {
   return [clock(last_miss, snapshot.time), `${span(snapshot.time - last_miss)} ago.`];
 }
 
-/** @type {(began: number, last: number, snapshot: Snapshot) => Lead} */
-export const since = (began, last, { time: now }) => [
-  clock(began, now),
-  `Misses began ${span(now - began)} ago. The last was at ${clock(last, now)}.`,
-];
+/** @type {(began: number, series: Series, snapshot: Snapshot) => Lead} */
+export function since(began, { last_miss }, { time: now }) {
+  const last = known(last_miss) && last_miss >= began ? ` The last miss was at ${clock(last_miss, now)}.` : "";
+  return [clock(began, now), `It began ${span(now - began)} ago.${last}`];
+}
 
 /** @param {Change} suspect */
 export const suspectText = (suspect) => `${words(suspect.field)}: ${suspect.old || "none"} → ${suspect.new || "none"}`;

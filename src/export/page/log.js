@@ -1,4 +1,4 @@
-// What has happened: the slowest pings, and errors and changes.
+// What has happened: the slowest pings, and the incidents, errors and changes.
 
 import { h } from "./dom.js";
 import { atLeast, capital, clock, duration, portName } from "./format.js";
@@ -7,8 +7,8 @@ import { badge, card, empty, linkToPair, note, prose, scroller } from "./widgets
 
 /**
  * @import { Snapshot } from "./api.js"
- * @import { Event, SlowPairPing } from "./types.js"
- * @import { View } from "./dom.js"
+ * @import { DescribedIncident, Event, SlowPairPing } from "./types.js"
+ * @import { Child, View } from "./dom.js"
  * @import { Actions } from "./main.js"
  */
 
@@ -62,27 +62,49 @@ export function slowest(snapshot, { show }) {
   );
 }
 
+/** @type {(key: string, mark: View, subject: string, time: string, ...paragraphs: Child[]) => View} */
+const item = (key, mark, subject, time, ...paragraphs) =>
+  h("li", { key }, h("div.line", {}, mark, h("strong", {}, subject), h("time", {}, time)), paragraphs);
+
+/** @type {(incident: DescribedIncident, now: number) => View} */
+function incidentItem({ id, about, start, ending, words }, now) {
+  const isOfLoop = typeof about === "object" && "loop" in about;
+  const href = `api/v1/incidents/${id}/cycles.csv`;
+  return item(
+    id,
+    badge(ending === "ongoing" ? "bad" : "warn", capital(words.kind)),
+    words.subject,
+    clock(start, now),
+    h("p", {}, words.summary),
+    h("p", {}, prose(words.evidence), isOfLoop && [" ", h("a", { href, download: `${id}.csv` }, "Its cycles as CSV")]),
+  );
+}
+
+/** @type {(event: Event, now: number) => View} */
+const eventItem = ({ time, kind, subject, message }, now) =>
+  item(
+    `${time} ${subject}`,
+    badge(kind === "error" ? "bad" : "idle", capital(kind)),
+    subject,
+    clock(time, now),
+    h("p", {}, prose(message)),
+  );
+
 /** @param {Snapshot} snapshot */
-export function events({ events, time: now }) {
-  const item = (/** @type {Event} */ { time, kind, subject, message }) =>
-    h(
-      "li",
-      { key: `${time} ${subject}` },
-      h(
-        "div.line",
-        {},
-        badge(kind === "error" ? "bad" : "idle", capital(kind)),
-        h("strong", {}, subject),
-        h("time", {}, clock(time, now)),
-      ),
-      h("p", {}, prose(message)),
-    );
+export function events({ events, incidents, time: now }) {
+  const isTold = (/** @type {Event} */ { subject, message }) =>
+    incidents.some(({ words, error }) => words.subject === subject && error && message.includes(error.message));
+  const all = [
+    ...incidents.map((incident) => ({ time: incident.start, view: incidentItem(incident, now) })),
+    ...events.filter((event) => !isTold(event)).map((event) => ({ time: event.time, view: eventItem(event, now) })),
+  ];
+  const items = all.sort((a, b) => b.time - a.time).map(({ view }) => view);
   return card(
     "events",
-    "Errors and changes",
+    "Incidents and changes",
     note("newest first"),
-    events.length > 0
-      ? scroller("Errors and changes", h("ol.items", {}, events.map(item)))
-      : empty("No error and no change since the daemon started."),
+    items.length > 0
+      ? scroller("Incidents and changes", h("ol.items", {}, items))
+      : empty("No incident, no error and no change lately."),
   );
 }

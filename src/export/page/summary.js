@@ -141,14 +141,12 @@ function leads(snapshot, { series }, { show }) {
   const others = leads.in_trouble - 1;
   const rest =
     others > 0 ? `Also ${plural(others, "warning")} elsewhere.` : series.length > 1 && "Nothing else is in trouble.";
-  const { missing_since, last_miss } = worst;
+  const { missing_since } = worst;
   return list(
     leads.place
       ? entry("where", "Where", leads.place, ["The worst is ", link, "."])
       : entry("where", "Where", link, rest),
-    known(missing_since) && known(last_miss)
-      ? entry("since", "Since when", ...since(missing_since, last_miss, snapshot))
-      : last,
+    known(missing_since) ? entry("since", "Since when", ...since(missing_since, worst, snapshot)) : last,
     change,
   );
 }

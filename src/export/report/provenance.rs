@@ -27,6 +27,11 @@ pub fn date(unix_seconds: f64) -> String {
     humantime::format_rfc3339_seconds(system_time(unix_seconds)).to_string()
 }
 
+/// A time in RFC 3339, to the millisecond.
+pub fn precise_date(unix_seconds: f64) -> String {
+    humantime::format_rfc3339_millis(system_time(unix_seconds)).to_string()
+}
+
 /// A time in RFC 3339, to the microsecond.
 pub fn exact_date(unix_seconds: f64) -> String {
     humantime::format_rfc3339_micros(system_time(unix_seconds)).to_string()

@@ -16,6 +16,14 @@ pub enum Since {
 }
 
 impl Since {
+    /// In seconds since the Unix epoch, as `now` is.
+    pub fn unix_seconds_at(self, now: f64) -> f64 {
+        match self {
+            Self::Ago(age) => (now - age.as_secs_f64()).max(0.0),
+            Self::Time(ms) => ms as f64 / 1e3,
+        }
+    }
+
     /// How long ago it is at `now_ms`. Hosts are told this and not a time, since their clocks may differ.
     pub fn age_at(self, now_ms: u64) -> Duration {
         match self {

@@ -156,7 +156,7 @@ pub struct Figures {
     #[serde(deserialize_with = "null_as_nan")]
     #[ts(as = "Option<f64>")]
     pub coverage: f64,
-    /// When they began to miss too often, in seconds since the Unix epoch.
+    /// When their trouble began, as their incidents tell, in seconds since the Unix epoch.
     pub missing_since: Option<f64>,
     /// When the last miss of the window was, in seconds since the Unix epoch.
     pub last_miss: Option<f64>,

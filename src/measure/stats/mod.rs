@@ -6,7 +6,6 @@ pub mod distribution;
 pub mod figures;
 pub mod histogram;
 pub mod miss_runs;
-pub mod onset;
 pub mod poisson;
 pub mod slowest;
 pub mod stage_stats;

@@ -22,6 +22,7 @@ use context::Context;
 use devx::DevxQp;
 use queue_pair::VerbsQp;
 
+use super::ethtool;
 use super::memory::Span;
 use super::needs::{Poster, QueuePairNeeds};
 use super::nic::{Memory, Nic, NicFacts, QueuePair};
@@ -30,7 +31,7 @@ use crate::base::error::{ErrorKind, Fault, Result};
 use crate::base::names::PortName;
 use crate::base::sync::lock;
 use crate::host::Host;
-use crate::host::counters::Readings;
+use crate::host::counters::{PAUSE_FRAMES, Readings};
 use crate::host::gid::Gid;
 use crate::measure::method::Fabric;
 
@@ -82,6 +83,11 @@ impl Verbs {
     fn any_context(&self) -> Result<Arc<Context>> {
         let open = lock(&self.contexts).iter().find_map(Weak::upgrade);
         open.map_or_else(|| self.context(Poster::Driver), Ok)
+    }
+
+    fn pause_frames(&self) -> Option<u64> {
+        let netdev = self.host.ethernet_netdev(&self.name.device)?;
+        ethtool::statistics(&netdev, ethtool::counts_pause_frames).ok()?.into_values().reduce(u64::saturating_add)
     }
 
     fn check_presence(&self) -> Result<()> {
@@ -157,7 +163,11 @@ impl Nic for Verbs {
     }
 
     fn counters(&self) -> Readings {
-        self.host.counters(&self.name, &mut lock(&self.refused))
+        let mut readings = self.host.counters(&self.name, &mut lock(&self.refused));
+        if !readings.is_empty() {
+            readings.extend(self.pause_frames().map(|frames| (PAUSE_FRAMES, frames)));
+        }
+        readings
     }
 
     fn open(&self, needs: &QueuePairNeeds) -> Result<Box<dyn QueuePair>> {

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::culprit::Culprit;
-use super::pair::{End, FleetPair, Testimony};
+use super::pair::{End, FleetPair, PortPair, Testimony};
 use crate::daemon::pair::labels::PairState;
 
 /// Against 1 for an unwell pair, so that a sum is positive when over three quarters are unwell.
@@ -28,18 +28,78 @@ pub struct Blamed<'a> {
     pub pairs: usize,
 }
 
-#[derive(Default)]
-struct Tally {
-    /// The weights of the pairs that a node or NIC initiates, and of those that it answers.
-    weights: [i64; 2],
-    pairs: usize,
+/// A pair of ports that is not well.
+#[derive(Clone, Copy)]
+pub struct Unwell<'a> {
+    pub ports: PortPair<'a>,
+    pub is_failing: bool,
+    /// Whether nothing at all has been heard from its peer.
+    pub has_vanished: bool,
 }
 
-impl Tally {
-    /// One direction is enough, since a firewall breaks only the pairs that are dialled towards a node.
-    fn score(&self, culprit: Culprit) -> i64 {
-        let [near, far] = self.weights;
-        if culprit.node().is_some() { (near + far).max(near).max(far) } else { near + far }
+/// For each culprit, how many pairs of ports it initiates and how many it answers. Only a node or a NIC answers any.
+type PairCounts<'a> = HashMap<Culprit<'a>, [i64; 2]>;
+
+fn count_pairs<'a>(pairs: impl Iterator<Item = PortPair<'a>>) -> PairCounts<'a> {
+    let mut counts = PairCounts::new();
+    for ports in pairs {
+        let [(near, _), _] = ports.ends;
+        for culprit in Culprit::all_of(ports) {
+            counts.entry(culprit).or_default()[usize::from(culprit.node().is_some_and(|node| node != near))] += 1;
+        }
+    }
+    counts
+}
+
+/// Every pair of ports that has any evidence. It is counted once, and then serves for any number of faults.
+pub struct Census<'a> {
+    counts: PairCounts<'a>,
+    /// Only these can be told from their peers, unless nothing at all has been heard from them.
+    with_two_peers: HashSet<&'a str>,
+}
+
+impl<'a> Census<'a> {
+    /// It must be given each pair of ports once.
+    pub fn of(pairs: impl Iterator<Item = PortPair<'a>> + Clone) -> Self {
+        let (mut first_peer, mut with_two_peers) = (HashMap::new(), HashSet::new());
+        for [(near, _), (far, _)] in pairs.clone().map(|ports| ports.ends) {
+            for (node, peer) in [(near, far), (far, near)] {
+                if *first_peer.entry(node).or_insert(peer) != peer {
+                    with_two_peers.insert(node);
+                }
+            }
+        }
+        Self { counts: count_pairs(pairs), with_two_peers }
+    }
+
+    /// How many pairs of ports a culprit has.
+    pub fn pairs_of(&self, culprit: Culprit<'a>) -> usize {
+        self.counts.get(&culprit).map_or(1, |[near, far]| (near + far) as usize)
+    }
+
+    /// The culprits of the failing pairs, the one with the most first. Each has the indices of its own among `unwell`.
+    /// Every other pair of the census is well.
+    pub fn blame(&self, unwell: &[Unwell<'a>]) -> Vec<(Culprit<'a>, Vec<usize>)> {
+        let unwell_counts = count_pairs(unwell.iter().map(|it| it.ports));
+        let vanished: HashSet<_> = unwell.iter().filter(|it| it.has_vanished).map(|it| it.ports.ends[1].0).collect();
+        let score = |culprit: Culprit<'a>| {
+            let (all, bad) = (self.counts.get(&culprit)?, unwell_counts.get(&culprit)?);
+            let [near, far] = [0, 1].map(|side| bad[side] + WELL_WEIGHT * (all[side] - bad[side]));
+            let Some(node) = culprit.node() else { return Some(near + far) };
+            let bonus = i64::from(culprit == Culprit::Node(node) && vanished.contains(node));
+            // One direction is enough, since a firewall breaks only the pairs that are dialled towards a node.
+            let best = (near + far).max(near).max(far);
+            (self.with_two_peers.contains(node) || vanished.contains(node)).then_some(best + bonus)
+        };
+        let ranked = |culprit| Some((-score(culprit).filter(|&score| score >= LEAST_SCORE)?, culprit));
+        let mut given = BTreeMap::<_, Vec<_>>::new();
+        for (index, it) in unwell.iter().enumerate().filter(|(_, it)| it.is_failing) {
+            let best = Culprit::all_of(it.ports).into_iter().filter_map(ranked).min();
+            given.entry(best.map_or(Culprit::Pair(it.ports.ends), |(_, culprit)| culprit)).or_default().push(index);
+        }
+        let mut all = Vec::from_iter(given);
+        all.sort_by_key(|(_, failing)| std::cmp::Reverse(failing.len()));
+        all
     }
 }
 
@@ -60,24 +120,6 @@ pub(super) fn has_vanished(it: &FleetPair, answered: &HashSet<&str>) -> bool {
     it.pair.state == PairState::Down && is_silent && !answered.contains(it.pair.labels.peer.as_str())
 }
 
-/// The nodes that can be told from their peers, each with a bonus. A node can if it has two peers, or if nothing at all
-/// has been heard from it.
-fn nameable<'a>(links: &[Link<'a>], answered: &HashSet<&str>) -> HashMap<&'a str, i64> {
-    let (mut first_peer, mut bonus) = (HashMap::new(), HashMap::new());
-    for Link { worst, .. } in links {
-        let [(near, _), (far, _)] = worst.ends();
-        for (node, peer) in [(near, far), (far, near)] {
-            if *first_peer.entry(node).or_insert(peer) != peer {
-                bonus.entry(node).or_insert(0);
-            }
-        }
-        if has_vanished(worst, answered) {
-            bonus.insert(far, 1);
-        }
-    }
-    bonus
-}
-
 /// The culprits of the pairs that `testimony` calls failing, the one with the most pairs first. `answered` are the nodes
 /// whose own daemons are known to be alive.
 pub fn blame<'a>(
@@ -88,36 +130,18 @@ pub fn blame<'a>(
     if !pairs.iter().any(|it| testimony(it) == Some(Testimony::Failing)) {
         return Vec::new();
     }
-    let links = links(pairs, testimony);
-    let failing = || links.iter().filter(|link| link.testimony == Testimony::Failing).map(|link| link.worst);
-    let mut tallies: HashMap<_, _> =
-        failing().flat_map(|it| Culprit::all_of(&it)).map(|it| (it, Tally::default())).collect();
-    for Link { worst, testimony } in &links {
-        for culprit in Culprit::all_of(worst) {
-            let Some(tally) = tallies.get_mut(&culprit) else { continue };
-            let is_far = culprit.node().is_some_and(|node| node != worst.node.node);
-            tally.weights[usize::from(is_far)] += if *testimony == Testimony::Well { WELL_WEIGHT } else { 1 };
-            tally.pairs += 1;
-        }
-    }
-
-    let bonus = nameable(&links, answered);
-    let score = |culprit: Culprit<'a>| {
-        let bonus = match culprit {
-            Culprit::Node(node) => *bonus.get(node)?,
-            Culprit::Nic((node, _)) => bonus.contains_key(node).then_some(0)?,
-            _ => 0,
-        };
-        Some((-tallies[&culprit].score(culprit) - bonus, culprit)).filter(|(negated, _)| -negated >= LEAST_SCORE)
+    let mut links = links(pairs, testimony);
+    let census = Census::of(links.iter().map(|link| link.worst.ports()));
+    links.retain(|link| link.testimony != Testimony::Well);
+    let unwell = |Link { worst, testimony }: &Link<'a>| Unwell {
+        ports: worst.ports(),
+        is_failing: *testimony == Testimony::Failing,
+        has_vanished: has_vanished(worst, answered),
     };
-    let mut given = BTreeMap::<_, Vec<_>>::new();
-    for it in failing() {
-        let best = Culprit::all_of(&it).into_iter().filter_map(score).min();
-        given.entry(best.map_or(Culprit::Pair(it.ends()), |(_, culprit)| culprit)).or_default().push(it);
-    }
-    let blamed =
-        |(culprit, failing)| Blamed { culprit, failing, pairs: tallies.get(&culprit).map_or(1, |it| it.pairs) };
-    let mut all: Vec<_> = given.into_iter().map(blamed).collect();
-    all.sort_by_key(|it| std::cmp::Reverse(it.failing.len()));
-    all
+    let blamed = |(culprit, failing): (Culprit<'a>, Vec<usize>)| Blamed {
+        culprit,
+        failing: failing.into_iter().map(|index| links[index].worst).collect(),
+        pairs: census.pairs_of(culprit),
+    };
+    census.blame(&Vec::from_iter(links.iter().map(unwell))).into_iter().map(blamed).collect()
 }

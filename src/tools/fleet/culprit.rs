@@ -1,6 +1,6 @@
 //! The parts of a fleet that can be blamed, and which pairs belong to each.
 
-use super::pair::{End, FleetPair, Rail};
+use super::pair::{End, PortPair, Rail};
 
 /// Of two that explain the same pairs, the earlier is named. A rail of `None` is every rail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,10 +22,8 @@ pub enum Culprit<'a> {
 }
 
 impl<'a> Culprit<'a> {
-    /// All that `it` belongs to, each once, apart from itself.
-    pub fn all_of(it: &FleetPair<'a>) -> Vec<Self> {
-        let ([near, far], zone, peer_zone) =
-            (it.ends(), it.pair.labels.zone.as_str(), it.pair.labels.peer_zone.as_str());
+    /// All that a pair of ports belongs to, each once, apart from itself.
+    pub fn all_of(PortPair { ends: [near, far], zones: [zone, peer_zone] }: PortPair<'a>) -> Vec<Self> {
         let (rail, is_across) = (near.1, zone != peer_zone && !zone.is_empty() && !peer_zone.is_empty());
         let mut all =
             vec![Self::Nic(near), Self::Nic(far), Self::Node(near.0), Self::Node(far.0), Self::Rail(rail), Self::Fleet];

@@ -29,16 +29,36 @@ pub type End<'a> = (&'a str, Rail<'a>);
 /// A device and a port.
 pub type Rail<'a> = (&'a str, &'a str);
 
+/// Two ports that are probed, whatever the probe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PortPair<'a> {
+    /// The initiator's end, and the peer's.
+    pub ends: [End<'a>; 2],
+    pub zones: [&'a str; 2],
+}
+
+impl<'a> PortPair<'a> {
+    /// A peer that has never answered is taken to be on the same rail.
+    pub fn of(node: &'a str, labels: &'a Labels) -> Self {
+        let Labels { device, port, peer, peer_device, peer_port, zone, peer_zone, .. } = labels;
+        let rail = (device.as_str(), port.as_str());
+        let peer_rail = if peer_device.is_empty() { rail } else { (peer_device.as_str(), peer_port.as_str()) };
+        Self { ends: [(node, rail), (peer, peer_rail)], zones: [zone, peer_zone] }
+    }
+}
+
 impl<'a> FleetPair<'a> {
     pub fn all(nodes: &'a [Snapshot]) -> Vec<Self> {
         nodes.iter().flat_map(|node| node.pairs.iter().map(move |pair| Self { node, pair })).collect()
     }
 
-    /// Its own end and the peer's. A peer that has never answered is taken to be on the same rail.
+    pub fn ports(&self) -> PortPair<'a> {
+        PortPair::of(&self.node.node, &self.pair.labels)
+    }
+
+    /// Its own end and the peer's.
     pub fn ends(&self) -> [End<'a>; 2] {
-        let Labels { device, port, peer, peer_device, peer_port, .. } = &self.pair.labels;
-        let rail = (device.as_str(), port.as_str());
-        [(&self.node.node, rail), (peer, if peer_device.is_empty() { rail } else { (peer_device, peer_port) })]
+        self.ports().ends
     }
 
     /// Its own zone and the peer's, if they differ.

@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::client::{Answer, Fleet};
 use super::missing_ports::{add_missing_ports, missing_route};
 use super::plan::plan;
-use super::survey::{Survey, aliases};
+use super::roll_call::NodeAnswer;
+use super::survey::Survey;
 use crate::daemon::node::on_demand::request::{Request, Results, Step, WantedPeer};
 use crate::daemon::node::snapshot::Snapshot;
 use crate::daemon::pair::labels::PairState;
@@ -46,7 +47,7 @@ pub struct Probing {
 }
 
 fn wanted(node: &Snapshot, url: &str) -> WantedPeer {
-    WantedPeer { node: node.node.clone(), aliases: aliases(node, url) }
+    WantedPeer { node: node.node.clone(), aliases: node.aliases(url) }
 }
 
 /// Asks the peers that `nodes` probe all the time, with the client of `fleet`.

@@ -131,7 +131,7 @@ pub fn find<'a>(pairs: &[FleetPair<'a>], blamed: &[Blamed<'a>]) -> Vec<SuspectLi
     let (mut paths, mut found) = (traced(pairs), Vec::new());
     let mut rivals: HashMap<_, i64> = blamed.iter().map(|it| (it.culprit, 0)).collect();
     for path in &paths {
-        for culprit in Culprit::all_of(&path.pair) {
+        for culprit in Culprit::all_of(path.pair.ports()) {
             rivals.entry(culprit).and_modify(|score| *score += weight(path.is_bad));
         }
     }

@@ -4,14 +4,18 @@ use serde::Serialize;
 
 use crate::tools::fleet::culprit::Culprit;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Symptom {
     #[default]
+    #[strum(to_string = "down")]
     Down,
     /// Its pairs are up, and miss their deadlines.
+    #[strum(to_string = "missing deadlines")]
     Late,
+    #[strum(to_string = "slower than its baseline")]
     Regressed,
+    #[strum(to_string = "slower than its peers")]
     Slower,
 }
 
@@ -26,8 +30,7 @@ pub(super) const FOR_MISSING_DAEMONS: &str =
 
 pub(super) fn for_a_daemon_that_was_away(node: &str) -> String {
     format!(
-        "read the log of rdmapulse on {node} for a crash, a kill or a reboot, or else check the network of its control port; \
-         this clears as the misses leave the window"
+        "read the log of rdmapulse on {node} for a crash, a kill or a reboot, or else check the network of its control port"
     )
 }
 

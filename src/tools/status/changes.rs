@@ -1,6 +1,7 @@
 //! What changed at a suspect, and how it differs from the rest of the fleet.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::daemon::node::snapshot::Snapshot;
 use crate::daemon::port::environment::Environment;
@@ -33,36 +34,55 @@ fn located<'a>(pair: &FleetPair<'a>, change: &Change) -> (&'a str, String) {
     }
 }
 
-/// The changes that the most nodes have seen on `pairs`. For one node, only those of that node and of its paths count.
+/// The times at which each node has seen one change, oldest first. A difference from a baseline has none.
+type Sightings<'a> = BTreeMap<&'a str, Vec<f64>>;
+
+/// One line for each time that a change was made. A change that came twice on some nodes gives two.
+fn lines(message: &str, sightings: &Sightings) -> Vec<(usize, Option<f64>, String)> {
+    let line = |turn: usize| {
+        let places = Vec::from_iter(sightings.iter().filter(|(_, times)| turn < times.len().max(1)));
+        let time = places.iter().filter_map(|(_, times)| times.get(turn).copied()).reduce(f64::min);
+        let place = if let [(only, _)] = places[..] { only.to_string() } else { format!("{} nodes", places.len()) };
+        let when = time.map(|time| format!(" at {}", date(time))).unwrap_or_default();
+        (places.len(), time, format!("{message} on {place}{when}"))
+    };
+    (0..sightings.values().map(Vec::len).fold(1, usize::max)).map(line).collect()
+}
+
+/// The changes that the most nodes have seen on `pairs`, in the order of time. For one node, only those of that node and of
+/// its paths count.
 pub(super) fn seen_on(pairs: &[FleetPair], node: Option<&str>) -> Vec<String> {
-    let mut seen = BTreeMap::<String, BTreeMap<&str, Option<f64>>>::new();
+    // By what has changed and where, and then by who saw it. Several ports and peers may see one change.
+    let mut seen = BTreeMap::<(String, &str), BTreeMap<(&str, &str), BTreeSet<u64>>>::new();
     for it in pairs {
         let about = it.pair.about();
-        let mut found = Vec::new();
         for change in it.pair.baseline.iter().flat_map(|baseline| &baseline.suspects) {
-            found.push((located(it, change), None));
+            let (place, message) = located(it, change);
+            seen.entry((message, place)).or_default();
         }
         for event in it.node.events.iter().filter(|event| event.is_change_of(&about)) {
-            let told =
-                event.change.as_ref().map_or((&*it.node.node, event.message.clone()), |change| located(it, change));
-            found.push((told, Some(event.time)));
-        }
-        for ((place, message), time) in found {
-            if node.is_none_or(|node| node == place) {
-                let latest = seen.entry(message).or_default().entry(place).or_default();
-                *latest = latest.or(time);
-            }
+            let own = (&*it.node.node, event.message.clone());
+            let (place, message) = event.change.as_ref().map_or(own, |change| located(it, change));
+            let times = seen.entry((message, place)).or_default().entry((&it.node.node, &event.subject)).or_default();
+            times.insert((event.time * 1e3) as u64);
         }
     }
-    let mut seen = Vec::from_iter(seen);
-    seen.sort_by_key(|(_, places)| std::cmp::Reverse(places.len()));
-    let describe = |(message, places): (String, BTreeMap<&str, Option<f64>>)| {
-        let place =
-            if places.len() == 1 { places.keys().copied().collect() } else { format!("{} nodes", places.len()) };
-        let time = places.into_values().flatten().reduce(f64::min).map(|time| format!(" at {}", date(time)));
-        format!("{message} on {place}{}", time.unwrap_or_default())
-    };
-    seen.into_iter().take(MAX_LISTED).map(describe).collect()
+    let mut by_message = BTreeMap::<String, Sightings>::new();
+    for ((message, place), by_witness) in
+        seen.into_iter().filter(|((_, place), _)| node.is_none_or(|node| node == *place))
+    {
+        // The witness who saw it most often, and then soonest, stands for all.
+        let best = by_witness.into_values().min_by_key(|times| (Reverse(times.len()), times.first().copied()));
+        let times = best.into_iter().flatten().map(|ms| ms as f64 / 1e3).collect();
+        by_message.entry(message).or_default().insert(place, times);
+    }
+    let mut all = Vec::from_iter(by_message.iter().flat_map(|(message, sightings)| lines(message, sightings)));
+    let by_time = |a: &Option<f64>, b: &Option<f64>| a.unwrap_or(0.0).total_cmp(&b.unwrap_or(0.0));
+    // A difference from a baseline that has no time is still in force, so it is not the first to be left out.
+    all.sort_by(|a, b| b.0.cmp(&a.0).then(a.1.is_some().cmp(&b.1.is_some())).then(by_time(&b.1, &a.1)));
+    all.truncate(MAX_LISTED);
+    all.sort_by(|a, b| by_time(&a.1, &b.1));
+    all.into_iter().map(|(_, _, line)| line).collect()
 }
 
 fn uniform_fields(port: &PortSnapshot) -> Fields {

@@ -2,20 +2,26 @@
 
 use maud::{Markup, PreEscaped, html};
 
+use super::incident::ReportedIncident;
 use super::matrix::matrices;
 use super::report::{Report, WorstPair};
 use super::suspect::Suspect;
 use super::under_load;
 use crate::base::units::Seconds;
+use crate::daemon::node::snapshot::Snapshot;
 use crate::export::report::Form;
-use crate::export::report::document::{Block, Document, Section, Table};
+use crate::export::report::document::{Block, Document, Layout, Section, Table};
+use crate::measure::regression::document::Unreachable;
 use crate::measure::verdict::Verdict;
+use crate::tools::fleet::overlap::FleetIncident;
+use crate::tools::fleet::pair::FleetPair;
 use crate::tools::fleet::survey::Survey;
 
 const HEADER: [&str; 7] = ["WORST PAIRS", "PROBE", "STATUS", "MEDIAN", "P99", "DEADLINE", "MISSED"];
 /// A terminal gets this many of each list. The JSON has them all.
 const MAX_IN_A_TERMINAL: usize = 10;
 const MAX_SUSPECTS_ON_A_PAGE: usize = 100;
+const MAX_RECENT_INCIDENTS: usize = 5;
 
 fn cells(pair: &WorstPair) -> [String; 7] {
     // Rounded up, so that a miss never reads as none.
@@ -47,12 +53,31 @@ fn details(suspect: &Suspect) -> Vec<(&'static str, String)> {
     lines
 }
 
-fn more(count: usize, shown: usize) -> Option<String> {
+pub(super) fn more(count: usize, shown: usize) -> Option<String> {
     (count > shown).then(|| format!("and {} more, which --json lists", count - shown))
 }
 
-fn list(title: &str, items: &[String], most: usize) -> Block {
+/// How many items of a list are shown.
+pub(super) fn most_listed(form: Form) -> usize {
+    if form == Form::Html { usize::MAX } else { MAX_IN_A_TERMINAL }
+}
+
+pub(super) fn list(title: &str, items: &[String], form: Form) -> Block {
+    let most = most_listed(form);
     Block::list(title, items.iter().take(most).cloned().chain(more(items.len(), most)))
+}
+
+pub(super) fn not_reached(hosts: &[Unreachable], form: Form) -> Block {
+    list("Not reached", &Vec::from_iter(hosts.iter().map(|it| format!("{}: {}", it.host, it.cause))), form)
+}
+
+/// The latest incidents of all nodes, newest first.
+fn recent_incidents(Survey { nodes, urls, .. }: &Survey) -> Table {
+    let of_node = |node| Snapshot::latest_incidents(node).map(|incident| FleetIncident { node: &node.node, incident });
+    let probed = FleetPair::all(nodes).into_iter().map(|it| (it.node.node.as_str(), &it.pair.labels));
+    let incidents = ReportedIncident::all(nodes.iter().flat_map(of_node).collect(), probed, urls);
+    let rows = incidents.iter().rev().take(MAX_RECENT_INCIDENTS).map(ReportedIncident::row);
+    Table { class: "incidents", layout: Layout::Sentences, ..Table::new(["RECENT INCIDENTS", "WHAT"], rows) }
 }
 
 /// The verdict, then the suspects, then the worst pairs. A page that is served has `controls` too.
@@ -88,19 +113,22 @@ pub(super) fn describe(report: &Report, survey: &Survey, form: Form, controls: O
     let worst = Table::new(HEADER, report.worst_pairs.iter().take(most_pairs).map(cells));
     blocks.push(Block::Table(Table { class: "worst", ..worst }));
 
-    let most_listed = if is_page { usize::MAX } else { MAX_IN_A_TERMINAL };
+    if is_page {
+        blocks.push(Block::Table(recent_incidents(survey)));
+    }
+
+    let most_listed = most_listed(form);
     let loaded = &report.loaded_paths;
     blocks.push(Block::Table(under_load::table(&loaded[..loaded.len().min(most_listed)])));
     blocks.extend(more(loaded.len(), most_listed).map(Block::Paragraph));
 
-    let unreachable = Vec::from_iter(report.unreachable.iter().map(|it| format!("{}: {}", it.host, it.cause)));
-    blocks.push(list("Not reached", &unreachable, most_listed));
+    blocks.push(not_reached(&report.unreachable, form));
     let is_all_in_headline =
         report.verdict == Verdict::Undecided && report.unreachable.is_empty() && report.gaps.len() == 1;
     if !is_all_in_headline {
-        blocks.push(list("Undecided", &report.gaps, most_listed));
+        blocks.push(list("Undecided", &report.gaps, form));
     }
-    blocks.push(list("Notes", &report.notes, most_listed));
+    blocks.push(list("Notes", &report.notes, form));
     if is_page {
         blocks.push(Block::PageOnly(matrices(survey)));
     }

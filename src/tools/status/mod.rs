@@ -3,6 +3,8 @@
 pub mod advice;
 mod changes;
 pub mod document;
+pub mod history;
+pub mod incident;
 mod matrix;
 pub mod report;
 pub mod server;

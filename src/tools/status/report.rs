@@ -65,7 +65,7 @@ pub struct Report {
     pub samples: Option<Document>,
 }
 
-fn serialize_verdict<S: Serializer>(verdict: &Verdict, to: S) -> Result<S::Ok, S::Error> {
+pub(super) fn serialize_verdict<S: Serializer>(verdict: &Verdict, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_str(match verdict {
         Verdict::Pass => "healthy",
         Verdict::Undecided => "undecided",

@@ -15,7 +15,8 @@ use crate::daemon::pair::labels::PairState;
 use crate::daemon::pair::slow_part::SlowPart;
 use crate::daemon::port::snapshot::PortSnapshot;
 use crate::export::report::provenance::date;
-use crate::measure::journal::{EventKind, Scope};
+use crate::measure::about::{About, Scope};
+use crate::measure::incident::finding::IncidentKind;
 use crate::measure::route::Hops;
 use crate::measure::verdict::Verdict;
 use crate::tools::fleet::bandwidth::LowBandwidth;
@@ -100,13 +101,18 @@ fn slow_host<'a>(late: &[FleetPair<'a>]) -> Option<&'a str> {
     host_of(late.first()?).filter(|first| late.iter().all(|it| host_of(it) == Some(first)))
 }
 
+/// When the regression of a pair or a loop was found.
+fn regressed_since(node: &Snapshot, about: &About) -> Option<f64> {
+    let mut own = node.latest_incidents().filter(|incident| incident.about == *about).map(|incident| &incident.finding);
+    own.find(|finding| finding.kind == IncidentKind::Regression).map(|regression| regression.start)
+}
+
 impl Suspect {
-    fn at(culprit: Culprit, symptom: Symptom, pairs: &[FleetPair]) -> Self {
+    pub(super) fn at(culprit: Culprit, symptom: Symptom, pairs: &[FleetPair]) -> Self {
         let (node, peer) = match culprit {
             Culprit::Pair([(node, _), (peer, _)]) => (Some(node), Some(peer.into())),
             _ => (culprit.node(), None),
         };
-        let has = |cause: &str| format!("{}: {cause}", advice::name(culprit));
         Self {
             kind: culprit.kind(),
             node: node.map(Into::into),
@@ -115,12 +121,7 @@ impl Suspect {
             peer,
             zone: culprit.zone().map(Into::into),
             symptom,
-            summary: has(match symptom {
-                Symptom::Down => "down",
-                Symptom::Late => "missing deadlines",
-                Symptom::Regressed => "slower than its baseline",
-                Symptom::Slower => "slower than its peers",
-            }),
+            summary: format!("{}: {symptom}", advice::name(culprit)),
             changes: changes::seen_on(pairs, culprit.node()),
             next: advice::next_step(culprit, symptom, false),
             ..Self::default()
@@ -184,7 +185,8 @@ impl Suspect {
         Self {
             summary: format!("{}: its daemon was away", advice::name(*culprit)),
             evidence,
-            next: advice::for_a_daemon_that_was_away(culprit.node().unwrap_or_default()),
+            next: advice::for_a_daemon_that_was_away(culprit.node().unwrap_or_default())
+                + "; this clears as the misses leave the window",
             ..Self::of_failing(blamed)
         }
     }
@@ -227,9 +229,8 @@ impl Suspect {
 
     fn of_failed_port(node: &Snapshot, port: &PortSnapshot) -> Self {
         let number = port.name.port.to_string();
-        let about = Some(Scope::Port.about(&port.name));
-        let failure = node.events.iter().find(|event| event.kind == EventKind::Error && event.about == about);
-        let since = failure.map(|event| date(event.time));
+        let about = Scope::Port.about(&port.name);
+        let since = node.latest_incidents().find(|it| it.about == about).map(|outage| date(outage.finding.start));
         let evidence = port.problem.iter().map(|problem| problem.to_string()).collect();
         let culprit = Culprit::Nic((&node.node, (&port.name.device, &number)));
         let suspect = Self { evidence, since, ..Self::at(culprit, Symptom::Down, &[]) };
@@ -241,33 +242,43 @@ impl Suspect {
 
     fn of_loop(node: &Snapshot, listed: &LoopSnapshot) -> Self {
         let (health, concerns) = (listed.status.health, &listed.status.concerns);
-        let (symptom, cause, since) = match health {
-            Health::Stopped => (Symptom::Down, "stopped", listed.last_cycle_time),
-            Health::Damaged => (Symptom::Down, "its ring is damaged", listed.last_cycle_time),
-            Health::Regressed => (Symptom::Regressed, "slower than its baseline", None),
-            Health::Runs => {
-                let longest = listed.figures.miss_runs.as_ref().and_then(|runs| runs.longest);
-                (Symptom::Late, "too many misses in a row", longest.map(|run| run.time))
-            }
-            _ => (Symptom::Late, "missing deadlines", listed.figures.missing_since),
+        let (symptom, cause) = match health {
+            Health::Stopped => (Symptom::Down, "stopped"),
+            Health::Damaged => (Symptom::Down, "its ring is damaged"),
+            Health::Regressed => (Symptom::Regressed, "slower than its baseline"),
+            Health::Runs => (Symptom::Late, "too many misses in a row"),
+            _ => (Symptom::Late, "missing deadlines"),
+        };
+        let since = match symptom {
+            Symptom::Regressed => regressed_since(node, &About::Loop(listed.name.clone())),
+            _ => listed.figures.missing_since,
         };
         Self {
-            kind: "loop",
-            node: Some(node.node.clone()),
-            control_loop: Some(listed.name.clone()),
-            symptom,
             summary: format!("loop {} on {}: {cause}", listed.name, node.node),
             evidence: concerns.iter().map(|concern| format!("it {}", concern.what)).collect(),
             since: since.map(date),
             changes: listed.baseline.iter().flat_map(|baseline| &baseline.suspects).map(ToString::to_string).collect(),
             next: concerns.first().map(|concern| concern.advice.clone()).unwrap_or_default(),
+            ..Self::at_loop(&node.node, &listed.name, symptom)
+        }
+    }
+
+    pub(super) fn at_loop(node: &str, name: &str, symptom: Symptom) -> Self {
+        Self {
+            kind: "loop",
+            node: Some(node.into()),
+            control_loop: Some(name.into()),
+            symptom,
+            summary: format!("loop {name} on {node}: {symptom}"),
+            next: format!("read the cycles around the incident, and the log of the loop's program on {node}"),
             ..Self::default()
         }
     }
 
     fn of_regressed(Blamed { culprit, failing, pairs }: &Blamed) -> Self {
         let evidence = vec![format!("pairs that have regressed: {} of its {pairs}", failing.len())];
-        Self { evidence, ..Self::at(*culprit, Symptom::Regressed, failing) }
+        let since = failing.iter().filter_map(|it| regressed_since(it.node, &it.pair.about())).reduce(f64::min);
+        Self { evidence, since: since.map(date), ..Self::at(*culprit, Symptom::Regressed, failing) }
     }
 
     fn of_low_bandwidth(LowBandwidth { blamed, gbps, usual_gbps }: &LowBandwidth) -> Self {

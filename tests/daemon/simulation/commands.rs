@@ -6,11 +6,14 @@ use std::time::SystemTime;
 use futures_util::future::join_all;
 use rdmapulse::daemon::node::on_demand::request::{Results, Step};
 use rdmapulse::export::report::Form;
+use rdmapulse::measure::journal::entry::Span;
 use rdmapulse::measure::regression::document::{Document, Unreachable};
 use rdmapulse::tools::compare::comparison::{self, Comparison, Rules};
 use rdmapulse::tools::fleet::probe::{Length, Probing, steps};
+use rdmapulse::tools::fleet::roll_call::RollCall;
 use rdmapulse::tools::fleet::survey::{Survey, read_snapshot};
 use rdmapulse::tools::status::document::draw;
+use rdmapulse::tools::status::history::{HistoryReport, read_history};
 use rdmapulse::tools::status::report::Report;
 
 use crate::fleet::{Daemon, Fleet};
@@ -39,6 +42,19 @@ impl Fleet {
     /// What `status` prints.
     pub fn status_text(&self) -> String {
         draw(&self.status(), &survey(&self.daemons), Form::Text)
+    }
+
+    /// What `status --since START --until END` reports.
+    pub fn history(&self, start: f64, end: f64) -> HistoryReport {
+        let answer = |daemon: &Daemon| match daemon.is_running() {
+            true => read_history(&serde_json::to_string(&daemon.node.history(Span { start, end })).unwrap()),
+            false => Err(REFUSED.into()),
+        };
+        let urls = Vec::from_iter(self.daemons.iter().map(url));
+        let answers = urls.iter().map(String::as_str).zip(self.daemons.iter().map(answer));
+        let report = HistoryReport::new(RollCall::of(answers), Vec::new(), Span { start, end });
+        println!("{}", report.draw(Form::Text));
+        report
     }
 
     async fn take_step(&self, probing: &mut Probing, step: Step) {

@@ -67,6 +67,12 @@ impl Program {
         self.next_start_ns += nanos(length);
     }
 
+    /// Stands still between two cycles.
+    pub async fn freeze(&mut self, length: Duration) {
+        sleep(length).await;
+        self.next_start_ns += nanos(length);
+    }
+
     pub async fn run_in_time(&mut self, seconds: u64) {
         self.run(1000 * seconds, IN_TIME_NS).await;
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use rdmapulse::base::clock::Moment;
 use rdmapulse::config::load::Source;
 use rdmapulse::daemon::node::Node;
 use rdmapulse::daemon::node::snapshot::Snapshot;
@@ -24,6 +25,11 @@ const COMMON: &str = "gpu.engine = 'cpu'\nrdma = { devices = ['emulated'], ack_t
 
 pub async fn wait(seconds: u64) {
     sleep(Duration::from_secs(seconds)).await;
+}
+
+/// In seconds since the Unix epoch.
+pub fn now() -> f64 {
+    Moment::now().unix_seconds()
 }
 
 pub fn hardware(number: usize) -> Hardware {
@@ -103,10 +109,12 @@ impl Fleet {
         }
     }
 
-    /// Stops a daemon, runs `meanwhile`, and starts the daemon again on its own state.
+    /// Stops a daemon unless it has been killed, runs `meanwhile`, and starts the daemon again on its own state.
     pub async fn restart(&mut self, number: usize, meanwhile: impl Future<Output = ()>) {
         let old = self.daemons.remove(number);
-        old.stop().await;
+        if old.is_running() {
+            old.stop().await;
+        }
         let folder = old.folder.clone();
         drop(old);
         wait(2).await;

@@ -10,6 +10,7 @@ mod fabric;
 mod fleet;
 mod fleet_tests;
 mod gpu;
+mod incident_tests;
 mod load_tests;
 mod loop_tests;
 mod member;

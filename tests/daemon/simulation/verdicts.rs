@@ -10,7 +10,7 @@ use rdmapulse::measure::verdict::Verdict;
 use crate::bench::{self, bench, client_host};
 use crate::control_loop::{LATE_NS, Program};
 use crate::fabric::{self, slow_down};
-use crate::fleet::{BACKGROUND, Fleet, PROBE, simulate, wait};
+use crate::fleet::{BACKGROUND, Fleet, PROBE, now, simulate, wait};
 use crate::rules::{SCRAPE_SECONDS, Scrapes};
 
 const NODES: usize = 5;
@@ -41,7 +41,7 @@ enum Fault {
     LoopMissesInARow,
     LoopHangsAndIsRestarted,
     LoopCrashesEveryTwoSeconds,
-    /// A loop that no config lists is always late, and then stops.
+    /// A loop that no config lists is always late, and then stops. That fails no node, but it is an incident.
     UnlistedLoopFails,
 }
 
@@ -55,7 +55,8 @@ enum Expected {
     Any,
 }
 
-const PLACES: [&str; 8] = ["page", "status.txt", "status", "probe", "node-check", "compare", "bench", "rules"];
+const PLACES: [&str; 9] =
+    ["page", "status.txt", "status", "status --since", "probe", "node-check", "compare", "bench", "rules"];
 
 /// For the rules, a failure is a critical alert. They page only for a burn over 14.4 times the allowed. A lower one
 /// warns after 45 minutes, which `tests/monitoring/test_warnings.py` checks.
@@ -63,21 +64,21 @@ const PLACES: [&str; 8] = ["page", "status.txt", "status", "probe", "node-check"
 fn expected(fault: Fault) -> [Expected; PLACES.len()] {
     use Expected::{Any, Fail, NoPass, Pass};
     match fault {
-        //                                   page    text    status probe   check   compare bench   rules
-        Fault::None =>                       [Pass,   Pass,   Pass,  Pass,   Pass,   Pass,   Pass,   Pass],
-        Fault::EveryPingLate =>              [Fail,   Fail,   Fail,  Fail,   NoPass, Fail,   Fail,   Fail],
-        Fault::NicMissesSome =>              [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Any],
-        Fault::RareStalls =>                 [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Any],
-        Fault::NicSlower =>                  [Any,    Any,    Fail,  Any,    Any,    Fail,   Any,    Pass],
-        Fault::PathStalls =>                 [Fail,   Fail,   Fail,  NoPass, NoPass, Fail,   NoPass, Fail],
-        Fault::NicNarrow =>                  [Any,    Any,    Any,   Fail,   Fail,   Any,    Any,    Any],
-        Fault::PortDown =>                   [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Fail],
-        Fault::NodeDead =>                   [Fail,   Fail,   Fail,  NoPass, NoPass, Fail,   Fail,   Fail],
-        Fault::LoopStopped =>                [Fail,   Fail,   Fail,  Pass,   Pass,   NoPass, Pass,   Fail],
-        Fault::LoopMissesInARow =>           [Fail,   Fail,   Fail,  Pass,   Pass,   Fail,   Pass,   Fail],
-        Fault::LoopHangsAndIsRestarted =>    [Fail,   Fail,   Fail,  Pass,   Pass,   Fail,   Pass,   Fail],
-        Fault::LoopCrashesEveryTwoSeconds => [Fail,   Fail,   Fail,  Pass,   Pass,   Fail,   Pass,   Fail],
-        Fault::UnlistedLoopFails =>          [Pass,   Pass,   Pass,  Pass,   Pass,   Pass,   Pass,   Pass],
+        //                                   page    text    status since   probe   check   compare bench   rules
+        Fault::None =>                       [Pass,   Pass,   Pass,  Pass,   Pass,   Pass,   Pass,   Pass,   Pass],
+        Fault::EveryPingLate =>              [Fail,   Fail,   Fail,  Fail,   Fail,   NoPass, Fail,   Fail,   Fail],
+        Fault::NicMissesSome =>              [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Fail,   Any],
+        Fault::RareStalls =>                 [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Fail,   Any],
+        Fault::NicSlower =>                  [Any,    Any,    Fail,  Any,    Any,    Any,    Fail,   Any,    Pass],
+        Fault::PathStalls =>                 [Fail,   Fail,   Fail,  Fail,   NoPass, NoPass, Fail,   NoPass, Fail],
+        Fault::NicNarrow =>                  [Any,    Any,    Any,   Any,    Fail,   Fail,   Any,    Any,    Any],
+        Fault::PortDown =>                   [Fail,   Fail,   Fail,  Fail,   Fail,   Fail,   Fail,   Fail,   Fail],
+        Fault::NodeDead =>                   [Fail,   Fail,   Fail,  Fail,   NoPass, NoPass, Fail,   Fail,   Fail],
+        Fault::LoopStopped =>                [Fail,   Fail,   Fail,  Fail,   Pass,   Pass,   NoPass, Pass,   Fail],
+        Fault::LoopMissesInARow =>           [Fail,   Fail,   Fail,  Fail,   Pass,   Pass,   Fail,   Pass,   Fail],
+        Fault::LoopHangsAndIsRestarted =>    [Fail,   Fail,   Fail,  Fail,   Pass,   Pass,   Fail,   Pass,   Fail],
+        Fault::LoopCrashesEveryTwoSeconds => [Fail,   Fail,   Fail,  Fail,   Pass,   Pass,   Fail,   Pass,   Fail],
+        Fault::UnlistedLoopFails =>          [Pass,   Pass,   Pass,  Fail,   Pass,   Pass,   Pass,   Pass,   Pass],
     }
 }
 
@@ -140,6 +141,7 @@ async fn observe(fault: Fault, fleet: &mut Fleet) -> ([Verdict; PLACES.len() - 1
     let mut scrapes = Scrapes::default();
     scrape_for(SOUND_SECONDS, fleet, &mut scrapes).await;
     let before = fleet.save();
+    let since = now() - 60.0;
     inject(fault, fleet);
     scrape_for(FAULTY_SECONDS, fleet, &mut scrapes).await;
 
@@ -154,13 +156,14 @@ async fn observe(fault: Fault, fleet: &mut Fleet) -> ([Verdict; PLACES.len() - 1
     let page = snapshots.iter().map(of_page).max().unwrap();
     let text = snapshots.iter().map(of_text).max().unwrap();
     let status = fleet.status().verdict;
+    let history = fleet.history(since, now()).verdict;
     let compare = fleet.compare(&before).verdict.verdict();
     let probe = fleet.probe().await.verdict;
     let node_check = fleet.node_check(VICTIM).await.verdict;
     // The command exits with 1 if it cannot reach its server.
     let bench = bench(client_host(), VICTIM, &bench::plan(share)).await.map_or(Verdict::Fail, |report| report.result);
     loops.abort();
-    ([page, text, status, probe, node_check, compare, bench], scrapes)
+    ([page, text, status, history, probe, node_check, compare, bench], scrapes)
 }
 
 fn check_row(fault: Fault) {

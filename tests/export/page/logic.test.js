@@ -46,7 +46,8 @@ test("a time that is only a lower bound says so", () => {
 });
 
 test("the daemon's leads are put into words", () => {
-  assert.match(since(980, 990, NOW)[1], /^Misses began 20.s ago\. The last was at \d/);
+  assert.match(since(980, { last_miss: 990 }, NOW)[1], /^It began 20.s ago\. The last miss was at \d/);
+  assert.match(since(980, { last_miss: 900 }, NOW)[1], /^It began 20.s ago\.$/);
   const words = (/** @type {number | null} */ time) => {
     const change = { what: "the cause", place: "config", time, others: 1 };
     return changed({ worst: "a", place: null, in_trouble: 1, change }, NOW).join(" ");

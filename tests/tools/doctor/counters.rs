@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use rdmapulse::base::names::PortName;
-use rdmapulse::host::counters::{CounterKind, Counters};
+use rdmapulse::host::counters::Counters;
+use rdmapulse::measure::counter_kind::CounterKind;
 
 use crate::tree::{Tree, behind_switch};
 

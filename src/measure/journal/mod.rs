@@ -1,14 +1,28 @@
-//! What has happened to a node lately: changes of its environment, and errors. Plain logic that is handed the time.
+//! What has happened to a node: its incidents, the changes of its environment, and its errors. Plain logic that is handed
+//! the time.
+
+pub mod entry;
+pub mod event;
+pub mod history;
+pub mod incidents;
+pub mod unsaved;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 use ts_rs::TS;
 
+use self::entry::Entry;
+use self::event::{Event, EventKind};
+use self::incidents::{OpenIncidents, RecentIncidents, Watching};
+use self::unsaved::Unsaved;
+use super::about::{About, Scope};
 use super::fields::{self, Change, Fields, changes};
+use super::incident::record::Incident;
+use super::incident::surroundings::Surroundings;
 use crate::base::names::PortName;
+use crate::base::units::span;
 
 const MAX_EVENTS: usize = 100;
 /// Environments are remembered for this many ports, peers and paths. Those seen longest ago go first.
@@ -19,121 +33,6 @@ const MERGE_SECONDS: f64 = 60.0;
 /// A peer's name is stored as this field, under a subject that starts with [`MEMBER`].
 const NODE: &str = "node";
 const MEMBER: &str = "member ";
-
-/// Whose environment it is, as seen from a local port.
-#[derive(Clone, Copy, Debug)]
-pub enum Scope<'a> {
-    /// The environment of the port itself.
-    Port,
-    /// The environment of this peer's port.
-    Peer(&'a str),
-    /// What was agreed with this peer for this probe.
-    Path(&'a str, &'a str),
-    /// The switches on the way to this peer for this probe and flow label.
-    Route(&'a str, &'a str, u32),
-}
-
-impl Scope<'_> {
-    pub fn about(self, port: &PortName) -> About {
-        let (peer, probe, flow_label) = match self {
-            Self::Port => (None, None, None),
-            Self::Peer(peer) => (Some(peer), None, None),
-            Self::Path(peer, probe) => (Some(peer), Some(probe), None),
-            Self::Route(peer, probe, flow_label) => (Some(peer), Some(probe), Some(flow_label)),
-        };
-        About::Port { port: port.to_string(), peer: peer.map(Into::into), probe: probe.map(Into::into), flow_label }
-    }
-
-    /// The key under which its environment is stored.
-    fn key(self, port: &PortName) -> String {
-        self.about(port).to_string()
-    }
-}
-
-/// What an event concerns.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
-#[serde(rename_all = "snake_case")]
-pub enum About {
-    /// A local port, or those of its paths that have the peer, the probe and the flow label that are given.
-    Port {
-        port: String,
-        peer: Option<String>,
-        probe: Option<String>,
-        flow_label: Option<u32>,
-    },
-    Loop(String),
-    /// A fault that the demo has injected into everything.
-    Demo,
-}
-
-impl About {
-    /// Whether an event about this bears on `series`, which is one probe on one pair, or one loop.
-    pub fn bears_on(&self, series: &Self) -> bool {
-        match (self, series) {
-            (Self::Demo, _) => true,
-            (
-                Self::Port { port, peer, probe, .. },
-                Self::Port { port: its_port, peer: its_peer, probe: its_probe, .. },
-            ) => port == its_port && (peer.is_none() || peer == its_peer) && (probe.is_none() || probe == its_probe),
-            _ => self == series,
-        }
-    }
-}
-
-impl fmt::Display for About {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Demo => write!(f, "demo"),
-            Self::Loop(name) => write!(f, "loop {name}"),
-            Self::Port { port, peer, probe, flow_label } => {
-                write!(f, "{port}")?;
-                if let Some(peer) = peer {
-                    write!(f, " > {peer}")?;
-                }
-                if let Some(probe) = probe {
-                    write!(f, " {probe}")?;
-                }
-                if let Some(flow_label) = flow_label {
-                    write!(f, ", flow label {flow_label}")?;
-                }
-                Ok(())
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
-#[serde(rename_all = "snake_case")]
-pub enum EventKind {
-    Error,
-    Change,
-}
-
-/// An entry in the log of the status page.
-#[derive(Clone, Debug, Serialize, Deserialize, TS)]
-pub struct Event {
-    /// When, in seconds since the Unix epoch.
-    pub time: f64,
-    pub kind: EventKind,
-    /// What it concerns, and what happened, in words.
-    pub subject: String,
-    pub message: String,
-    /// What it concerns, for a program.
-    pub about: Option<About>,
-    /// The field of an environment that has changed, if that is what happened.
-    pub change: Option<Change>,
-}
-
-impl Event {
-    pub fn new(kind: EventKind, about: About, message: String, time: f64) -> Self {
-        Self { time, kind, subject: about.to_string(), message, about: Some(about), change: None }
-    }
-
-    /// Whether it is a change that bears on `series`.
-    pub fn is_change_of(&self, series: &About) -> bool {
-        self.kind == EventKind::Change && self.about.as_ref().is_some_and(|about| about.bears_on(series))
-    }
-}
 
 /// The latest change at a port or on its paths.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
@@ -163,19 +62,53 @@ pub struct KnownEnvironments {
     last_changes: BTreeMap<String, LastChange>,
 }
 
-/// The environments and the recent events of one node.
+/// The environments, the recent events and the incidents of one node.
 #[derive(Default)]
 pub struct Journal {
     environments: KnownEnvironments,
-    unsaved: bool,
+    has_unsaved_environments: bool,
     changes: BTreeMap<PortName, u64>,
+    /// Newest first.
     events: VecDeque<Event>,
+    pub open: OpenIncidents,
+    recent: RecentIncidents,
+    /// What is final, and has yet to be stored.
+    pub unsaved: Unsaved,
 }
 
 impl Journal {
-    /// Continues from the environments that were stored.
-    pub fn new(environments: KnownEnvironments) -> Self {
-        Self { environments, ..Self::default() }
+    /// Continues from the environments that were stored, and from the latest entries.
+    pub fn new(environments: KnownEnvironments, latest: history::History) -> Self {
+        let mut journal = Self { environments, ..Self::default() };
+        latest.changes.into_iter().for_each(|event| journal.note(event));
+        latest.incidents.into_iter().for_each(|incident| journal.recent.add(incident));
+        journal
+    }
+
+    /// Once a second: notes how much the node watches, and gives the open incidents their evidence. Returns the ports whose
+    /// counters should be read now.
+    pub fn review(&mut self, watching: Watching, surroundings: &Surroundings, now: f64) -> BTreeSet<String> {
+        if let Some(ended) = self.open.set_watching(watching, now) {
+            self.unsaved.add(Entry::Watched(ended));
+        }
+        let unread = self.open.gather_evidence(surroundings, &self.events, &self.recent, now);
+        for incident in self.open.take_settled(now) {
+            self.recent.add(incident.clone());
+            self.unsaved.add(Entry::Incident(Box::new(incident)));
+        }
+        unread
+    }
+
+    /// The latest incidents, newest first. Those that go on are kept first, and no pair or loop has more than a few.
+    pub fn latest_incidents(&self) -> Vec<Incident> {
+        let mut latest = self.recent.clone();
+        self.open.incidents().for_each(|incident| latest.add(incident.clone()));
+        latest.into_newest_first()
+    }
+
+    /// Every entry that has not been stored as final.
+    pub fn entries_in_memory(&self) -> impl Iterator<Item = Entry> {
+        self.unsaved.entries().into_iter().chain(self.open.entries())
     }
 
     /// Compares an environment with the last one. A field that is unknown now keeps its value, so that
@@ -186,12 +119,14 @@ impl Journal {
         let before = known.fields.clone();
         known.fields.extend(fields.clone());
         known.seen = time;
-        self.unsaved |= known.fields != before;
+        self.has_unsaved_environments |= known.fields != before;
         let was_known =
             |field: &str| before.contains_key(field) || !before.is_empty() && fields::implied(field).is_some();
         for change in changes(&before, &known.fields).into_iter().filter(|it| was_known(&it.field)) {
             let event = Event::new(EventKind::Change, scope.about(port), change.to_string(), time);
-            self.note(Event { change: Some(change.clone()), ..event });
+            let event = Event { change: Some(change.clone()), ..event };
+            self.unsaved.add(Entry::Change(Box::new(event.clone())));
+            self.note(event);
             let Change { field, old, new } = change;
             warn!(subject, field, old, new, "the environment has changed");
             *self.changes.entry(port.clone()).or_default() += 1;
@@ -217,7 +152,7 @@ impl Journal {
     }
 
     pub fn forget(&mut self, port: &PortName, scope: Scope<'_>) {
-        self.unsaved |= self.environments.subjects.remove(&scope.key(port)).is_some();
+        self.has_unsaved_environments |= self.environments.subjects.remove(&scope.key(port)).is_some();
     }
 
     /// Forgets the environment of every port but these, and returns how many those were.
@@ -227,7 +162,7 @@ impl Journal {
         let before = self.environments.subjects.len();
         self.environments.subjects.retain(|key, _| !is_other_port(key));
         let forgotten = before - self.environments.subjects.len();
-        self.unsaved |= forgotten > 0;
+        self.has_unsaved_environments |= forgotten > 0;
         forgotten
     }
 
@@ -242,7 +177,7 @@ impl Journal {
             let (subjects, fields) = (&mut self.environments.subjects, Fields::from([(NODE.into(), node.into())]));
             subjects.retain(|_, known| known.fields != fields);
             subjects.insert(format!("{MEMBER}{listed}"), Known { seen: time, fields });
-            self.unsaved = true;
+            self.has_unsaved_environments = true;
         }
     }
 
@@ -251,12 +186,22 @@ impl Journal {
         self.environments.subjects.get(&format!("{MEMBER}{listed}"))?.fields.get(NODE).cloned()
     }
 
-    /// Adds a change that every probe of a pair sees, unless another has just reported it.
-    pub fn note_once(&mut self, port: &PortName, scope: Scope<'_>, message: String, time: f64) {
-        let new = Event::new(EventKind::Change, scope.about(port), message, time);
+    /// Adds that a peer has left on purpose, unless another probe of the pair has just reported that.
+    pub fn peer_has_left(&mut self, port: &PortName, peer: &str, message: String, time: f64) {
+        let new = Event::new(EventKind::Change, Scope::Peer(peer).about(port), message, time);
         let mut recent = self.events.iter().take_while(|event| time - event.time < MERGE_SECONDS);
         if !recent.any(|event| event.about == new.about && event.message == new.message) {
             self.note(new);
+        }
+    }
+
+    /// Ends the absence of a peer that had left.
+    pub fn peer_is_back(&mut self, port: &PortName, peer: &str, time: f64) {
+        let about = Some(Scope::Peer(peer).about(port));
+        let is_absence = |event: &&mut Event| event.about == about && event.change.is_none() && event.until.is_none();
+        for absence in self.events.iter_mut().filter(is_absence) {
+            absence.message += &format!(", and was back {} later", span(time - absence.time));
+            absence.until = Some(time);
         }
     }
 
@@ -284,18 +229,18 @@ impl Journal {
         (self.changes.get(port).copied().unwrap_or(0), self.environments.last_changes.get(&port.to_string()).cloned())
     }
 
-    pub fn is_unsaved(&self) -> bool {
-        self.unsaved
+    pub fn has_unsaved_environments(&self) -> bool {
+        self.has_unsaved_environments
     }
 
     /// What to store, if it has changed since the last call.
-    pub fn take_unsaved(&mut self) -> Option<KnownEnvironments> {
-        std::mem::take(&mut self.unsaved).then(|| self.environments.clone())
+    pub fn take_unsaved_environments(&mut self) -> Option<KnownEnvironments> {
+        std::mem::take(&mut self.has_unsaved_environments).then(|| self.environments.clone())
     }
 
-    /// Records that what [`Self::take_unsaved`] returned could not be stored.
-    pub fn still_unsaved(&mut self) {
-        self.unsaved = true;
+    /// Records that what [`Self::take_unsaved_environments`] returned could not be stored.
+    pub fn environments_are_still_unsaved(&mut self) {
+        self.has_unsaved_environments = true;
     }
 }
 
@@ -323,7 +268,7 @@ mod tests {
         see(&mut journal, Scope::Port, &[("firmware", "1"), ("kernel", "6")], 10.0);
         assert_eq!(journal.of_port(&port()), (0, None));
 
-        let mut journal = Journal::new(journal.take_unsaved().unwrap());
+        let mut journal = Journal::new(journal.take_unsaved_environments().unwrap(), Default::default());
         see(&mut journal, Scope::Port, &[("firmware", "2"), ("driver", "570")], 100.0);
         see(&mut journal, Scope::Path("b", "write"), &[("mtu", "4096")], 100.0);
         see(&mut journal, Scope::Path("b", "write"), &[("mtu", "1024")], 110.0);
