@@ -10,6 +10,7 @@ mod commands;
 mod environment;
 mod fleet;
 mod gpu;
+mod incidents;
 mod lifecycle;
 mod limits;
 mod loops;

@@ -12,7 +12,10 @@ use rdmapulse::daemon::port::hardware::Hardware;
 use rdmapulse::export::metrics::render;
 use rdmapulse::host::counters::COUNTERS;
 use rdmapulse::host::distance::Distance;
+use rdmapulse::measure::about::{About, Scope};
 use rdmapulse::measure::conditions::PortConditions;
+use rdmapulse::measure::incident::finding::{Finding, IncidentKind};
+use rdmapulse::measure::incident::record::Incident;
 use rdmapulse::measure::journal::LastChange;
 use rdmapulse::measure::regression::status;
 
@@ -102,6 +105,12 @@ fn snapshot_of(setup: &NodeSetup, holds: impl Fn(&Snapshot) -> bool) -> Snapshot
     for control_loop in &mut snapshot.loops {
         control_loop.baseline.as_mut().unwrap().state = status::BaselineState::Healthy;
         snapshot.refused_loops.push(RefusedLoop { name: "other".into(), cause: String::new() });
+    }
+    let of_ports = snapshot.ports.iter().map(|port| Scope::Port.about(&port.name));
+    for about in of_ports.chain(snapshot.loops.iter().map(|it| About::Loop(it.name.clone()))) {
+        let (finding, cause, evidence) =
+            (Finding::new(IncidentKind::Stall, 1.0), Default::default(), Default::default());
+        snapshot.incidents.push(Incident { id: String::new(), about, finding, cause, evidence }.into());
     }
     let of_pairs = snapshot.pairs.iter_mut().flat_map(|pair| &mut pair.figures.miss_runs);
     of_pairs

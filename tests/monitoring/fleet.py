@@ -283,6 +283,8 @@ def _latency(labels: Labels, hits: list[list[Fault]]) -> Iterator[Series]:
 def _of_port(port: Labels) -> Iterator[Series]:
     change = {"fields": "firmware", "change": "firmware 1 to 2"}
     yield Series("environment_last_change_timestamp_seconds", port | change, Course(-1200))
+    incident = {"kind": "stall", "cause": "congestion"}
+    yield Series("last_incident_timestamp_seconds", port | incident, Course(-600))
     kinds = "retransmit sequence_error congestion link_flap error transmit_wait"
     yield from _counters("nic_events_total", port, "kind", kinds)
     loopback = port | {"fabric": "roce", "quantile": "0.99"}

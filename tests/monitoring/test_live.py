@@ -73,6 +73,7 @@ def test_the_synthetic_fleet_has_the_labels_of_the_real_one(stack):
     synthetic = {it.name: set(it.labels) for it in Fleet(detail=stack.detail).series(True)}
     del synthetic["rdmapulse_environment_info"], synthetic["rdmapulse_peer_source_up"]
     del synthetic["rdmapulse_environment_last_change_timestamp_seconds"]
+    del synthetic["rdmapulse_last_incident_timestamp_seconds"]
     for name in ("gpu_clock_hertz", "cpu_clock_hertz", "gpu_has_job", "port_load_ratio"):
         del synthetic[f"rdmapulse_{name}"]
 
@@ -117,7 +118,8 @@ def empty_queries(views):
     empty = []
     for it in views:
         empty += [name for name, values in it.offered.items() if not values]
-        empty += [mark["name"] for mark in it.board["annotations"]["list"] if not it.run(mark)]
+        marks = [mark for mark in it.board["annotations"]["list"] if not is_of_loops(mark)]
+        empty += [mark["name"] for mark in marks if not it.run(mark)]
         for panel, scoped in it.panels():
             targets = [target for target in panel["targets"] if not is_of_loops(target)]
             if not all(map(numbers, it.draw(panel | {"targets": targets}, scoped))):

@@ -4,10 +4,12 @@
 mod clos;
 #[path = "../../common/mod.rs"]
 mod common;
+mod incidents;
 #[path = "../regression/model.rs"]
 #[allow(dead_code, reason = "the regression benchmark uses the rest")]
 mod model;
 mod scale;
+mod stand_ins;
 
 use clos::Trial;
 use common::verdict;
@@ -48,7 +50,8 @@ fn trials(name: &str, trial: fn(u64, usize) -> Trial) {
 }
 
 fn main() -> anyhow::Result<()> {
-    let (parts, all) = (common::arguments(), ["verdicts", "nic", "link", "cable", "status", "probe"].map(String::from));
+    let (parts, all) =
+        (common::arguments(), ["verdicts", "nic", "link", "cable", "status", "incidents", "probe"].map(String::from));
     for part in if parts.is_empty() { &all[..] } else { &parts } {
         match part.as_str() {
             "verdicts" => verdicts(),
@@ -65,6 +68,7 @@ fn main() -> anyhow::Result<()> {
                 );
             }
             "status" => scale::status()?,
+            "incidents" => incidents::day()?,
             "probe" => scale::probe()?,
             other => anyhow::bail!("there is no part {other}; there are {}", all.join(", ")),
         }

@@ -1,19 +1,13 @@
 //! What the fleet commands take on many hosts.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::common::daemon::proc_status;
 use crate::common::harness::{NodeSetup, rdmapulse};
 use crate::common::verdict;
-
-const HOSTS: usize = 512;
-const RAILS: usize = 8;
+use crate::stand_ins::{HOSTS, RAILS, run, serve};
 
 /// A real snapshot with `peers` peers on each rail, in which `@N@` stands for the host that is N places further on.
 fn template(peers: usize) -> String {
@@ -34,42 +28,24 @@ fn template(peers: usize) -> String {
     snapshot.to_string()
 }
 
-/// Serves every host's snapshot under a path of its own. All pairs of the first host are down.
-fn serve(template: String) -> Result<String> {
-    let listener = TcpListener::bind("127.0.0.1:0")?;
-    let hosts = format!("http://{}/[0-{}]", listener.local_addr()?, HOSTS - 1);
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-            let host: usize = head[0].split('/').nth(1).unwrap().parse().unwrap();
-            let fill = |(index, part): (usize, &str)| match index % 2 {
-                0 if host == 0 => part
-                    .replace(r#""state":"up""#, r#""state":"down""#)
-                    .replace(r#""health":"ok""#, r#""health":"down""#),
-                0 => part.to_owned(),
-                _ => format!("{:03}", (host + part.parse::<usize>().unwrap()) % HOSTS),
-            };
-            let body: String = template.split('@').enumerate().map(fill).collect();
-            let _ =
-                stream.write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes());
+/// The snapshot of one host. All pairs of the first host are down.
+fn snapshot(template: &str, host: usize) -> String {
+    let fill = |(index, part): (usize, &str)| match index % 2 {
+        0 if host == 0 => {
+            part.replace(r#""state":"up""#, r#""state":"down""#).replace(r#""health":"ok""#, r#""health":"down""#)
         }
-    });
-    Ok(hosts)
+        0 => part.to_owned(),
+        _ => format!("{:03}", (host + part.parse::<usize>().unwrap()) % HOSTS),
+    };
+    template.split('@').enumerate().map(fill).collect()
 }
 
 /// The seconds and the peak MiB of one `status`.
 fn status_of(peers: usize) -> Result<[f64; 2]> {
-    let hosts = serve(template(peers))?;
-    let (began, mut peak) = (Instant::now(), 0_f64);
-    let mut child = rdmapulse(&["status", &hosts]).stdout(Stdio::piped()).spawn()?;
-    while child.try_wait()?.is_none() {
-        peak = peak.max(proc_status(child.id(), "VmHWM").unwrap_or(0.0) / 1024.0);
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    let (seconds, said) = (began.elapsed().as_secs_f64(), String::from_utf8(child.wait_with_output()?.stdout)?);
+    let template = template(peers);
+    let (cost, said) = run(&["status", &serve(move |host| snapshot(&template, host))?])?;
     ensure!(said.starts_with("FAIL: node gpu-000: down.") && !said.contains("Not reached"), "{said}");
-    Ok([seconds, peak])
+    Ok(cost)
 }
 
 pub fn status() -> Result<()> {

@@ -19,7 +19,7 @@ export function lastMiss({ window, last_miss }, snapshot) {
   return [clock(last_miss, snapshot.time), `${span(snapshot.time - last_miss)} ago.`];
 }
 
-/** @type {(began: number, series: Series, snapshot: Snapshot) => Lead} */
+/** @type {(began: number, series: Pick<Series, "last_miss">, snapshot: Snapshot) => Lead} */
 export function since(began, { last_miss }, { time: now }) {
   const last = known(last_miss) && last_miss >= began ? ` The last miss was at ${clock(last_miss, now)}.` : "";
   return [clock(began, now), `It began ${span(now - began)} ago.${last}`];

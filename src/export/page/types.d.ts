@@ -14,6 +14,8 @@ suspects: Array<Change>, ratios: Ratios,
  */
 reason: string | null, };
 
+export type Cause = "link_flap" | "peer_daemon" | "stopped" | "error" | "change" | "host" | "packet_loss" | "congestion" | "throttling" | "path" | "shared_with_probes" | "loop" | "unknown";
+
 export type Change = { field: string, old: string, new: string, };
 
 export type Check = {
@@ -54,6 +56,8 @@ advice: string, };
 
 export type CounterKind = "retransmit" | "sequence_error" | "congestion" | "transmit_wait" | "link_flap" | "error";
 
+export type CounterRises = { events: { [key in CounterKind]?: Rise }, pause_frames: Rise | null, };
+
 export type Counters = {
 /**
  * Sums since the first reading, which never fall even if a counter is cleared or wraps.
@@ -66,9 +70,35 @@ values: { [key in string]: number },
 /**
  * The counters that are stuck at their maximum, and so count no more.
  */
-saturated: Array<string>, };
+saturated: Array<string>,
+/**
+ * The sum of pause frames, sent and received, where the port's network interface counts them.
+ */
+pause_frames: number | null, };
 
 export type CountsByName = { pings: Record<string, number>, unsent: Record<string, number>, };
+
+export type DescribedIncident = { words: IncidentWords,
+/**
+ * It names the incident among those of its node.
+ */
+id: string, about: About, cause: Cause, evidence: Evidence, kind: IncidentKind, start: number,
+/**
+ * The last time at which it is known to have gone on.
+ */
+end: number, ending: Ending,
+/**
+ * How many round trips missed.
+ */
+missed: number,
+/**
+ * How many separate stalls, runs or outages it joins.
+ */
+occurrences: number, worst: WorstRoundTrip | null,
+/**
+ * The first error that came with it.
+ */
+error: Fault | null, };
 
 export type Details = {
 /**
@@ -85,6 +115,8 @@ spells: Array<Spell>, timeline: Array<Point>,
 percentiles: Array<[number, number]>, };
 
 export type Distance = "PIX" | "PXB" | "PHB" | "NODE" | "SYS";
+
+export type Ending = "ended" | "unseen" | "ongoing";
 
 export type Environment = { engine: string, memory: Registration, queues: QueueMemory, fabric: Fabric, gpu: number | null, gpu_model: string | null, gpu_pcie_link: string | null,
 /**
@@ -110,9 +142,31 @@ about: About | null,
 /**
  * The field of an environment that has changed, if that is what happened.
  */
-change: Change | null, };
+change: Change | null,
+/**
+ * When a peer that had left was back.
+ */
+until: number | null, };
 
 export type EventKind = "error" | "change";
+
+export type Evidence = { counters: CounterRises | null,
+/**
+ * The highest load, as a share of the link's rate.
+ */
+load: number | null,
+/**
+ * The lowest clock.
+ */
+gpu_clock_mhz: number | null, gpu_throttling: Throttling | null, loopback_was_slow: boolean | null,
+/**
+ * Oldest first.
+ */
+changes: Array<RecentChange>, probes: ProbesMeanwhile | null,
+/**
+ * The highest share of a second in which some thread of the host waited for a core.
+ */
+cpu_wait: number | null, };
 
 export type Fabric = "infiniband" | "roce" | "soft-roce" | "emulated";
 
@@ -169,6 +223,14 @@ export type IdleLoopback = { median_seconds: number,
  * The hardware and the clocks, in words. Only ports that agree in these are compared.
  */
 conditions: string, };
+
+export type IncidentKind = "regression" | "under_objective" | "miss_run" | "stall" | "outage";
+
+export type IncidentWords = { kind: string, subject: string,
+/**
+ * Its length, its misses and its likely cause.
+ */
+summary: string, evidence: string, };
 
 export type InjectedFault = "none" | "tail-spike" | "dead-link" | "adaptive-routing" | "slow-node" | "late-zone" | "congestion";
 
@@ -296,7 +358,7 @@ attainment: number | null,
  */
 coverage: number | null,
 /**
- * When they began to miss too often, in seconds since the Unix epoch.
+ * When their trouble began, as their incidents tell, in seconds since the Unix epoch.
  */
 missing_since: number | null,
 /**
@@ -340,7 +402,7 @@ attainment: number | null,
  */
 coverage: number | null,
 /**
- * When they began to miss too often, in seconds since the Unix epoch.
+ * When their trouble began, as their incidents tell, in seconds since the Unix epoch.
  */
 missing_since: number | null,
 /**
@@ -450,7 +512,7 @@ attainment: number | null,
  */
 coverage: number | null,
 /**
- * When they began to miss too often, in seconds since the Unix epoch.
+ * When their trouble began, as their incidents tell, in seconds since the Unix epoch.
  */
 missing_since: number | null,
 /**
@@ -508,7 +570,7 @@ met: number,
  */
 missed: number, };
 
-export type PortConditions = { gpu_clock_mhz: number | null, gpu_has_job: boolean | null,
+export type PortConditions = { gpu_clock_mhz: number | null, gpu_has_job: boolean | null, gpu_throttling: Throttling | null,
 /**
  * It is known only where a CPU thread posts the pings or rings their doorbell.
  */
@@ -536,6 +598,12 @@ device: string,
  */
 port: number, };
 
+export type ProbesMeanwhile = { pings: Slo,
+/**
+ * How many incidents of pairs and ports overlap it.
+ */
+incidents: number, };
+
 export type Quantiles = { min: number | null, median: number | null, p90: number | null, p99: number | null, p999: number | null, max: number | null, mean: number | null,
 /**
  * A figure of this length or more is only a lower bound, because a ping was given up or could not be timed.
@@ -556,9 +624,21 @@ export type Ratios = { median: number | null, p99: number | null, first_median: 
 
 export type Readiness = "starting" | "ready" | "paused" | "failed";
 
+export type RecentChange = {
+/**
+ * In seconds since the Unix epoch. A difference from a baseline has no time.
+ */
+time: number | null, what: string, };
+
 export type RefusedLoop = { name: string, cause: string, };
 
 export type Registration = "data-direct" | "dma-buf" | "peermem" | "host";
+
+export type Rise = { count: number,
+/**
+ * By how much it had lately risen in as long a time.
+ */
+usual: number | null, };
 
 export type Slo = {
 /**
@@ -640,7 +720,11 @@ leads: Leads | null,
 /**
  * In RFC 3339.
  */
-paused_until: string | null, paused_gpus: number, config_last_reload_successful: boolean, state_last_write_successful: boolean, stuck_workers: number, members: number, peer_sources: Array<PeerSource>, connections_answered: number, connections_refused: { [key in string]: number }, cpu_seconds: number, polling_seconds: number, resident_bytes: number | null, gpu_budget: number, gpus: Array<GpuSnapshot>, ports: Array<PortSnapshot>, pairs: Array<PairSnapshot>, loops: Array<LoopSnapshot>, refused_loops: Array<RefusedLoop>, slowest: Array<SlowPairPing>, events: Array<Event>, };
+paused_until: string | null, paused_gpus: number, config_last_reload_successful: boolean, state_last_write_successful: boolean, stuck_workers: number, members: number, peer_sources: Array<PeerSource>, connections_answered: number, connections_refused: { [key in string]: number }, cpu_seconds: number, polling_seconds: number, resident_bytes: number | null, gpu_budget: number, gpus: Array<GpuSnapshot>, ports: Array<PortSnapshot>, pairs: Array<PairSnapshot>, loops: Array<LoopSnapshot>, refused_loops: Array<RefusedLoop>, slowest: Array<SlowPairPing>, events: Array<Event>,
+/**
+ * The latest few, newest first.
+ */
+incidents: Array<DescribedIncident>, };
 
 export type Spell = {
 /**
@@ -670,8 +754,16 @@ advice: string | null, };
 
 export type Switch = "on" | "off" | "unknown";
 
+export type Throttling = "power_cap" | "heat" | "hardware";
+
 export type Tone = "bad" | "warn" | "idle" | "good";
 
 export type Total = { count: number, sum: number, };
 
 export type Verdict = "pass" | "undecided" | "fail";
+
+export type WorstRoundTrip = { seconds: number,
+/**
+ * Whether that is only a lower bound, as when no reply came.
+ */
+at_least: boolean, };

@@ -60,7 +60,7 @@ pub struct RecentChange {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, TS)]
 pub struct ProbesMeanwhile {
     pub pings: Slo,
-    /// How many incidents of pairs and ports overlap it.
+    /// How many incidents of pairs and ports overlap it, and began at about the same time.
     pub incidents: u64,
 }
 

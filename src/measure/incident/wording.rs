@@ -73,7 +73,8 @@ impl Evidence {
         all.extend(self.loopback_was_slow.map(loopback).map(String::from));
         all.extend(self.probes.map(|probes| {
             let (missed, judged) = (grouped(probes.pings.missed), plural(probes.pings.judged(), "ping"));
-            format!("The probes missed {missed} of {judged}, and had {}.", plural(probes.incidents, "incident"))
+            let too = if probes.incidents > 0 { ", and an incident of theirs began with this one" } else { "" };
+            format!("The probes missed {missed} of {judged}{too}.")
         }));
         all.extend(self.cpu_wait.map(|share| format!("Threads waited for a core {} of the time.", percent(share, 0))));
         all.extend(self.changes.iter().map(|change| match change.time {
@@ -92,7 +93,7 @@ impl Incident {
             Cause::LinkFlap => "a link of this node that went down",
             Cause::PeerDaemon => "that the peer's daemon or its host was away",
             Cause::Stopped => "that the loop's program stopped recording",
-            Cause::Error => "the error that came with it",
+            Cause::Error => &format!("this error: {}", self.finding.error.as_ref().map_or("", |error| &error.message)),
             Cause::Change => "what had just changed",
             Cause::Host => "in this host, since its loopback was slow too",
             Cause::PacketLoss => "lost packets",
@@ -106,9 +107,13 @@ impl Incident {
         format!("The likely cause is {cause}.")
     }
 
-    /// Its error and its evidence, as sentences.
+    /// Its evidence as sentences. They begin with its error, unless that is its cause.
     pub fn evidence_sentences(&self) -> Vec<String> {
-        let error = self.finding.error.as_ref().map(|error| format!("The error was: {error}."));
-        error.into_iter().chain(self.evidence.sentences(self.finding.start)).collect()
+        let untold = self.finding.error.as_ref().filter(|_| self.cause != Cause::Error);
+        untold
+            .map(|error| format!("The error was: {error}."))
+            .into_iter()
+            .chain(self.evidence.sentences(self.finding.start))
+            .collect()
     }
 }

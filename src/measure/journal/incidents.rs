@@ -127,6 +127,10 @@ impl OpenIncidents {
                 IncidentKind::Regression => std::mem::take(&mut incident.evidence.changes),
                 _ => changes_before(incident, events),
             };
+            if incident.finding.kind == IncidentKind::Outage {
+                // A port that is down has no loopback, and the pings just before say nothing of the outage.
+                evidence.loopback_was_slow.take_if(|was_slow| !*was_slow);
+            }
             if let Some(probes) = &mut evidence.probes {
                 // An incident that had long been going on does not explain one that has only now begun.
                 let began_with_it = |other: &&Span| other.start >= start - EVIDENCE_SECONDS;

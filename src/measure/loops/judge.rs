@@ -72,10 +72,7 @@ impl CycleJudge {
 
     fn ping(&self, cycle: &Cycle) -> Ping {
         match u64::from(cycle.round_trip_ns) {
-            _ if cycle.round_trip_ns == NO_REPLY => {
-                let timing = Timing::AtLeast(Bounds::at_least(self.deadline_ns));
-                Ping { timing, ..Ping::measured(Outcome::Timeout, self.deadline_ns) }
-            }
+            _ if cycle.round_trip_ns == NO_REPLY => Ping::unanswered(self.deadline_ns),
             ns if cycle.round_trip_ns == LONGEST_NS => {
                 Ping { timing: Timing::AtLeast(Bounds::at_least(ns)), ..Ping::measured(Outcome::Late, ns) }
             }

@@ -110,6 +110,11 @@ impl Ping {
         Self { outcome, rtt_ns, timing: Timing::Measured, overrun: 0 }
     }
 
+    /// A cycle of a loop whose reply had not come after `ns`.
+    pub fn unanswered(ns: u64) -> Self {
+        Self { timing: Timing::AtLeast(Bounds::at_least(ns)), ..Self::measured(Outcome::Timeout, ns) }
+    }
+
     /// What it adds to a distribution of round trips, if anything.
     pub fn sample_ns(&self) -> Option<u64> {
         (self.timing != Timing::Unknown).then_some(self.rtt_ns)

@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader, Read};
 
 use super::heading::{self, Choice, Layout, MAX_TITLE_LINES, number};
 use super::marks::Marks;
+use super::own_columns::{OwnColumns, Remarks};
 use super::report::{Cycles, Report, Request};
-use crate::base::clock::nanos;
+use crate::base::clock::{Moment, nanos};
 use crate::base::text::escaped;
 use crate::measure::ping::outcome::{Burst, Outcome, Ping, Unsent};
 use crate::tools::acceptance::measured::Axis;
@@ -46,6 +47,7 @@ struct Rows {
     layout: Layout,
     deadline_ns: u64,
     marks: Marks,
+    own_columns: Option<OwnColumns>,
     /// Whether the rows begin with a number. One that then does not is a summary, and no cycle.
     are_numbered: Option<bool>,
     pings: Vec<Ping>,
@@ -95,8 +97,19 @@ impl Rows {
         } else {
             self.time_ns(line.split(char::from(self.layout.delimiter)))
         };
-        let Some(ns) = time_ns.map_err(|why| format!("line {line_number}: {why}"))? else { return Ok(()) };
-        self.pings.push(Ping::measured(if ns > self.deadline_ns { Outcome::Late } else { Outcome::Ok }, ns));
+        let at_line = |why| format!("line {line_number}: {why}");
+        let Some(ns) = time_ns.map_err(at_line)? else { return Ok(()) };
+        let Remarks { had_no_reply, skipped_before, unlisted_before } =
+            self.own_columns.as_mut().map(|own| own.read(line)).transpose().map_err(at_line)?.unwrap_or_default();
+        if skipped_before + unlisted_before > 0 {
+            self.flush();
+            self.cycles.recorder.add_unseen(unlisted_before, Moment::now());
+            self.cycles.recorder.add_unsent(Unsent::Overrun, skipped_before, line_number as f64, Moment::now());
+        }
+        self.pings.push(match had_no_reply {
+            true => Ping::unanswered(ns),
+            false => Ping::measured(if ns > self.deadline_ns { Outcome::Late } else { Outcome::Ok }, ns),
+        });
         self.lines.push(line_number);
         if self.pings.len() == BATCH_ROWS {
             self.flush();
@@ -131,6 +144,7 @@ pub fn report(file: impl Read, name: &str, choice: &Choice, request: Request) ->
         cycles: Cycles::new(request, None, Axis::Lines),
         layout: layout.clone(),
         marks: Marks::default(),
+        own_columns: top[..layout.lines_before].last().and_then(|heading| OwnColumns::of(heading, layout.delimiter)),
         are_numbered: None,
         pings: Vec::new(),
         lines: Vec::new(),
@@ -201,6 +215,20 @@ mod tests {
         assert_eq!(read_as("a,b_us\n1,3.5\n2,6.25\n", Some("2"), None), Ok((2, 6250, 3)));
         let long = format!("latency_ns\n{}6250\n", "3500\n".repeat(9000));
         assert_eq!(read(long), Ok((9001, 6250, 9002)));
+    }
+
+    #[test]
+    fn its_own_files_keep_the_cycles_that_had_no_reply_never_ran_or_are_left_out() {
+        let counts = |text: &str| {
+            let request =
+                Request { deadline: Some(Duration::from_micros(5)), share: 0.99, max_miss_run: None, samples: None };
+            let report = report(text.as_bytes(), "times.csv", &Choice::default(), request).unwrap();
+            let run = serde_json::json!(report.results[0]);
+            serde_json::json!([run["missed"], run["longest_miss_run"], run["coverage"]])
+        };
+        let around = "cycle,time,rtt_ns,outcome,skipped_before\n7,1.5,9000,late,0\n8,1.6,100,ok,7\n19,1.7,100,ok,0\n";
+        assert_eq!(counts(around), serde_json::json!([8, 8, 0.5]));
+        assert_eq!(counts("time,outcome,rtt_ns\n1.5,timeout,5000\n1.6,ok,5000\n"), serde_json::json!([1, 1, 1.0]));
     }
 
     #[test]

@@ -5,4 +5,5 @@ pub mod from_file;
 pub mod from_loop;
 pub mod heading;
 mod marks;
+mod own_columns;
 pub mod report;

@@ -6,10 +6,12 @@ use crate::measure::incident::record::Incident;
 
 /// The clocks of two hosts, and their probes' views of one moment, may differ by this much.
 const SLACK_SECONDS: f64 = 0.25;
-/// A long incident takes in no other that is this many times as short, unless both are between the same two ports.
+/// Two incidents that overlap are one if they began within this many seconds of each other, if they are between the same two
+/// ports, or if they are of like lengths. So an outage of days does not take in every stall of those days.
+const TOGETHER_SECONDS: f64 = 30.0;
+/// Lengths are alike within this ratio, and shorter incidents count as being [`LEAST_SECONDS`] long.
 const MOST_LENGTH_RATIO: f64 = 10.0;
-/// Shorter incidents count as being this long.
-const LEAST_SECONDS: f64 = 30.0;
+const LEAST_SECONDS: f64 = 3.0;
 
 /// An incident with the node that has it.
 #[derive(Clone, Copy)]
@@ -47,7 +49,9 @@ impl Group<'_> {
         match (self.members[0].is_regression(), new.is_regression()) {
             (true, true) => true,
             (false, false) => {
-                own.max(its) <= MOST_LENGTH_RATIO * own.min(its) || self.members.iter().any(|it| it.has_ends_of(new))
+                new.incident.finding.start - self.members[0].incident.finding.start <= TOGETHER_SECONDS
+                    || own.max(its) <= MOST_LENGTH_RATIO * own.min(its)
+                    || self.members.iter().any(|it| it.has_ends_of(new))
             }
             _ => false,
         }
@@ -78,4 +82,34 @@ pub fn group(mut all: Vec<FleetIncident<'_>>) -> Vec<Vec<FleetIncident<'_>>> {
         }
     }
     groups.into_iter().map(|group| group.members).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::incident::finding::Finding;
+
+    #[test]
+    fn a_long_outage_takes_in_what_began_with_it_and_no_later_stall_elsewhere() {
+        use IncidentKind::{Outage, Regression, Stall};
+        let all = [
+            ("a", Outage, 0.0, 9000.0),
+            ("b", Stall, 1.0, 1.1),
+            ("c", Regression, 2.0, 8000.0),
+            ("d", Stall, 500.0, 500.1),
+            ("e", Stall, 500.3, 500.4),
+            ("f", Stall, 502.0, 502.1),
+            ("g", Outage, 600.0, 9000.0),
+        ];
+        let incidents = all.map(|(node, kind, start, end)| {
+            let (about, finding) = (About::Loop("l".into()), Finding { end, ..Finding::new(kind, start) });
+            (
+                node,
+                Incident { id: String::new(), about, finding, cause: Default::default(), evidence: Default::default() },
+            )
+        });
+        let groups = group(incidents.iter().map(|(node, incident)| FleetIncident { node, incident }).collect());
+        let names = Vec::from_iter(groups.iter().map(|members| String::from_iter(members.iter().map(|it| it.node))));
+        assert_eq!(names, ["abg", "c", "de", "f"]);
+    }
 }

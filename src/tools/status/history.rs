@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::document::{list, more, most_listed, not_reached};
 use super::incident::ReportedIncident;
-use super::report::serialize_verdict;
+use super::report::{counted, serialize_verdict};
 use crate::base::clock::Moment;
 use crate::base::text::plural;
 use crate::base::units::span;
@@ -142,8 +142,7 @@ impl HistoryReport {
         let probed = nodes.iter().flat_map(|it| it.pairs.iter().map(|labels| (it.node.as_str(), labels)));
         let incidents = ReportedIncident::all(incidents, probed, &urls);
         let in_part = nodes.iter().filter(|it| it.history.watched.iter().any(|watched| watched.is_partial));
-        let note =
-            |it: &NodeHistory| format!("{} had pairs that were paused, or had no ping that could be judged", it.node);
+        let note = counted("some pairs were paused or not judged for a while", in_part.map(|it| &it.node), "");
         Self {
             verdict: match (incidents.is_empty(), gaps.is_empty() && unreachable.is_empty()) {
                 (false, _) => Verdict::Fail,
@@ -158,7 +157,7 @@ impl HistoryReport {
             changes,
             unreachable,
             gaps,
-            notes: in_part.map(note).collect(),
+            notes: Vec::from_iter(note),
         }
     }
 

@@ -100,9 +100,11 @@ impl<'a> Topology<'a> {
             Vec::from_iter(failed_ports.into_iter().map(|end| Suspect::at(Culprit::Nic(end), Symptom::Down, &[])));
         for (culprit, failing) in self.census.blame(&unwell) {
             let is_silent = failing.iter().all(|&index| unwell[index].has_vanished);
-            let next = match culprit.node().filter(|_| is_silent) {
-                Some(node) => advice::for_a_daemon_that_was_away(node),
-                None => advice::next_step(culprit, symptom, is_silent),
+            let is_slow_host = |node| members.iter().any(|it| it.node == node && it.incident.cause == Cause::Host);
+            let next = match culprit.node() {
+                Some(node) if is_silent => advice::for_a_daemon_that_was_away(node),
+                Some(node) if is_slow_host(node) => advice::for_a_slow_host(node),
+                _ => advice::next_step(culprit, symptom, is_silent),
             };
             let evidence =
                 vec![format!("pairs that had it: {} of its {}", failing.len(), self.census.pairs_of(culprit))];

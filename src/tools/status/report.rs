@@ -102,7 +102,7 @@ fn worst_pairs(mut pairs: Vec<FleetPair>) -> Vec<WorstPair> {
 }
 
 /// Counts what `items` are, and names the first.
-fn counted(what: &str, mut items: impl Iterator<Item = impl ToString>, fix: &str) -> Option<String> {
+pub(super) fn counted(what: &str, mut items: impl Iterator<Item = impl ToString>, fix: &str) -> Option<String> {
     let first = items.next()?.to_string();
     Some(match items.count() {
         0 => format!("{what}: {first}{fix}"),

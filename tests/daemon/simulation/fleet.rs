@@ -117,6 +117,13 @@ impl Fleet {
         }
         let folder = old.folder.clone();
         drop(old);
+        // A simulated process that was killed still holds its lock on the folder, so its files move to a new one.
+        let (state, locked) = (folder.path().join("state"), tempfile::tempdir_in(folder.path()).unwrap());
+        std::fs::rename(&state, locked.path()).unwrap();
+        std::fs::create_dir(&state).unwrap();
+        for file in std::fs::read_dir(locked.path()).unwrap().map(Result::unwrap) {
+            std::fs::rename(file.path(), state.join(file.file_name())).unwrap();
+        }
         wait(2).await;
         meanwhile.await;
         self.daemons.insert(number, Daemon::start(number, folder).await);

@@ -105,7 +105,7 @@ test("the buttons inject faults, and the page finds them", () =>
     await says(page, "#verdict", /down/);
     await says(page, "#advice", "rdmapulse doctor");
     await says(page, "#where", "emulated:1 → demo-b");
-    await says(page, "#since", /Misses began/);
+    await says(page, "#since", /It began/);
     await says(page, "#changed", /dead.link/);
     await says(page, "#events", /Outage.*likely cause is/s);
     assert.match(await page.title(), /· demo-a$/);

@@ -15,7 +15,7 @@ await daemon.order("-/inject?fault=tail-spike");
 await sleep(30_000);
 const browser = await launch();
 await withPage(browser, daemon.url, {}, async (page) => {
-  await says(page, "#since", "Misses began");
+  await says(page, "#since", "It began");
   const box = await page.locator(".panels").boundingBox();
   const clip = { x: 0, y: 0, width: 1280, height: box ? box.y + box.height + 1 : 900 };
   await page.screenshot({ path, fullPage: true, clip });

@@ -18,6 +18,16 @@ fn auto_steps_down_to_the_proxy_and_says_why() {
 
 #[test]
 #[ignore = "needs Soft-RoCE"]
+fn the_statistics_of_an_interface_are_read_by_their_names() {
+    let guest = Guest::take();
+    let peer: u64 = guest.run("cat /sys/class/net/veth0/iflink").trim().parse().unwrap();
+    let read = |netdev| rdmapulse::rdma::ethtool::statistics(netdev, |name| name == "peer_ifindex");
+    assert_eq!(read("veth0").unwrap(), [("peer_ifindex".into(), peer)].into());
+    assert!(read("missing0").is_err());
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE"]
 fn a_named_engine_that_the_device_cannot_serve_never_falls_back() {
     let guest = Guest::take();
     let (a, _b) = guest.pair(KERNEL, "gpu.engine = 'gpu'");
