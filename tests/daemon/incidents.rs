@@ -25,7 +25,7 @@ fn a_stall_is_told_with_its_retransmits_after_the_daemon_has_been_killed() {
     let config = "state_dir = 'state'\nrdma = { ack_timeout = 17, refresh = '200ms' }";
     let probe = "op = 'read'\ndeadline = '50ms'\ntimeout = '2s'\nobjective = 0.99";
     let mut a = NodeSetup::new("a").with(config).with_probes(probe).probing(&[b.address()]).start();
-    eventually("a pass", || (status(&a, &["--since", "1s"]).0 == 0).then_some(()));
+    eventually("a pass", || (status(&a, &["--since", "2s"]).0 == 0).then_some(()));
     assert_eq!(status(&a, &["--since", "1h"]).0, 3);
 
     let began = now();

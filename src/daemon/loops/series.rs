@@ -33,6 +33,9 @@ const CLOCK_SLACK_SECONDS: f64 = 1.0;
 /// A cycle that was read within this time of when it may have run shows that its program runs now.
 const USUAL_WAIT_IN_RING: Duration = Duration::from_millis(500);
 
+/// A listed loop counts as not watched for this long after cycles of it could not be judged.
+const UNWATCHED_AFTER_LOSS: Duration = Duration::from_secs(2);
+
 /// The last cycle that was recorded.
 #[derive(Clone, Copy)]
 struct LastCycle {
@@ -55,6 +58,8 @@ pub struct LoopSeries {
     damage: Option<String>,
     /// What the last batch had, if none of it could be judged.
     only_lost: Option<Lost>,
+    /// When cycles of it last could not be judged.
+    last_loss: Option<Instant>,
     /// How many cycles have ended before they began.
     backwards: u64,
     timer_step_seconds: Option<f64>,
@@ -91,6 +96,7 @@ impl LoopSeries {
             environment: Fields::new(),
             damage: None,
             only_lost: None,
+            last_loss: None,
             backwards: 0,
             timer_step_seconds: None,
             last_cycle: None,
@@ -228,9 +234,17 @@ impl LoopSeries {
         self.reporter.report(updates, &[], true, now.unix_seconds());
     }
 
-    /// Whether an incident of it would be seen now.
-    pub(crate) fn is_watched(&self, now: Instant) -> bool {
-        self.settings.is_configured || self.is_running(now)
+    /// Whether an incident of it would be seen now. It is `None` if nothing is expected of it.
+    pub(crate) fn is_watched(&self, now: Instant) -> Option<bool> {
+        let has_lost_cycles = self.last_loss.is_some_and(|time| now < time + UNWATCHED_AFTER_LOSS);
+        if self.settings.is_configured { Some(!has_lost_cycles) } else { self.is_running(now).then_some(true) }
+    }
+
+    /// Since when a listed loop has recorded nothing, if that is no outage yet and may still become one.
+    pub(crate) fn in_doubt_since(&self, now: Moment) -> Option<f64> {
+        let is_down = self.down_since(self.state(now.instant), now.unix_seconds()).is_some();
+        let next_due = |last: LastCycle| last.began + self.settings.period.unwrap_or_default().as_secs_f64();
+        self.last_cycle.map(next_due).or(self.silent_since).filter(|_| self.settings.is_configured && !is_down)
     }
 
     /// Reports its incidents. Once in each block's length, it also feeds the baseline, and logs runs of misses and a change
@@ -320,6 +334,9 @@ impl CycleSink for LoopSeries {
         let earlier_long_runs = self.recorder.runs.over_limit();
         let mut skipped = 0;
         self.recorder.add_unseen(lost, now);
+        if lost > 0 {
+            self.last_loss = Some(now.instant);
+        }
         if let Some(last) = burst.pings.len().checked_sub(1) {
             let (count, time) = match self.gap_before(time_of(0), now) {
                 Some((count, time)) => (count.saturating_sub(lost), time),

@@ -10,6 +10,7 @@ use super::Node;
 use crate::base::clock::Moment;
 use crate::base::sync::lock;
 use crate::daemon::pair::labels::Labels;
+use crate::measure::about::About;
 use crate::measure::incident::surroundings::{HostSample, PortSample, Reading, Surroundings};
 use crate::measure::journal::entry::Span;
 use crate::measure::journal::history::History;
@@ -38,6 +39,16 @@ pub struct NodeHistory {
     pub history: History,
 }
 
+/// How much of a node is watched, from whether each of its pairs and loops is. No loop stands in for its pairs.
+fn watching(pairs: &[bool], loops: &[bool]) -> Watching {
+    let is_any_judged = if pairs.is_empty() { loops } else { pairs }.contains(&true);
+    match (is_any_judged && !loops.contains(&false), pairs.contains(&false)) {
+        (false, _) => Watching::Nothing,
+        (true, true) => Watching::Part,
+        (true, false) => Watching::All,
+    }
+}
+
 impl Node {
     fn sample_ports(&self, surroundings: &mut Surroundings, now: f64) {
         let running = lock(&self.running);
@@ -62,12 +73,10 @@ impl Node {
             pings = pings.plus(series.pings());
             watched.extend(series.is_watched(now.instant));
         }
-        watched.extend(loops.iter().any(|series| lock(series).is_watched(now.instant)).then_some(true));
-        let watching = match (watched.contains(&true), watched.contains(&false)) {
-            (false, _) => Watching::Nothing,
-            (true, true) => Watching::Part,
-            (true, false) => Watching::All,
-        };
+        let watched_loops = Vec::from_iter(loops.iter().filter_map(|series| lock(series).is_watched(now.instant)));
+        let watching = watching(&watched, &watched_loops);
+        let listed_loops = self.config().loops.iter().map(|listed| About::Loop(listed.name.clone())).collect();
+        lock(&self.state_store.records.journal).listed_loops = listed_loops;
 
         let mut surroundings = lock(&self.surroundings);
         self.sample_ports(&mut surroundings, now.unix_seconds());
@@ -88,8 +97,12 @@ impl Node {
 
     /// What its journal has of a span. It blocks.
     pub fn history(&self, span: Span) -> NodeHistory {
-        let history = self.state_store.history(span);
-        let series = lock(&self.running).series();
+        let (series, loops, now) = (lock(&self.running).series(), lock(&self.loops.series).clone(), Moment::now());
+        let of_pairs = series.iter().filter_map(|series| lock(series).in_doubt_since(now.unix_seconds()));
+        let in_doubt =
+            of_pairs.chain(loops.iter().filter_map(|series| lock(series).in_doubt_since(now))).reduce(f64::min);
+        let mut history = self.state_store.history(span);
+        in_doubt.into_iter().for_each(|time| history.doubt_after(time));
         let mut pairs = Vec::from_iter(series.iter().filter_map(|series| lock(series).ends()));
         pairs.sort();
         pairs.dedup();
@@ -110,5 +123,19 @@ impl Node {
     /// The CSV of the cycles around an incident of a loop. It blocks.
     pub fn incident_cycles(&self, incident_id: &str) -> Option<String> {
         self.state_store.cycles(incident_id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_is_not_watching_if_all_its_pairs_are_paused_or_a_listed_loop_loses_cycles() {
+        assert_eq!([watching(&[], &[true]), watching(&[true, false], &[])], [Watching::All, Watching::Part]);
+        assert_eq!(
+            [watching(&[false], &[true]), watching(&[true], &[false]), watching(&[], &[])],
+            [Watching::Nothing; 3]
+        );
     }
 }

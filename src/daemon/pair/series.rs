@@ -192,6 +192,11 @@ impl Series {
         }
     }
 
+    /// Since when it has been down, if that is no outage yet and may still become one.
+    pub(crate) fn in_doubt_since(&self, now: f64) -> Option<f64> {
+        self.observed.down_since.filter(|since| !self.has_connected() && now - since < START_GRACE_SECONDS + 1.0)
+    }
+
     /// Its labels without its probe, unless there is no such pair.
     pub(crate) fn ends(&self) -> Option<Labels> {
         let exists = !matches!(self.state(), PairState::Unsupported | PairState::Myself);

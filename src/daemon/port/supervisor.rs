@@ -24,7 +24,7 @@ use crate::engine::port_engine::PortEngine;
 use crate::measure::about::Scope;
 use crate::measure::conditions::PortConditions;
 use crate::measure::fields::Fields;
-use crate::measure::incident::finder::{IncidentFinder, Update};
+use crate::measure::incident::finder::{IncidentFinder, START_GRACE_SECONDS, Update};
 use crate::measure::incident::finding::Ending;
 use crate::measure::journal::Journal;
 use crate::measure::schedule::backoff::Backoff;
@@ -66,6 +66,7 @@ impl PortSupervisor {
         let mut port_backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
         let mut readings = RecentReadings::default();
         let (mut applied, mut due, mut refreshed) = (None, None, None);
+        let mut failed_from_start = Some(Moment::now().unix_seconds());
         loop {
             let (config, pauses) = (self.config.borrow_and_update().clone(), self.pauses.borrow_and_update().clone());
             let is_fresh =
@@ -109,7 +110,7 @@ impl PortSupervisor {
                     };
                 }
             }
-            self.follow_outage();
+            self.follow_outage(&mut failed_from_start);
             lock(&self.retired).retain(|engine| engine.strong_count() > 0);
             if lock(&self.retired).is_empty() {
                 self.applied_pauses.send_replace(pauses);
@@ -128,11 +129,15 @@ impl PortSupervisor {
         lock(&self.journal).open.update(&about.to_string(), &about, updates, &[], Moment::now().unix_seconds());
     }
 
-    /// An outage lasts from a failure until the port is ready, however often it is tried meanwhile.
-    fn follow_outage(&self) {
+    /// An outage lasts from a failure until the port is ready, however often it is tried meanwhile. `failed_from_start`
+    /// is when the port was found, for as long as it has been neither ready nor paused. A link takes a while to come up.
+    fn follow_outage(&self, failed_from_start: &mut Option<f64>) {
         let (mut outages, now) = (lock(&self.outages), Moment::now().unix_seconds());
-        match &*self.state.borrow() {
-            PortState::Failed(fault) => outages.set_down(Some(fault.clone()), now, now),
+        let state = self.state.borrow().clone();
+        failed_from_start.take_if(|_| matches!(state, PortState::Ready(_) | PortState::Paused(_)));
+        match state {
+            PortState::Failed(_) if failed_from_start.is_some_and(|start| now - start < START_GRACE_SECONDS) => {}
+            PortState::Failed(fault) => outages.set_down(Some(fault), failed_from_start.unwrap_or(now), now),
             PortState::Ready(_) => outages.end_outage(Ending::Ended, now),
             PortState::Paused(_) => outages.end_outage(Ending::Unseen, now),
             PortState::Starting => {}

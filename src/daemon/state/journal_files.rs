@@ -16,7 +16,9 @@ use super::journal_space::{Day, FileName, Holds, Space};
 use crate::base::error::Invalid;
 use crate::base::files::{read_text, replace};
 use crate::base::state_file;
+use crate::measure::about::About;
 use crate::measure::journal::entry::{Cycles, Entry, Span};
+use crate::measure::journal::incidents::LONGEST_WATCH_SECONDS;
 
 const FOLDER: &str = "incidents";
 const OPEN_FILE: &str = "open.json";
@@ -104,9 +106,10 @@ impl JournalFolder {
         entries
     }
 
-    /// The final entries that ended on the day of the time `since`, or later. It blocks.
+    /// The final entries that ended after the time `since`, and some earlier ones. It blocks.
     pub fn entries_since(&self, since: f64) -> impl Iterator<Item = Entry> {
-        let is_wanted = move |name: &FileName| name.day >= Day::of(since) && name.holds() != Holds::Cycles;
+        let first_day = Day::of(since - 2.0 * LONGEST_WATCH_SECONDS);
+        let is_wanted = move |name: &FileName| name.day >= first_day && name.holds() != Holds::Cycles;
         self.files().into_iter().filter(is_wanted).flat_map(|name| self.entries_of(&name))
     }
 
@@ -198,11 +201,11 @@ impl JournalWriter {
     }
 
     /// Deletes the days that are too old, and then files until the rest fits. The loss of an incident is recorded first.
-    pub fn make_room(&mut self, now: f64) -> anyhow::Result<()> {
+    pub fn make_room(&mut self, listed_loops: &[About], now: f64) -> anyhow::Result<()> {
         for name in self.space.expired(now) {
             self.delete(&name)?;
         }
-        while let Some(name) = self.space.next_to_drop() {
+        while let Some(name) = self.space.next_to_drop(listed_loops) {
             if name.holds() == Holds::Incidents {
                 let lost = self.folder.entries_of(&name).iter().map(Entry::span).reduce(Span::with);
                 self.append(Vec::from_iter(lost.map(Entry::Lost)), |_| ())?;

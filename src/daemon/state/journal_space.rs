@@ -79,14 +79,16 @@ fn name_of(about: &About) -> String {
 }
 
 impl FileName {
-    /// An entry belongs to the day on which it ended.
+    /// An entry belongs to the day on which it ended. A span that was watched belongs to the day on which it began, so that it
+    /// never outlasts its incidents.
     pub(super) fn of_entry(entry: &Entry) -> Self {
         let owner = match entry.owner() {
             Owner::Series(about) => name_of(&about),
             Owner::Changes => CHANGES.into(),
             Owner::Node => WATCHING.into(),
         };
-        Self { day: Day::of(entry.span().end), owner, incident_id: None }
+        let time = if let Entry::Watched(watched) = entry { watched.span.start } else { entry.span().end };
+        Self { day: Day::of(time), owner, incident_id: None }
     }
 
     pub(super) fn of_cycles(cycles: &Cycles, now: f64) -> Self {
@@ -174,16 +176,21 @@ impl Space {
     }
 
     /// The file to delete next, if they take too much room. Any user can make a loop, so all loops together get half of
-    /// the room at most. Their cycles get half of that.
-    pub(super) fn next_to_drop(&self) -> Option<FileName> {
+    /// the room at most. Their cycles get half of that. The loops that are `listed` give up room last.
+    pub(super) fn next_to_drop(&self, listed: &[About]) -> Option<FileName> {
+        let listed = BTreeSet::from_iter(listed.iter().map(name_of));
+        let unlisted_first = |is_among: &dyn Fn(&FileName) -> bool| {
+            let unlisted = self.oldest_of_largest(|name| is_among(name) && !listed.contains(&name.owner));
+            unlisted.or_else(|| self.oldest_of_largest(is_among))
+        };
         let is_cycles = |name: &FileName| name.holds() == Holds::Cycles;
         let is_of_loop = |name: &FileName| name.owner.starts_with(OF_LOOP);
         // The record of a loss goes only with the whole of its day, or that day would pass for one with no incident.
         let is_droppable = |name: &FileName| name.holds() != Holds::Watching;
         if self.bytes_of(is_cycles) > self.max_bytes / 4 {
-            self.oldest_of_largest(is_cycles)
+            unlisted_first(&is_cycles)
         } else if self.bytes_of(is_of_loop) > self.max_bytes / 2 {
-            self.oldest_of_largest(|name| is_of_loop(name) && !is_cycles(name))
+            unlisted_first(&|name| is_of_loop(name) && !is_cycles(name))
         } else if self.bytes_of(|_| true) + self.reserved_bytes > self.max_bytes {
             self.oldest_of_largest(is_droppable).or_else(|| self.files.keys().next().cloned())
         } else {

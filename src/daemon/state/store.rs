@@ -148,7 +148,8 @@ impl StateStore {
             let written = writer.write_cycles(&cycles, now.unix_seconds());
             result = result.and(written.map(|()| lock(journal).unsaved.remove_cycles(&cycles)));
         }
-        result.and(writer.make_room(now.unix_seconds()))
+        let listed_loops = lock(journal).listed_loops.clone();
+        result.and(writer.make_room(&listed_loops, now.unix_seconds()))
     }
 
     fn is_journal_due(&self) -> bool {
@@ -166,7 +167,7 @@ impl StateStore {
         let in_memory = Vec::from_iter(lock(&self.records.journal).entries_in_memory());
         let folder = self.directory.as_deref().map(JournalFolder::of);
         let stored = folder.iter().flat_map(|folder| folder.entries_since(span.start));
-        History::of(in_memory.into_iter().chain(stored), span)
+        History::of(stored.chain(in_memory), span)
     }
 
     /// The CSV of the cycles around an incident of a loop. It blocks.

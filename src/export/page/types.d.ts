@@ -600,7 +600,7 @@ port: number, };
 
 export type ProbesMeanwhile = { pings: Slo,
 /**
- * How many incidents of pairs and ports overlap it.
+ * How many incidents of pairs and ports overlap it, and began at about the same time.
  */
 incidents: number, };
 

@@ -119,7 +119,7 @@ impl CycleKeeper {
                     let last_number = |side: &Around| side.cycles.last().map(|cycle| cycle.number);
                     capture.is_unsaved |= last_number(&earlier) != last_number(&capture.end);
                 }
-            } else {
+            } else if self.captures.len() < 2 * MAX_WAITING {
                 // A spell is found long after its start, when only the cycles around its latest miss are left.
                 let start = if finding.start < oldest.time { end() } else { Around::new(finding.start, &self.recent) };
                 let capture = Capture { start, end: end(), is_open: true, is_unsaved: true, found: now, saved: None };

@@ -21,11 +21,13 @@ const JOIN_SECONDS: f64 = 1.0;
 /// After this many incidents in quick succession, those within [`FLAPPING_JOIN_SECONDS`] of each other are one.
 const FLAPPING_FROM: f64 = 20.0;
 const FLAPPING_JOIN_SECONDS: f64 = 60.0;
+/// A loop can claim any times for its cycles. From this many incidents in quick succession, all are one whatever their times.
+const MOST_FLAPS: f64 = 2.0 * FLAPPING_FROM;
 /// Round trips are recorded up to this long after they ran.
 const RECORDING_DELAY_SECONDS: f64 = 1.5;
 
 /// Daemons and programs do not start at the same moment. What has never worked has an outage only after this long.
-pub const START_GRACE_SECONDS: f64 = 5.0;
+pub const START_GRACE_SECONDS: f64 = 30.0;
 
 /// What is known of an incident so far.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +52,7 @@ pub struct IncidentFinder {
     scattered: Option<Finding>,
     spell: SpellFinder,
     regression: Option<Finding>,
-    /// How many incidents there have been lately, and when the last began. The number falls by one in each minute.
+    /// How many incidents there have been lately, and when the last was found. The number falls by one in each minute.
     flaps: (f64, f64),
     /// The incidents of the window that are final, oldest first. The first `reported` of them have been taken.
     past: VecDeque<Finding>,
@@ -94,12 +96,12 @@ impl IncidentFinder {
         if self.flaps.0 >= FLAPPING_FROM { FLAPPING_JOIN_SECONDS } else { JOIN_SECONDS }
     }
 
-    fn begin(&mut self, new: Finding) {
-        let join_seconds = self.join_seconds();
+    fn begin(&mut self, new: Finding, now: f64) {
+        let (join_seconds, flaps) = (self.join_seconds(), self.flaps_at(now));
         let is_apart = |latest: &mut Finding| !(latest.start..=latest.end + join_seconds).contains(&new.start);
-        self.past.extend(self.latest.take_if(is_apart));
+        self.past.extend(self.latest.take_if(|latest| flaps < MOST_FLAPS && is_apart(latest)));
         if self.latest.is_none() {
-            self.flaps = (self.flaps_at(new.start) + 1.0, new.start);
+            self.flaps = (flaps + 1.0, now);
         }
         new.add_to(&mut self.latest);
     }
@@ -115,12 +117,12 @@ impl IncidentFinder {
         run
     }
 
-    fn add_misses(&mut self, misses: Finding) {
+    fn add_misses(&mut self, misses: Finding, now: f64) {
         if let Some(ongoing) = self.ongoing() {
             return ongoing.extend(misses);
         }
         let run = self.take_run_with(misses);
-        if self.is_incident(&run) { self.begin(run) } else { self.run = Some(run) }
+        if self.is_incident(&run) { self.begin(run, now) } else { self.run = Some(run) }
     }
 
     /// Ends the misses in a row, as a round trip in time does.
@@ -144,7 +146,7 @@ impl IncidentFinder {
             Unsent::Down if !self.is_down => {}
             _ if reason.is_miss() => {
                 let end = (time + self.pace_seconds * count as f64).min(now).max(time);
-                self.add_misses(Finding { end, missed: count, ..Finding::new(IncidentKind::MissRun, time) })
+                self.add_misses(Finding { end, missed: count, ..Finding::new(IncidentKind::MissRun, time) }, now)
             }
             _ => {}
         }
@@ -161,7 +163,10 @@ impl IncidentFinder {
                     let kind = if is_stall { IncidentKind::Stall } else { IncidentKind::MissRun };
                     let start = time_of(index);
                     let end = (start + seconds(ping.rtt_ns as f64)).min(now).max(start);
-                    self.add_misses(Finding { end, missed: 1, worst: worst_of(ping), ..Finding::new(kind, start) });
+                    self.add_misses(
+                        Finding { end, missed: 1, worst: worst_of(ping), ..Finding::new(kind, start) },
+                        now,
+                    );
                 }
             }
             if ping.overrun > 0 {
@@ -198,7 +203,7 @@ impl IncidentFinder {
             Some(ongoing) => ongoing.extend(outage),
             None => {
                 let outage = self.take_run_with(outage);
-                self.begin(outage);
+                self.begin(outage, now);
             }
         }
     }

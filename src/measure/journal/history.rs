@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, Span, Watched};
 use super::event::Event;
-use crate::measure::incident::finding::Ending;
 use crate::measure::incident::record::Incident;
 
 /// A history holds this many incidents and this many changes at most.
@@ -33,14 +32,14 @@ fn drop_older_half(incidents: &mut BTreeMap<String, Incident>) -> Option<Span> {
 }
 
 impl History {
-    /// The entries that overlap `span`. One that is there twice counts once, in its later state.
+    /// The entries that overlap `span`. One that is there twice counts once, in its longer state or else in the one that is given last.
     pub fn of(entries: impl Iterator<Item = Entry>, span: Span) -> Self {
         let mut history = Self::default();
         let mut incidents = BTreeMap::<String, Incident>::new();
-        let progress = |it: &Incident| (it.finding.end, it.finding.ending == Ending::Ended);
         for entry in entries.filter(|entry| entry.span().overlaps(span)) {
             match entry {
-                Entry::Incident(new) if incidents.get(&new.id).is_some_and(|old| progress(old) >= progress(&new)) => {}
+                Entry::Incident(new) if incidents.get(&new.id).is_some_and(|old| old.finding.end > new.finding.end) => {
+                }
                 Entry::Incident(new) => drop(incidents.insert(new.id.clone(), *new)),
                 Entry::Change(event) => history.changes.push(*event),
                 Entry::Watched(watched) => history.watched.push(watched),
@@ -60,6 +59,12 @@ impl History {
         history.watched.sort_by(|a, b| a.span.start.total_cmp(&b.span.start));
         history.lost.sort_by(|a, b| a.start.total_cmp(&b.start));
         history
+    }
+
+    /// Takes back what it says of watching after `time`.
+    pub fn doubt_after(&mut self, time: f64) {
+        self.watched.retain(|watched| watched.span.start < time);
+        self.watched.iter_mut().for_each(|watched| watched.span.end = watched.span.end.min(time));
     }
 
     /// The parts of `span` in which the node was not watching.

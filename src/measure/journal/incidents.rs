@@ -24,8 +24,8 @@ const MAX_CHANGES: usize = 5;
 const CHANGE_DELAY_SECONDS: f64 = 15.0;
 /// A longer time between two reviews means that the daemon did not run.
 pub const LONGEST_REVIEW_GAP_SECONDS: f64 = 3.0;
-/// A span of watching is ended after this long, so that one damaged file loses no more.
-const LONGEST_WATCH_SECONDS: f64 = 3600.0;
+/// What was watched is stored as final after this long at most, so that one damaged file loses no more.
+pub const LONGEST_WATCH_SECONDS: f64 = 3600.0;
 const MAX_RECENT: usize = 32;
 const MAX_RECENT_OF_ONE: usize = 8;
 
@@ -50,6 +50,8 @@ struct OpenIncident {
 pub struct OpenIncidents {
     by_id: BTreeMap<String, OpenIncident>,
     watched: Option<Watched>,
+    /// The spans that have ended while an incident was open, oldest first.
+    earlier_watched: Vec<Watched>,
     /// Whether an incident has begun, or has changed in kind or cause, since this was last cleared.
     pub has_news: bool,
 }
@@ -87,8 +89,24 @@ impl OpenIncidents {
         }
     }
 
+    /// Returns what has become final. A span that was watched is final only together with its incidents, or the loss of
+    /// an open one would make that span pass. So an incident that goes on is also stored once an hour, as far as it has come.
+    pub(super) fn set_watching(&mut self, watching: Watching, now: f64) -> Vec<Entry> {
+        let ended = self.end_or_extend_watch(watching, now);
+        self.earlier_watched.extend(ended);
+        let is_due =
+            |oldest: &Watched| self.by_id.is_empty() || (now - oldest.span.start).abs() >= LONGEST_WATCH_SECONDS;
+        if !self.earlier_watched.first().is_some_and(is_due) {
+            return Vec::new();
+        }
+        let so_far = |open: &Incident| Incident { finding: open.finding.clone().cut_short(), ..open.clone() };
+        let mut entries = Vec::from_iter(self.incidents().map(|open| Entry::Incident(Box::new(so_far(open)))));
+        entries.extend(self.earlier_watched.drain(..).map(Entry::Watched));
+        entries
+    }
+
     /// Returns the span of watching that has ended, if one has.
-    pub(super) fn set_watching(&mut self, watching: Watching, now: f64) -> Option<Watched> {
+    fn end_or_extend_watch(&mut self, watching: Watching, now: f64) -> Option<Watched> {
         let is_partial = watching == Watching::Part;
         let has_gap = |it: &Watched| !(0.0..=LONGEST_REVIEW_GAP_SECONDS).contains(&(now - it.span.end));
         if watching == Watching::Nothing || self.watched.as_ref().is_some_and(has_gap) {
@@ -158,10 +176,10 @@ impl OpenIncidents {
         self.by_id.values().map(|open| &open.incident)
     }
 
-    /// Its incidents and its span of watching, as far as they have come.
+    /// Its incidents and its spans of watching, as far as they have come.
     pub fn entries(&self) -> Vec<Entry> {
         let incidents = self.incidents().map(|incident| Entry::Incident(Box::new(incident.clone())));
-        incidents.chain(self.watched.map(Entry::Watched)).collect()
+        incidents.chain(self.earlier_watched.iter().copied().chain(self.watched).map(Entry::Watched)).collect()
     }
 }
 
@@ -185,5 +203,27 @@ impl RecentIncidents {
     pub(super) fn into_newest_first(mut self) -> Vec<Incident> {
         self.0.sort_by(|a, b| b.finding.start.total_cmp(&a.finding.start));
         self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_span_is_final_without_the_outage_that_went_on_in_it() {
+        let (mut open, about) = (OpenIncidents::default(), About::Loop("a".into()));
+        let mut stored = Vec::new();
+        for second in 0..8000 {
+            let now = f64::from(second);
+            let finding = Finding { end: now, ..Finding::new(IncidentKind::Outage, 0.0) };
+            open.update("a", &about, vec![Update { finding, is_final: false }], &[], now);
+            stored.extend(open.set_watching(if second / 1000 % 2 == 0 { Watching::All } else { Watching::Part }, now));
+        }
+        let last_end = |is_incident| {
+            let some = stored.iter().filter(|entry| matches!(entry, Entry::Incident(_)) == is_incident);
+            some.map(|entry| entry.span().end).reduce(f64::max)
+        };
+        assert_eq!([last_end(true), last_end(false)], [Some(6600.0), Some(6000.0)]);
     }
 }

@@ -74,6 +74,8 @@ pub struct Journal {
     recent: RecentIncidents,
     /// What is final, and has yet to be stored.
     pub unsaved: Unsaved,
+    /// Any user can make a loop. The incidents of these are the last among the loops' to make room.
+    pub listed_loops: Vec<About>,
 }
 
 impl Journal {
@@ -88,9 +90,7 @@ impl Journal {
     /// Once a second: notes how much the node watches, and gives the open incidents their evidence. Returns the ports whose
     /// counters should be read now.
     pub fn review(&mut self, watching: Watching, surroundings: &Surroundings, now: f64) -> BTreeSet<String> {
-        if let Some(ended) = self.open.set_watching(watching, now) {
-            self.unsaved.add(Entry::Watched(ended));
-        }
+        self.open.set_watching(watching, now).into_iter().for_each(|entry| self.unsaved.add(entry));
         let unread = self.open.gather_evidence(surroundings, &self.events, &self.recent, now);
         for incident in self.open.take_settled(now) {
             self.recent.add(incident.clone());

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::entry::{Cycles, Entry, Owner, Span};
+use crate::measure::about::About;
 
 const MAX_ENTRIES: usize = 2000;
-const MAX_CYCLE_FILES: usize = 16;
+const MAX_CYCLE_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct Unsaved {
@@ -18,7 +19,8 @@ pub struct Unsaved {
 }
 
 impl Unsaved {
-    /// When it is full, the owner who has the most entries loses the oldest.
+    /// When it is full, the owner who has the most entries loses the oldest. Any user can make a loop, so all
+    /// loops together keep half at most.
     pub fn add(&mut self, entry: Entry) {
         self.entries.entry(entry.owner()).or_default().push_back(entry);
         self.count += 1;
@@ -26,8 +28,12 @@ impl Unsaved {
             return;
         }
         let oldest_of = |entries: &VecDeque<Entry>| entries.front().map_or(0.0, |entry| entry.span().end);
-        let largest =
-            self.entries.values_mut().max_by(|a, b| a.len().cmp(&b.len()).then(oldest_of(b).total_cmp(&oldest_of(a))));
+        let is_loop = |owner: &Owner| matches!(owner, Owner::Series(About::Loop(_)));
+        let of_loops: usize = self.entries.iter().filter(|(owner, _)| is_loop(owner)).map(|(_, own)| own.len()).sum();
+        let candidates = self.entries.iter_mut().filter(|(owner, _)| is_loop(owner) || 2 * of_loops <= MAX_ENTRIES);
+        let largest = candidates
+            .map(|(_, entries)| entries)
+            .max_by(|a, b| a.len().cmp(&b.len()).then(oldest_of(b).total_cmp(&oldest_of(a))));
         if let Some(dropped @ (Entry::Incident(_) | Entry::Lost(_))) = largest.and_then(VecDeque::pop_front) {
             self.lost = Some(self.lost.map_or(dropped.span(), |lost| lost.with(dropped.span())));
         }
@@ -39,7 +45,7 @@ impl Unsaved {
     pub fn add_cycles(&mut self, new: Cycles) {
         self.cycles.retain(|old| old.incident_id != new.incident_id);
         self.cycles.push_back(new);
-        if self.cycles.len() > MAX_CYCLE_FILES {
+        while self.cycles.iter().map(|cycles| cycles.csv.len()).sum::<usize>() > MAX_CYCLE_BYTES {
             let count_of = |cycles: &Cycles| self.cycles.iter().filter(|other| other.about == cycles.about).count();
             let oldest_of_largest = (0..self.cycles.len()).rev().max_by_key(|&index| count_of(&self.cycles[index]));
             self.cycles.remove(oldest_of_largest.unwrap_or(0));

@@ -1,5 +1,7 @@
 //! Groups the incidents of a fleet that are one event.
 
+use std::collections::BTreeMap;
+
 use crate::measure::about::About;
 use crate::measure::incident::finding::IncidentKind;
 use crate::measure::incident::record::Incident;
@@ -20,38 +22,51 @@ pub struct FleetIncident<'a> {
     pub incident: &'a Incident,
 }
 
-impl FleetIncident<'_> {
+/// A node, and its port and peer or its loop.
+type Ends<'a> = (&'a str, &'a str, Option<&'a str>);
+
+impl<'a> FleetIncident<'a> {
     fn is_regression(&self) -> bool {
         self.incident.finding.kind == IncidentKind::Regression
     }
 
-    fn has_ends_of(&self, other: &Self) -> bool {
-        let are_alike = match (&self.incident.about, &other.incident.about) {
-            (About::Port { port, peer, .. }, About::Port { port: its_port, peer: its_peer, .. }) => {
-                port == its_port && peer == its_peer
-            }
-            (own, its) => own == its,
-        };
-        are_alike && self.node == other.node
+    fn ends(&self) -> Ends<'a> {
+        match &self.incident.about {
+            About::Port { port, peer, .. } => (self.node, port, peer.as_deref()),
+            About::Loop(name) => (self.node, name, None),
+            About::Demo => (self.node, "", None),
+        }
     }
 }
 
+#[derive(Default)]
 struct Group<'a> {
     members: Vec<FleetIncident<'a>>,
     end: f64,
+    /// Until when each pair, port and loop among them suffered.
+    ends: BTreeMap<Ends<'a>, f64>,
     /// The length of its longest member.
     seconds: f64,
 }
 
-impl Group<'_> {
-    fn takes(&self, new: &FleetIncident) -> bool {
+impl<'a> Group<'a> {
+    fn add(&mut self, new: FleetIncident<'a>) {
+        let finding = &new.incident.finding;
+        let end = self.ends.entry(new.ends()).or_default();
+        *end = end.max(finding.end);
+        self.end = self.end.max(finding.end);
+        self.seconds = self.seconds.max(finding.seconds());
+        self.members.push(new);
+    }
+
+    fn takes(&self, new: &FleetIncident<'a>) -> bool {
         let [own, its] = [self.seconds, new.incident.finding.seconds()].map(|seconds| seconds.max(LEAST_SECONDS));
         match (self.members[0].is_regression(), new.is_regression()) {
             (true, true) => true,
             (false, false) => {
                 new.incident.finding.start - self.members[0].incident.finding.start <= TOGETHER_SECONDS
                     || own.max(its) <= MOST_LENGTH_RATIO * own.min(its)
-                    || self.members.iter().any(|it| it.has_ends_of(new))
+                    || self.ends.get(&new.ends()).is_some_and(|end| new.incident.finding.start <= end + SLACK_SECONDS)
             }
             _ => false,
         }
@@ -68,18 +83,12 @@ pub fn group(mut all: Vec<FleetIncident<'_>>) -> Vec<Vec<FleetIncident<'_>>> {
         let finding = &new.incident.finding;
         open.retain(|&index| finding.start <= groups[index].end + SLACK_SECONDS);
         // The latest is tried first, so that a long group does not take what belongs with a short one.
-        match open.iter().rev().find(|&&index| groups[index].takes(&new)) {
-            Some(&index) => {
-                let group = &mut groups[index];
-                group.members.push(new);
-                group.end = group.end.max(finding.end);
-                group.seconds = group.seconds.max(finding.seconds());
-            }
-            None => {
-                open.push(groups.len());
-                groups.push(Group { members: vec![new], end: finding.end, seconds: finding.seconds() });
-            }
+        let index = open.iter().rev().copied().find(|&index| groups[index].takes(&new)).unwrap_or(groups.len());
+        if index == groups.len() {
+            open.push(index);
+            groups.push(Group::default());
         }
+        groups[index].add(new);
     }
     groups.into_iter().map(|group| group.members).collect()
 }
@@ -98,7 +107,7 @@ mod tests {
             ("c", Regression, 2.0, 8000.0),
             ("d", Stall, 500.0, 500.1),
             ("e", Stall, 500.3, 500.4),
-            ("f", Stall, 502.0, 502.1),
+            ("b", Stall, 502.0, 502.1),
             ("g", Outage, 600.0, 9000.0),
         ];
         let incidents = all.map(|(node, kind, start, end)| {
@@ -110,6 +119,6 @@ mod tests {
         });
         let groups = group(incidents.iter().map(|(node, incident)| FleetIncident { node, incident }).collect());
         let names = Vec::from_iter(groups.iter().map(|members| String::from_iter(members.iter().map(|it| it.node))));
-        assert_eq!(names, ["abg", "c", "de", "f"]);
+        assert_eq!(names, ["abg", "c", "de", "b"]);
     }
 }

@@ -78,11 +78,13 @@ fn between(part: Span, whole: Span) -> String {
 fn gaps_of(NodeHistory { node, time, history, .. }: &NodeHistory, asked: Span) -> impl Iterator<Item = String> {
     let mut unwatched = history.unwatched(asked);
     // The journal is always a moment behind.
-    unwatched.retain(|gap| history.watched.is_empty() || time - gap.start > LONGEST_REVIEW_GAP_SECONDS);
+    let has_just_begun = |gap: &Span| gap.start > asked.start && time - gap.start <= LONGEST_REVIEW_GAP_SECONDS;
+    unwatched.pop_if(|last| last.end == asked.end && has_just_begun(last));
     let unwatched = unwatched.first().map(|&first| match unwatched.len() - 1 {
         0 => format!("{node} was not watching {}", between(first, asked)),
         others => {
-            format!("{node} was not watching {}, and at {}", between(first, asked), plural(others as u64, "later time"))
+            let times = plural(others as u64, "more time");
+            format!("{node} was not watching {}, and {times} after that", between(first, asked))
         }
     });
     let lost = history.lost.iter().copied().reduce(Span::with);

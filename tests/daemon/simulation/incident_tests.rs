@@ -181,6 +181,19 @@ fn a_loop_is_in_trouble_since_it_froze_or_died_and_not_since_its_earlier_misses(
 }
 
 #[test]
+fn no_span_passes_while_a_listed_loop_is_silent_and_not_yet_stopped() {
+    simulate(async |fleet| {
+        fleet.start(1, |_| "[[loops]]\nname = 'mirror'\nstopped_after = '20s'".into()).await;
+        let since = now() + 5.0;
+        Program::start(&fleet.daemons[0].loop_dir(), "mirror").run_in_time(10).await;
+        for expected in [Verdict::Pass, Verdict::Undecided, Verdict::Fail] {
+            assert_eq!(fleet.history(since, now()).verdict, expected);
+            wait(12).await;
+        }
+    });
+}
+
+#[test]
 fn an_incident_of_a_loop_keeps_a_thousand_cycles_on_either_side_and_what_the_probes_saw() {
     simulate(async |fleet| {
         let since = start(fleet, 2, "").await;

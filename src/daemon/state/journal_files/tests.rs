@@ -1,5 +1,4 @@
 use super::*;
-use crate::measure::about::About;
 use crate::measure::incident::finding::{Finding, IncidentKind};
 use crate::measure::incident::record::Incident;
 use crate::measure::journal::entry::Watched;
@@ -46,7 +45,7 @@ fn a_week_is_kept_and_a_clock_that_jumps_ahead_deletes_one_day_at_most() {
     let (_state_dir, mut writer) = new_writer(1 << 20);
     let mut add = |day: f64| {
         writer.append(vec![stall(pair("b"), START + day * DAY)], |_| ()).unwrap();
-        writer.make_room(START + day * DAY).unwrap();
+        writer.make_room(&[], START + day * DAY).unwrap();
         (read(&writer).incidents[0].finding.start - START) / DAY
     };
     assert_eq!((0..=10).map(|day| add(day.into())).last(), Some(3.0));
@@ -56,18 +55,27 @@ fn a_week_is_kept_and_a_clock_that_jumps_ahead_deletes_one_day_at_most() {
 #[test]
 fn a_flapping_pair_and_a_flood_of_loops_lose_only_their_own_incidents_and_that_is_recorded() {
     let (_state_dir, mut writer) = new_writer(256 << 10);
+    let listed = About::Loop("listed".into());
     for day in 0..7 {
         let time = |second: u32| START + f64::from(day) * DAY + f64::from(second);
         let flaps = (0..100).map(|second| stall(pair("flapping"), time(second)));
         let loops = (0..10).map(|number| stall(About::Loop(format!("{day}-{number}")), time(0)));
-        writer.append(flaps.chain(loops).chain([stall(pair("quiet"), time(500))]).collect(), |_| ()).unwrap();
+        writer
+            .append(
+                flaps
+                    .chain(loops)
+                    .chain([pair("quiet"), listed.clone()].map(|about| stall(about, time(500))))
+                    .collect(),
+                |_| (),
+            )
+            .unwrap();
         let cycles = Cycles { incident_id: day.to_string(), about: About::Loop("a".into()), csv: "1".repeat(30_000) };
         writer.write_cycles(&cycles, time(0)).unwrap();
-        writer.make_room(time(0)).unwrap();
+        writer.make_room(&[listed.clone()], time(0)).unwrap();
         assert!(bytes_on_disk(&writer) <= 256 << 10);
     }
     let history = read(&writer);
-    assert_eq!(count(&history, &pair("quiet")), 7);
+    assert_eq!([count(&history, &pair("quiet")), count(&history, &listed)], [7, 7]);
     assert!((100..700).contains(&count(&history, &pair("flapping"))));
     assert!(history.lost.contains(&Span { start: START, end: START + 99.0 }));
     assert_eq!(["0", "6"].map(|id| writer.folder.cycles(id).is_some()), [false, true]);

@@ -112,6 +112,14 @@ fn a_pair_that_flaps_for_an_hour_has_few_incidents_and_they_hold_every_miss() {
 }
 
 #[test]
+fn whatever_times_a_loop_claims_one_batch_has_few_incidents() {
+    let pings = (0..4096).map(|index| Ping::measured([Outcome::Timeout, Outcome::Ok][index % 2], IN_TIME)).collect();
+    let mut pair = Pair::usual();
+    pair.finder().add_burst(&Burst { pings, ..Burst::unsent(Unsent::Preempted, 0) }, |index| 100.0 * index as f64, 1e6);
+    assert_eq!(pair.finder().unfinished().count(), 40);
+}
+
+#[test]
 fn a_regression_lasts_while_the_baseline_says_so_and_has_its_worst_round_trip() {
     let mut pair = Pair::usual();
     pair.finder().set_regressed(true, 1000.0);
