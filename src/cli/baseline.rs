@@ -10,7 +10,7 @@ use anyhow::bail;
 
 use super::fleet_flags::FleetOptions;
 use super::fleet_results::{failures, report};
-use super::output::{refuse_to_overwrite, write};
+use super::output::{Json, refuse_to_overwrite, write};
 use crate::base::error::Invalid;
 use crate::base::files::unused_name;
 use crate::base::text::printable;
@@ -108,7 +108,7 @@ fn save(Save { from, mut output, since, until, access }: Save) -> anyhow::Result
             notes.push(format!("The result is incomplete, so {} is left as it was.", output.display()));
             output = unused_name(&output, "partial");
         }
-        write("--output", &output, &(serde_json::to_string(&document)? + "\n"))?;
+        write("--output", &output, Json::Compact(&document))?;
         notes.push(format!("Pairs saved to {}: {pairs}.", output.display()));
     }
     if too_short > 0 {

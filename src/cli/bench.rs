@@ -183,7 +183,7 @@ pub(super) async fn bench(options: Options) -> anyhow::Result<ExitCode> {
     let report = sweep::run(&client, &plan, &progress_bar(plan.pings()), sample_file.as_mut()).await;
     drop(client);
     // The page comes first, since the terminal may have gone.
-    let page = options.html.as_ref().map_or(Ok(()), |path| write("--html", path, &draw(&report, Form::Html, false)));
+    let page = options.html.as_ref().map_or(Ok(()), |path| write("--html", path, draw(&report, Form::Html, false)));
     if options.json {
         print(saved::json(&report, SystemTime::now())?)?;
     } else {

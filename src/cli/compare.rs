@@ -135,7 +135,7 @@ impl Options {
         }
         // Two names of a new file can be told apart only now.
         refuse_to_overwrite(("--html", self.html.as_deref()), &[("--output", self.output.as_deref())])?;
-        Ok(self.html.iter().try_for_each(|path| write_report("--html", path, &draw(found, Form::Html)))?)
+        Ok(self.html.iter().try_for_each(|path| write_report("--html", path, draw(found, Form::Html)))?)
     }
 
     fn compare_latency(&self) -> anyhow::Result<Conclusion> {

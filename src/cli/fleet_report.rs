@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::fleet_flags::FleetOptions;
-use super::output::{print, refuse_to_overwrite, write_report};
+use super::output::{Json, print, refuse_to_overwrite, write_report};
 use crate::base::error::Invalid;
 use crate::export::report::Form;
 use crate::tools::fleet::survey::Survey;
@@ -31,13 +31,16 @@ impl ReportOptions {
 
     /// Prints a report, and writes it to the file. `draw` gives its forms other than JSON.
     pub(super) fn write(&self, report: &impl Serialize, draw: impl Fn(Form) -> String) -> anyhow::Result<()> {
-        let json = || serde_json::to_string_pretty(report).map(|text| text + "\n");
-        if self.output.as_deref() != Some(Path::new("-")) {
-            print(if self.json { json()? } else { draw(Form::Text) })?;
+        match (self.output.as_deref() == Some(Path::new("-")), self.json) {
+            (true, _) => {}
+            (false, true) => print(Json::Indented(report))?,
+            (false, false) => print(draw(Form::Text))?,
         }
-        if let Some(path) = &self.output {
-            let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-            write_report("--output", path, &if is_json { json()? } else { draw(Form::Html) })?;
+        let is_json = |path: &Path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+        match &self.output {
+            Some(path) if is_json(path) => write_report("--output", path, Json::Indented(report))?,
+            Some(path) => write_report("--output", path, draw(Form::Html))?,
+            None => {}
         }
         Ok(())
     }

@@ -1,21 +1,55 @@
 //! Writes results to stdout or to a file.
 
-use std::io::Write;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Context;
 use atomic_write_file::AtomicWriteFile;
+use serde::Serialize;
 
 use crate::base::error::Invalid;
-use crate::base::files::replace;
+
+/// A result that can be written out.
+pub(super) trait Output {
+    fn write_to(&self, out: impl Write) -> io::Result<()>;
+}
+
+impl<T: Display> Output for T {
+    fn write_to(&self, mut out: impl Write) -> io::Result<()> {
+        write!(out, "{self}")
+    }
+}
+
+/// A result as JSON. It is written piece by piece, since that of a fleet may have hundreds of megabytes.
+pub(super) enum Json<'a, T> {
+    Indented(&'a T),
+    Compact(&'a T),
+}
+
+impl<T: Serialize> Output for Json<'_, T> {
+    fn write_to(&self, mut out: impl Write) -> io::Result<()> {
+        match self {
+            Self::Indented(value) => serde_json::to_writer_pretty(&mut out, value)?,
+            Self::Compact(value) => serde_json::to_writer(&mut out, value)?,
+        }
+        writeln!(out)
+    }
+}
+
+fn write_buffered(result: impl Output, out: impl Write) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    result.write_to(&mut out)?;
+    out.flush()
+}
 
 /// Writes a result to stdout. A closed pipe, as under `head`, is no error.
-pub(super) fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
-    let mut out = std::io::stdout().lock();
-    match write!(out, "{text}").and_then(|()| out.flush()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
+pub(super) fn print(result: impl Output) -> io::Result<()> {
+    match write_buffered(result, io::stdout().lock()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
     }
 }
 
@@ -25,26 +59,26 @@ fn is_written_through(path: &Path) -> bool {
 }
 
 /// Writes the result of `flag` to a file atomically, or to stdout if the path is `-`.
-pub(super) fn write(flag: &str, path: &Path, text: &str) -> anyhow::Result<()> {
+pub(super) fn write(flag: &str, path: &Path, result: impl Output) -> anyhow::Result<()> {
     let written = if path == Path::new("-") {
-        print(text)
+        print(result)
     } else if is_written_through(path) {
-        std::fs::write(path, text)
+        File::create(path).and_then(|file| write_buffered(result, file))
     } else {
-        replace(path, text.as_bytes())
+        AtomicWriteFile::open(path).and_then(|mut file| write_buffered(result, &mut file).and_then(|()| file.commit()))
     };
     written.with_context(|| format!("cannot write {flag} {}", path.display()))
 }
 
 /// Like [`write`], for a command whose exit status is a verdict. `Invalid` exits with status 2, which is none.
-pub(super) fn write_report(flag: &str, path: &Path, text: &str) -> Result<(), Invalid> {
-    write(flag, path, text).map_err(|error| Invalid(format!("{error:#}")))
+pub(super) fn write_report(flag: &str, path: &Path, result: impl Output) -> Result<(), Invalid> {
+    write(flag, path, result).map_err(|error| Invalid(format!("{error:#}")))
 }
 
 /// Refuses a path that [`write`] could not replace, and leaves any file there as it is.
 pub(super) fn check_writable(flag: &str, path: &Path) -> Result<(), Invalid> {
     let tried = if path.is_dir() {
-        Err(std::io::ErrorKind::IsADirectory.into())
+        Err(io::ErrorKind::IsADirectory.into())
     } else if is_written_through(path) {
         Ok(())
     } else {

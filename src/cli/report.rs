@@ -102,7 +102,7 @@ pub(super) async fn report(options: Options) -> anyhow::Result<ExitCode> {
         None => options.read_file(&name)?,
     };
     // The page comes first, since the terminal may have gone.
-    let page = options.html.as_ref().map_or(Ok(()), |path| write("--html", path, &draw(&report, Form::Html, false)));
+    let page = options.html.as_ref().map_or(Ok(()), |path| write("--html", path, draw(&report, Form::Html, false)));
     if options.json {
         print(serde_json::to_string(&report)? + "\n")?;
     } else {

@@ -1,6 +1,17 @@
 """Are we missing deadlines, and since when?"""
 
-from ..grafana import REAL, Json, changes, chosen, dashboard, incidents, label_values, loop_incidents, rules_gate, section
+from ..grafana import (
+    REAL,
+    Json,
+    changes,
+    chosen,
+    dashboard,
+    incidents,
+    label_values,
+    loop_incidents,
+    rules_gate,
+    section,
+)
 from ..panels import ORANGE_FROM_ONE, RED_FROM_ONE, graph, heat_map, stat
 from ..promql import by, either, join, lines, nest
 from ..rollups import BUCKETS, DEADLINE, JITTER, OBJECTIVE, worst_burn_rate

@@ -177,6 +177,8 @@ impl ReportedIncident {
         };
         let mut suspects = topology.suspects(members, symptom_of(finding.kind));
         suspects.iter_mut().for_each(|suspect| suspect.since = Some(date(finding.start)));
+        // A day of a large fleet has tens of thousands of incidents, most of them with one suspect.
+        suspects.shrink_to_fit();
         Self {
             seconds: finding.seconds(),
             cause: main.cause,

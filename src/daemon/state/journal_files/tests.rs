@@ -71,7 +71,7 @@ fn a_flapping_pair_and_a_flood_of_loops_lose_only_their_own_incidents_and_that_i
             .unwrap();
         let cycles = Cycles { incident_id: day.to_string(), about: About::Loop("a".into()), csv: "1".repeat(30_000) };
         writer.write_cycles(&cycles, time(0)).unwrap();
-        writer.make_room(&[listed.clone()], time(0)).unwrap();
+        writer.make_room(std::slice::from_ref(&listed), time(0)).unwrap();
         assert!(bytes_on_disk(&writer) <= 256 << 10);
     }
     let history = read(&writer);
