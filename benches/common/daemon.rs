@@ -20,14 +20,19 @@ impl Daemon {
     }
 
     pub fn cpu_seconds(&self) -> anyhow::Result<f64> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid()))?;
-        let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
-        Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
+        stat_seconds(self.pid(), 13)
     }
 
     pub fn peak_mebibytes(&self) -> anyhow::Result<f64> {
         Ok(proc_status(self.pid(), "VmHWM")? / 1024.0)
     }
+}
+
+/// The sum of a user time and a system time in /proc/PID/stat. `first_field` counts from zero.
+pub fn stat_seconds(pid: u32, first_field: usize) -> anyhow::Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let ticks = stat.split(' ').skip(first_field).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+    Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
 }
 
 /// The number that /proc/PID/status gives for `key`.
@@ -38,7 +43,11 @@ pub fn proc_status(pid: u32, key: &str) -> anyhow::Result<f64> {
 }
 
 pub fn scrape(http: SocketAddr) -> anyhow::Result<String> {
-    let mut response = ureq::get(format!("http://{http}/metrics")).config().proxy(None).build().call()?;
+    get(http, "/metrics")
+}
+
+pub fn get(http: SocketAddr, route: &str) -> anyhow::Result<String> {
+    let mut response = ureq::get(format!("http://{http}{route}")).config().proxy(None).build().call()?;
     Ok(response.body_mut().with_config().limit(1 << 30).read_to_string()?)
 }
 

@@ -70,8 +70,8 @@ pub(super) fn fetch_samples(fleet: &Fleet, since: Option<Since>, until: Option<S
     let fetch = |host: &str| {
         let age =
             |when: Option<Since>| when.map(|it| format!("{}ms", it.age_at(unix_ms(SystemTime::now())).as_millis()));
-        Document::from_json(&fleet.get(host, SAMPLES, &[("since", age(since)), ("until", age(until))])?)
-            .map_err(|why| why.to_string())
+        let read = |text: &str| Document::from_json(text).map_err(|why| why.to_string());
+        fleet.get(host, SAMPLES, &[("since", age(since)), ("until", age(until))], read)
     };
     let mut hosts_by_port = BTreeMap::new();
     for (host, answer) in fleet.each(fetch) {

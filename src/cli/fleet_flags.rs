@@ -16,9 +16,9 @@ pub(super) struct FleetOptions {
     /// The PEM certificates to trust, in place of the public ones. Hosts with no scheme are then asked over HTTPS.
     #[arg(long, env = "RDMAPULSE_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
-    /// How long to wait for each host.
-    #[arg(long, value_name = "D", default_value = "60s", value_parser = parse_timeout)]
-    timeout: Duration,
+    /// How long to wait for the hosts to begin their answers. [default: 10s to read, 60s to change something]
+    #[arg(long, value_name = "D", value_parser = parse_timeout)]
+    timeout: Option<Duration>,
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {

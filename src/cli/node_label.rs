@@ -22,7 +22,7 @@ pub(super) struct Options {
 /// Prints the label's value. A node that lacks it still runs, with no zone.
 pub(super) fn node_label(Options { server, node, label, access }: Options) -> anyhow::Result<ExitCode> {
     let client = access.fleet(&[server])?;
-    let answer = client.get(&client.hosts()[0], &format!("/api/v1/nodes/{node}"), &[]);
+    let answer = client.get(&client.hosts()[0], &format!("/api/v1/nodes/{node}"), &[], |text| Ok(text.to_owned()));
     let text = answer.map_err(|why| anyhow!("cannot read node {node} from the Kubernetes API: {why}"))?;
     let object: Value = serde_json::from_str(&text).context("the Kubernetes API has sent no JSON")?;
     match object["metadata"]["labels"][&label].as_str() {

@@ -1,15 +1,13 @@
-//! How often the fleet commands name the right culprit on a simulated fleet, and what they take on many hosts.
+//! How often the fleet commands name the right culprit on a simulated fleet, and what `probe` takes on many hosts.
 //! Arguments pick parts by name.
 
 mod clos;
 #[path = "../../common/mod.rs"]
 mod common;
-mod incidents;
 #[path = "../regression/model.rs"]
 #[allow(dead_code, reason = "the regression benchmark uses the rest")]
 mod model;
 mod scale;
-mod stand_ins;
 
 use clos::Trial;
 use common::verdict;
@@ -50,8 +48,7 @@ fn trials(name: &str, trial: fn(u64, usize) -> Trial) {
 }
 
 fn main() -> anyhow::Result<()> {
-    let (parts, all) =
-        (common::arguments(), ["verdicts", "nic", "link", "cable", "status", "incidents", "probe"].map(String::from));
+    let (parts, all) = (common::arguments(), ["verdicts", "nic", "link", "cable", "probe"].map(String::from));
     for part in if parts.is_empty() { &all[..] } else { &parts } {
         match part.as_str() {
             "verdicts" => verdicts(),
@@ -67,8 +64,6 @@ fn main() -> anyhow::Result<()> {
                     verdict(innocent < 1.0)
                 );
             }
-            "status" => scale::status()?,
-            "incidents" => incidents::day()?,
             "probe" => scale::probe()?,
             other => anyhow::bail!("there is no part {other}; there are {}", all.join(", ")),
         }

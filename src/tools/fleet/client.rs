@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use ureq::http::{Response, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Body, RequestBuilder};
@@ -20,7 +21,16 @@ use crate::base::text::escaped;
 
 /// Where a daemon on this host listens unless told otherwise.
 pub(crate) const THIS_HOST: &str = "127.0.0.1:9785";
-const MAX_PARALLEL_REQUESTS: usize = 64;
+/// This many hosts are waited for at once, so that those that never answer take one timeout together.
+const MAX_PARALLEL_REQUESTS: usize = 4096;
+/// Only this many answers are taken in at once, since each may have megabytes.
+const MAX_PARALLEL_READS: usize = 16;
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// A pause is answered only once the GPU has been released.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// An answer that has begun has this many timeouts to arrive, since it may have to wait for its turn.
+const TIMEOUTS_FOR_A_BODY: u32 = 6;
+const BUFFER_BYTES: usize = 16 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SECRET_BYTES: u64 = 1 << 20;
 const MAX_SAMPLES_BYTES: u64 = 256 << 20;
@@ -36,8 +46,8 @@ pub struct Access {
     pub token_file: Option<PathBuf>,
     /// The certificates to trust. With these, hosts that have no scheme are asked over HTTPS.
     pub ca_file: Option<PathBuf>,
-    /// How long to wait for each host.
-    pub timeout: Duration,
+    /// How long to wait for a host to begin its answer, in place of the defaults.
+    pub timeout: Option<Duration>,
 }
 
 /// A list of daemons, and the HTTP client that reaches them.
@@ -46,7 +56,10 @@ pub struct Fleet {
     /// The base URL of each daemon, without a trailing slash.
     hosts: Vec<String>,
     agent: Agent,
-    timeout: Duration,
+    /// For a GET, and for a POST.
+    timeouts: [Duration; 2],
+    /// How many answers are being taken in.
+    reading: Arc<(Mutex<usize>, Condvar)>,
     authorization: Option<String>,
     /// Whether the user has asked for TLS: with `--ca-file`, or in the URL of a host.
     wants_tls: bool,
@@ -111,7 +124,7 @@ fn is_loopback(url: &Uri) -> bool {
 impl Access {
     /// For daemons on this host that need no token.
     pub(crate) fn local() -> Self {
-        Self { token_file: None, ca_file: None, timeout: CONNECT_TIMEOUT }
+        Self { token_file: None, ca_file: None, timeout: Some(CONNECT_TIMEOUT) }
     }
 
     /// Expands the host ranges in `lists`, and drops repeated hosts.
@@ -129,13 +142,14 @@ impl Access {
             TlsConfig::builder().root_certs(self.ca_file.as_deref().map_or(Ok(RootCerts::WebPki), read_root_certs)?);
         // A proxy or a redirect would take the token elsewhere.
         let config = Agent::config_builder().proxy(None).max_redirects(0).tls_config(tls.build());
-        let config = config.timeout_connect(Some(CONNECT_TIMEOUT));
+        let config = config.input_buffer_size(BUFFER_BYTES).output_buffer_size(BUFFER_BYTES);
         let agent = config.http_status_as_error(false).max_idle_connections(0).build().into();
         Ok(Fleet {
             wants_tls: self.ca_file.is_some() || hosts.iter().any(|host| has_tls(host)),
             hosts,
             agent,
-            timeout: self.timeout,
+            timeouts: [READ_TIMEOUT, CHANGE_TIMEOUT].map(|default| self.timeout.unwrap_or(default)),
+            reading: Arc::default(),
             authorization: self.token_file.as_deref().map(authorization).transpose()?,
         })
     }
@@ -175,26 +189,57 @@ pub(crate) fn excerpt(answer: &str) -> String {
     escaped(&answer.trim().chars().take(MAX_EXCERPT_CHARS).collect::<String>())
 }
 
+/// How many connections this process can have open, once it has raised its limit as far as it may. Looking up a name takes
+/// a descriptor too.
+fn most_connections() -> usize {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    // If that is refused, the limit stays as it was.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 3)
+}
+
 impl Fleet {
     fn with_query_and_token<B>(
         &self,
         request: RequestBuilder<B>,
         query: &[(&str, Option<String>)],
+        timeout: Duration,
     ) -> RequestBuilder<B> {
-        let request = request.config().timeout_global(Some(self.timeout)).build();
+        let config =
+            request.config().timeout_resolve(Some(timeout)).timeout_connect(Some(timeout.min(CONNECT_TIMEOUT)));
+        let config = config.timeout_per_write(Some(timeout)).timeout_per_read(Some(timeout));
+        let request =
+            config.timeout_recv_response(Some(timeout)).timeout_global(Some(TIMEOUTS_FOR_A_BODY * timeout)).build();
         let request = request.query_pairs(query.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));
         self.authorization.iter().fold(request, |request, value| request.header("Authorization", value))
     }
 
-    /// Sends a GET for `path` to one host. A key of `query` with no value is left out.
-    pub(crate) fn get(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
-        body_of(self.with_query_and_token(self.agent.get(format!("{host}{path}")), query).call()).and_then(read_whole)
+    /// Sends a GET for `path` to one host, and hands the answer to `read`. A key of `query` with no value is left out.
+    pub(crate) fn get<T>(
+        &self,
+        host: &str,
+        path: &str,
+        query: &[(&str, Option<String>)],
+        read: impl FnOnce(&str) -> Answer<T>,
+    ) -> Answer<T> {
+        let body = body_of(
+            self.with_query_and_token(self.agent.get(format!("{host}{path}")), query, self.timeouts[0]).call(),
+        )?;
+        let (count, one_ended) = &*self.reading;
+        *one_ended
+            .wait_while(lock(count), |count| *count >= MAX_PARALLEL_READS)
+            .unwrap_or_else(PoisonError::into_inner) += 1;
+        let answer = read_whole(body).and_then(|text| read(&text));
+        *lock(count) -= 1;
+        one_ended.notify_one();
+        answer
     }
 
     /// Posts `request` to `path` of one host, as JSON.
     pub(crate) fn post_json(&self, host: &str, path: &str, request: &impl serde::Serialize) -> Answer<String> {
-        let post =
-            self.with_query_and_token(self.agent.post(format!("{host}{path}")), &[]).content_type("application/json");
+        let post = self
+            .with_query_and_token(self.agent.post(format!("{host}{path}")), &[], self.timeouts[1])
+            .content_type("application/json");
         body_of(post.send(serde_json::json!(request).to_string())).and_then(read_whole)
     }
 
@@ -231,8 +276,8 @@ impl Fleet {
     }
 
     /// The same client, with every wait changed by `change`.
-    pub(crate) fn with_timeout(self, change: impl FnOnce(Duration) -> Duration) -> Self {
-        Self { timeout: change(self.timeout), ..self }
+    pub(crate) fn with_timeout(self, change: impl Fn(Duration) -> Duration) -> Self {
+        Self { timeouts: self.timeouts.map(change), ..self }
     }
 
     /// The token that it sends, if there is one.
@@ -242,13 +287,15 @@ impl Fleet {
 
     /// Sends an empty POST for `path` to one host. A key of `query` with no value is left out.
     pub(crate) fn post(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
-        body_of(self.with_query_and_token(self.agent.post(format!("{host}{path}")), query).send_empty())
-            .map(read_message)
+        body_of(
+            self.with_query_and_token(self.agent.post(format!("{host}{path}")), query, self.timeouts[1]).send_empty(),
+        )
+        .map(read_message)
     }
 
     /// Runs `ask` for every host, many at a time. The results are in the order of the hosts.
     pub(crate) fn each<T: Send>(&self, ask: impl Fn(&str) -> T + Sync) -> Vec<(&str, T)> {
-        self.each_up_to(MAX_PARALLEL_REQUESTS, ask)
+        self.each_up_to(MAX_PARALLEL_REQUESTS.min(most_connections()), ask)
     }
 
     /// Like [`Self::each`], with `at_once` hosts at a time.

@@ -31,7 +31,7 @@ pub fn read_snapshot(text: &str) -> Answer<Snapshot> {
 
 impl Survey {
     pub fn of(fleet: &Fleet) -> Self {
-        Self::of_answers(fleet.each(|host| read_snapshot(&fleet.get(host, "/api/v1/snapshot", &[])?)))
+        Self::of_answers(fleet.each(|host| fleet.get(host, "/api/v1/snapshot", &[], read_snapshot)))
     }
 
     pub fn of_answers<'a>(answers: impl IntoIterator<Item = (&'a str, Answer<Snapshot>)>) -> Self {

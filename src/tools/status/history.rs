@@ -114,9 +114,8 @@ impl HistoryReport {
             [("since", asked.start), ("until", asked.end)].map(|(key, time)| (key, Some(format!("@{time:.3}"))));
         let ask = |host: &str| {
             let start = Moment::now().unix_seconds();
-            let text = fleet.get(host, INCIDENTS, &query);
+            let answer = fleet.get(host, INCIDENTS, &query, read_history);
             let during = Span { start, end: Moment::now().unix_seconds() };
-            let answer = text.and_then(|text| read_history(&text));
             let wrong_clock = answer.as_ref().ok().and_then(|node| clock_error(&node.node, node.time, during));
             (answer, wrong_clock)
         };

@@ -14,10 +14,12 @@ use rdmapulse::measure::journal::entry::{Span, Watched};
 use rdmapulse::measure::journal::history::History;
 
 use crate::common::verdict;
-use crate::stand_ins::{HOSTS, RAILS, run, serve};
+use crate::cost::run;
+use crate::stand_ins::{PEERS, RAILS, serve};
 
-const INCIDENTS: usize = 100;
-const PEERS: usize = 4;
+const HOSTS: usize = 512;
+/// On a usual day, each host has this many.
+const INCIDENTS: usize = 10;
 const DAY: f64 = 86_400.0;
 
 fn name(host: usize) -> String {
@@ -60,32 +62,26 @@ fn stall(pair: &Labels, start: f64, random: &mut fastrand::Rng) -> Incident {
 }
 
 /// The incidents of a host fall at random times. If they are `shared`, those are the same on every host.
-fn history(host: usize, shared: bool, now: f64) -> String {
+fn history(host: usize, count: usize, shared: bool, now: f64) -> String {
     let mut times = fastrand::Rng::with_seed(if shared { 0 } else { host as u64 });
     let mut random = fastrand::Rng::with_seed(1000 + host as u64);
     let pairs = Vec::from_iter((0..PEERS * RAILS).map(|index| pair(host, index)));
     let incident = |_| stall(&pairs[random.usize(..pairs.len())], now - DAY * times.f64(), &mut random);
     let hour = |ago: u32| Span { start: now - 3600.0 * f64::from(ago), end: now - 3600.0 * (f64::from(ago) - 1.0) };
     let watched = (0..26).rev().map(|ago| Watched { span: hour(ago), is_partial: false }).collect();
-    let history = History { incidents: (0..INCIDENTS).map(incident).collect(), watched, ..History::default() };
+    let history = History { incidents: (0..count).map(incident).collect(), watched, ..History::default() };
     let (node, time) = (name(host), Moment::now().unix_seconds());
     serde_json::to_string(&NodeHistory { node, time, pairs, history, ..NodeHistory::default() }).unwrap()
 }
 
-pub fn day() -> Result<()> {
-    let now = Moment::now().unix_seconds();
+pub fn day(scale: usize) -> Result<()> {
+    let (now, count) = (Moment::now().unix_seconds(), scale * INCIDENTS);
     for (shared, when) in [(false, "at times of their own"), (true, "at the same times")] {
-        let hosts = serve(move |host| history(host, shared, now))?;
-        for (form, flags) in [("text", &[][..]), ("JSON", &["--json"])] {
-            let ([seconds, peak], said) = run(&[&["status", &hosts, "--since", "1d"], flags].concat())?;
-            let is_whole = said.matches("\"subject\"").count() == HOSTS * INCIDENTS;
-            ensure!(is_whole || said.starts_with("FAIL: ") && !said.contains("Not "), "{said:.2000}");
-            println!(
-                "a day of {HOSTS} stand-in hosts with {INCIDENTS} incidents each {when}, as {form}: {seconds:.2} s and {peak:.0} MiB; \
-                 target 3 and 200 {}",
-                verdict(seconds <= 3.0 && peak <= 200.0)
-            );
-        }
+        let hosts = serve(HOSTS, move |host| history(host, count, shared, now))?;
+        let title = format!("status --since 1d --json of {HOSTS} stand-in hosts with {count} incidents each {when}");
+        let (cost, said) = run(&title, &["status", &hosts, "--since", "1d", "--json"], &[1])?;
+        ensure!(said.matches("\"subject\"").count() == HOSTS * count, "{said:.2000}");
+        println!("  target 3 s and 200 MiB {}", verdict(cost.seconds <= 3.0 && cost.mebibytes <= 200.0));
     }
     Ok(())
 }
