@@ -140,8 +140,14 @@ impl Options {
 
     fn compare_latency(&self) -> anyhow::Result<Conclusion> {
         let Self { thresholds, confidence, allow_missing, .. } = *self;
-        let mut before = self.load(&self.before, None, self.until)?;
-        let mut after = self.load(&self.after, self.since, None)?;
+        let (load_before, load_after) =
+            (|| self.load(&self.before, None, self.until), || self.load(&self.after, self.since, None));
+        // Only files are read at once. Of two answers of one daemon, the later must be AFTER.
+        let (before, after) = match is_file(&self.before) && is_file(&self.after) {
+            true => rayon::join(load_before, load_after),
+            false => (Ok(load_before()?), load_after()),
+        };
+        let (mut before, mut after) = (before?, after?);
         if !is_file(&self.before) {
             // Only a saved BEFORE shows that a host was away before the change already, which excuses it.
             before.unreachable.retain(|host| !after.unreachable.iter().any(|other| other.host == host.host));
@@ -150,6 +156,8 @@ impl Options {
         let mut found = comparison::compare(&before, &after, Rules { thresholds, confidence, allow_missing });
         [found.before.source, found.after.source] = [&self.before, &self.after].map(|it| without_credentials(it));
         (found.provenance, found.shows_healthy_pairs) = (Provenance::now(), self.all);
+        // The process is about to end, and freeing the samples of a fleet one by one would take half a second.
+        std::mem::forget((before, after));
         self.show(&found, report::latency::draw).map(|()| found.verdict)
     }
 

@@ -1,6 +1,7 @@
 //! `status`, `probe` and the node check, on real daemons.
 
 use std::fs;
+use std::io::Write;
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
@@ -222,4 +223,22 @@ fn probe_under_load_shows_a_tail_that_only_load_brings_out_in_a_file_that_compar
     assert!(number("/quiet_seconds/p90") < 0.001 && number("/loaded_seconds/p90") > 0.035, "{path}");
     assert!((0.001..=0.05).contains(&number("/load/carried_gbps")), "{path}");
     assert_eq!(report(&["compare", &file, &file]).1["before"]["pairs"], 4);
+}
+
+#[test]
+fn status_waits_for_all_hosts_at_once() {
+    const HOSTS: usize = 100;
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let hosts = format!("http://{}/[1-{HOSTS}]", listener.local_addr().unwrap());
+    // No host answers until all have been asked.
+    let server = std::thread::spawn(move || {
+        let mut asked = Vec::from_iter(listener.incoming().take(HOSTS).map(Result::unwrap));
+        asked.iter_mut().for_each(|stream| drop(stream.write_all(b"HTTP/1.1 503 Busy\r\ncontent-length: 0\r\n\r\n")));
+        asked
+    });
+    let (code, report) = report(&["status", &hosts]);
+    let answered =
+        report["unreachable"].as_array().unwrap().iter().filter(|it| it["cause"].to_string().contains("503"));
+    assert_eq!((code, answered.count()), (3, HOSTS), "{report}");
+    server.join().unwrap();
 }

@@ -1,5 +1,7 @@
 //! The file that `baseline save` and `bench --json` write, and that `compare` and the daemon read.
 
+use std::fs::File;
+use std::io::BufReader;
 use std::num::NonZeroU64;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -58,7 +60,8 @@ impl From<Flat> for Series {
     fn from(flat: Flat) -> Self {
         let Flat { node, device, port, peer, peer_device, peer_port, probe, .. } = flat;
         let id = PairId { node, device, port, peer, peer_device, peer_port, probe };
-        let Flat { saved_ms, method, environment, blocks, carried_gbps, .. } = flat;
+        let Flat { saved_ms, method, environment, mut blocks, carried_gbps, .. } = flat;
+        blocks.shrink_to_fit();
         Self { id, saved_ms, method, environment, blocks, carried_gbps }
     }
 }
@@ -141,6 +144,10 @@ impl Document {
     }
 
     pub fn from_json(text: &str) -> Result<Self, Unreadable> {
+        if let Ok(document @ Self { format: FORMAT, .. }) = serde_json::from_str(text) {
+            return Ok(document);
+        }
+        // It is of another format, holds a document within it, or is damaged.
         let damaged = |error: serde_json::Error| Unreadable::Damaged(printable(&error.to_string()));
         let header: Header = serde_json::from_str(text).map_err(damaged)?;
         let text = header.samples.as_ref().filter(|_| header.format.is_none()).map_or(text, |samples| samples.get());
@@ -154,8 +161,18 @@ impl Document {
         }
     }
 
+    /// Reads a plain file as `baseline save` wrote it, and never holds its text, which is twice as large as its samples.
+    fn read_as_it_comes(path: &Path) -> Option<Self> {
+        path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
+        let reader = BufReader::with_capacity(1 << 16, File::open(path).ok()?);
+        serde_json::from_reader(reader).ok().filter(|document: &Self| document.format == FORMAT)
+    }
+
     pub fn read(path: &Path) -> Result<Self, Invalid> {
         let failed = |why: String| Invalid(format!("cannot read the baseline {}: {why}", path.display()));
+        if let Some(document) = Self::read_as_it_comes(path) {
+            return Ok(document);
+        }
         let text = read_text(path, MAX_BYTES).map_err(|error| failed(error.to_string()))?;
         Self::from_json(&text).map_err(|why| match why {
             Unreadable::Newer(_) => failed(why.to_string()),

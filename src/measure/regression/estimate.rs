@@ -1,5 +1,7 @@
 //! The figures of a run of blocks, with intervals that allow for heavy tails and for bursts that resemble each other.
 
+use std::cell::OnceCell;
+
 use serde::{Deserialize, Serialize};
 
 use super::block::Block;
@@ -77,6 +79,7 @@ pub struct Sample<'a> {
     outages_miss: bool,
     /// The median of the blocks' jitters, in nanoseconds.
     typical_step_ns: f64,
+    stalls: OnceCell<(u64, f64)>,
 }
 
 /// The margin of a ratio of sums, given each block's two terms, such that it errs to one side with chance `risk`.
@@ -114,7 +117,7 @@ impl<'a> Sample<'a> {
         let mut jitters: Vec<_> = with_steps.map(|block| block.steps_ns as f64 / block.steps as f64).collect();
         jitters.sort_by(f64::total_cmp);
         let typical_step_ns = jitters.get(jitters.len() / 2).copied().unwrap_or(0.0);
-        Self { blocks, first, later, outages_miss: true, typical_step_ns }
+        Self { blocks, first, later, outages_miss: true, typical_step_ns, stalls: OnceCell::new() }
     }
 
     /// A sample in which pings lost to an outage do not count.
@@ -147,15 +150,19 @@ impl<'a> Sample<'a> {
 
     /// How many round trips were stalls, and their share of the time that the sample covers.
     fn stalls(&self) -> (u64, f64) {
+        *self.stalls.get_or_init(|| self.count_stalls())
+    }
+
+    fn count_stalls(&self) -> (u64, f64) {
         let shortest_ns = STALL_NS.max(STALL_MEDIANS * self.later.quantile(0.5));
         let mut count = 0;
         let mut stalled_ns = 0.0;
         let mut waiting_ns = 0.0;
-        for (ns, samples) in self.blocks.iter().flat_map(|block| block.first.bins().chain(block.later.bins())) {
-            let sum_ns = ns as f64 * f64::from(samples);
+        for (ns, samples) in self.first.bins().chain(self.later.bins()) {
+            let sum_ns = ns as f64 * samples as f64;
             waiting_ns += sum_ns;
             if ns as f64 >= shortest_ns {
-                count += u64::from(samples);
+                count += samples;
                 stalled_ns += sum_ns;
             }
         }

@@ -1,6 +1,10 @@
 //! Round trips in the bins of a stored baseline, which are small enough to keep a hundred sets for each pair.
 
-use serde::{Deserialize, Serialize};
+use std::fmt;
+
+use integer_encoding::VarInt;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// An hour, which no timeout reaches.
 pub(super) const MAX_NS: u64 = 3_600_000_000_000;
@@ -9,9 +13,25 @@ const MAX_BINS: usize = 80;
 
 /// The bins that hold samples, ascending, with their counts. A bin is the exponent and the first 6 bits
 /// of an `f32`, so it is 1/64 of a power of two wide.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Vec<(u64, u32)>", into = "Vec<(u64, u32)>")]
-pub struct Histogram(Vec<(u16, u32)>);
+///
+/// A fleet has a hundred million of them, so they are packed as variable-length integers. The sum of the counts comes first.
+/// Then each bin has its distance from the bin before it, and its count. One with no samples is empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Histogram(Box<[u8]>);
+
+/// The most that the sum and the bins take when they are packed.
+const MAX_PACKED_BYTES: usize = 10 + MAX_BINS * (3 + 5);
+
+/// Takes the first integer off `bytes`. Nearly all have one byte, and those need no call.
+#[inline]
+fn take_integer(bytes: &mut &[u8]) -> Option<u64> {
+    let (integer, length) = match bytes.first()? {
+        &byte @ ..0x80 => (byte.into(), 1),
+        _ => u64::decode_var(bytes)?,
+    };
+    *bytes = &bytes[length..];
+    Some(integer)
+}
 
 impl Histogram {
     const DROPPED_BITS: u32 = f32::MANTISSA_DIGITS - 1 - 6;
@@ -27,9 +47,33 @@ impl Histogram {
         f32::from_bits(u32::from(bin) << Self::DROPPED_BITS).into()
     }
 
+    /// It takes [`MAX_BINS`] at most, in ascending order.
+    fn pack(bins: &[(u16, u32)]) -> Self {
+        if bins.is_empty() {
+            return Self::default();
+        }
+        let (mut bytes, mut previous) = ([0; MAX_PACKED_BYTES], 0);
+        let mut length = bins.iter().map(|bin| u64::from(bin.1)).sum::<u64>().encode_var(&mut bytes);
+        for &(bin, count) in bins {
+            length += (bin - previous).encode_var(&mut bytes[length..]);
+            length += count.encode_var(&mut bytes[length..]);
+            previous = bin;
+        }
+        Self(bytes[..length].into())
+    }
+
+    fn unpack(&self) -> impl Iterator<Item = (u16, u32)> {
+        let (mut rest, mut bin) = (&self.0[..], 0);
+        take_integer(&mut rest);
+        std::iter::from_fn(move || {
+            bin += take_integer(&mut rest)? as u16;
+            Some((bin, take_integer(&mut rest)? as u32))
+        })
+    }
+
     /// The start of each bin in nanoseconds, with its count. This is also how a file holds it.
-    pub fn bins(&self) -> impl DoubleEndedIterator<Item = (u64, u32)> {
-        self.0.iter().map(|&(bin, count)| (Self::start_of(bin) as u64, count))
+    pub fn bins(&self) -> impl Iterator<Item = (u64, u32)> {
+        self.unpack().map(|(bin, count)| (Self::start_of(bin) as u64, count))
     }
 
     pub fn of(samples_ns: impl Iterator<Item = u64>) -> Self {
@@ -51,12 +95,12 @@ impl Histogram {
             join(&mut bins, reach, 3 * total / MAX_BINS as u64 + 1);
             reach = reach.saturating_mul(2);
         }
-        Self(bins.as_slice().into())
+        Self::pack(&bins)
     }
 
     pub fn merge(&mut self, other: &Self) {
-        let (mut bins, mut rest) = (Vec::with_capacity(self.0.len() + other.0.len()), other.0.iter().peekable());
-        for &bin in &self.0 {
+        let (mut bins, mut rest) = (Vec::with_capacity(2 * MAX_BINS), other.unpack().peekable());
+        for bin in self.unpack() {
             bins.extend(std::iter::from_fn(|| rest.next_if(|next| next.0 < bin.0)));
             bins.push(bin);
         }
@@ -65,32 +109,58 @@ impl Histogram {
     }
 
     pub fn count(&self) -> f64 {
-        self.0.iter().map(|bin| f64::from(bin.1)).sum()
+        take_integer(&mut &self.0[..]).unwrap_or(0) as f64
     }
 
     /// How many samples are below `ns`, taking those of a bin as evenly spread.
     pub fn below(&self, ns: f64) -> f64 {
-        let share = |bin: u16| ((ns - Self::start_of(bin)) / (Self::start_of(bin + 1) - Self::start_of(bin))).min(1.0);
-        self.0
-            .iter()
-            .take_while(|bin| Self::start_of(bin.0) < ns)
-            .map(|&(bin, count)| share(bin) * f64::from(count))
-            .sum()
+        let own = ((ns as f32).to_bits() >> Self::DROPPED_BITS) as u16;
+        let share = ((ns - Self::start_of(own)) / (Self::start_of(own + 1) - Self::start_of(own))).clamp(0.0, 1.0);
+        let mut below = 0;
+        for (bin, count) in self.unpack().take_while(|&(bin, _)| bin <= own) {
+            if bin == own {
+                return below as f64 + share * f64::from(count);
+            }
+            below += u64::from(count);
+        }
+        below as f64
     }
-}
 
-impl From<Vec<(u64, u32)>> for Histogram {
-    fn from(counts: Vec<(u64, u32)>) -> Self {
-        let mut bins: Vec<_> =
-            counts.into_iter().filter(|bin| bin.1 > 0).map(|(ns, n)| (Self::bin_of(ns.max(1)), n)).collect();
+    /// From the starts of bins in nanoseconds with their counts, in any order.
+    fn of_counts(counts: impl Iterator<Item = (u64, u32)>) -> Self {
+        let mut bins = Vec::with_capacity(MAX_BINS);
+        bins.extend(counts.filter(|bin| bin.1 > 0).map(|(ns, count)| (Self::bin_of(ns.max(1)), count)));
         bins.sort_unstable();
         Self::of_sorted(bins)
     }
 }
 
-impl From<Histogram> for Vec<(u64, u32)> {
-    fn from(histogram: Histogram) -> Self {
-        histogram.bins().collect()
+impl Serialize for Histogram {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.bins())
+    }
+}
+
+struct BinsVisitor;
+
+impl<'de> Visitor<'de> for BinsVisitor {
+    type Value = Histogram;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of times with their counts")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut bins: A) -> Result<Histogram, A::Error> {
+        let mut error = None;
+        let read = std::iter::from_fn(|| bins.next_element().map_err(|own| error = Some(own)).ok()?);
+        let histogram = Histogram::of_counts(read);
+        error.map_or(Ok(histogram), Err)
+    }
+}
+
+impl<'de> Deserialize<'de> for Histogram {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_seq(BinsVisitor)
     }
 }
 
@@ -117,11 +187,16 @@ pub struct MergedHistogram {
 
 impl MergedHistogram {
     pub fn of<'a>(histograms: impl Iterator<Item = &'a Histogram> + Clone) -> Self {
-        let lowest = histograms.clone().filter_map(|it| it.0.first()).map(|bin| bin.0).min().unwrap_or(0);
-        let end = histograms.clone().filter_map(|it| it.0.last()).map(|bin| bin.0 + 1).max().unwrap_or(0);
-        let mut up_to = vec![0; (end - lowest).into()];
-        for &(bin, count) in histograms.flat_map(|it| &it.0) {
-            up_to[usize::from(bin - lowest)] += u64::from(count);
+        let lowest = histograms.clone().filter_map(|it| it.unpack().next()).map(|bin| bin.0).min().unwrap_or(0);
+        let mut up_to = Vec::new();
+        for histogram in histograms {
+            for (bin, count) in histogram.unpack() {
+                let index = usize::from(bin - lowest);
+                if index >= up_to.len() {
+                    up_to.resize(index + 1, 0);
+                }
+                up_to[index] += u64::from(count);
+            }
         }
         (1..up_to.len()).for_each(|index| up_to[index] += up_to[index - 1]);
         Self { lowest, up_to }
@@ -129,6 +204,12 @@ impl MergedHistogram {
 
     pub fn count(&self) -> f64 {
         self.up_to.last().map_or(0.0, |&count| count as f64)
+    }
+
+    /// The start of each bin in nanoseconds, with its count.
+    pub fn bins(&self) -> impl Iterator<Item = (u64, u64)> {
+        let counts = self.up_to.iter().scan(0, |before, &through| Some(through - std::mem::replace(before, through)));
+        (self.lowest..).map(|bin| Histogram::start_of(bin) as u64).zip(counts)
     }
 
     /// The round trip in nanoseconds that `share` of the samples are below, or NaN if there are none.
@@ -152,7 +233,7 @@ mod tests {
         let mut draw = || if random.f64() < 0.9 { random.u64(5000..5500) } else { (5e3 / random.f64().powi(2)) as u64 };
         let mut samples: Vec<_> = (0..320_000).map(|_| draw()).collect();
         let parts: Vec<_> = samples.chunks(10_000).map(|part| Histogram::of(part.iter().copied())).collect();
-        assert!(parts.iter().all(|part| part.0.len() <= MAX_BINS && part.count() == 1e4));
+        assert!(parts.iter().all(|part| part.bins().count() <= MAX_BINS && part.count() == 1e4));
         samples.sort_unstable();
         for (share, tolerance) in [(0.5, 0.01), (0.99, 0.1)] {
             let found = MergedHistogram::of(parts.iter()).quantile(share) / samples[(share * 320e3) as usize] as f64;
@@ -168,7 +249,7 @@ mod tests {
                 (MergedHistogram::of([&histogram].into_iter()).quantile(0.5) / ns as f64 - 1.0).abs() < 0.01,
                 "{ns}"
             );
-            assert_eq!(Histogram::from(Vec::from(histogram.clone())), histogram);
+            assert_eq!(serde_json::from_value::<Histogram>(serde_json::json!(histogram)).unwrap(), histogram);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
@@ -144,7 +145,8 @@ pub fn compare(before: &Document, after: &Document, rules: Rules) -> Comparison 
     // Bonferroni's bound, which holds however the pairs depend on each other.
     let alone = (1.0 - rules.confidence) / (2 * Statistic::iter().len()) as f64;
     let risks = Risks { alone, in_fleet: alone / matched.len() as f64 };
-    let mut pairs: Vec<_> = matched.iter().map(|(old, new)| Pair::new(old, new, &rules.thresholds, risks)).collect();
+    let mut pairs: Vec<_> =
+        matched.par_iter().map(|(old, new)| Pair::new(old, new, &rules.thresholds, risks)).collect();
     pairs.sort_by(|a, b| b.verdict.cmp(&a.verdict).then(b.severity.total_cmp(&a.severity)));
 
     let (old, new) = (ids(before), ids(after));
