@@ -84,6 +84,9 @@ fn data_direct_is_used_where_it_is_offered_or_its_refusal_is_told() {
     let is_used = metrics.values("environment_info", "memory") == ["data-direct"].into();
     assert_eq!(metrics.values("fallback", "rung").contains("data-direct"), !is_used, "is libmlx5 too old for it?");
     println!("{}", a.get("/status.txt").1);
+    // An exit does not wait for a GPU to be released, so only a pause shows that nothing leaks.
+    a.post_ok("/-/pause");
+    fabric.account_when(a.pid(), "an empty NIC", |it| it.objects == 0);
     assert_eq!(fabric.stop(a).data_direct_regions > 0, is_used);
 }
 
