@@ -24,7 +24,7 @@ use crate::daemon::port::hardware::Hardware;
 use crate::daemon::process::mps;
 use crate::daemon::process::restart;
 use crate::daemon::process::restart_policy::restart_is_due;
-use crate::daemon::process::signals::{catch, termination};
+use crate::daemon::process::signals::{StopRequest, catch, termination};
 use crate::daemon::state::pauses::Pauses;
 use crate::engine::gpu::cuda::power::leave_idle_gpus_idle;
 use crate::export::http::server;
@@ -39,6 +39,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(300);
 pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
     let (termination, mut hangup) = (termination()?, catch(&[SIGHUP])?);
     tokio::pin!(termination);
+    let stop_request = StopRequest::watch()?;
     source.warnings().iter().for_each(|warning| warn!("{warning}"));
     let config = load_with_state_dir(&mut source)?;
     // SAFETY: the runtime has started no thread so far, and that of the log starts below.
@@ -102,7 +103,7 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
     drop(tokio::join!(node.shut_down(), tokio::time::timeout(SHUTDOWN_GRACE, server)));
     if restart {
         logging::flush();
-        return Err(restart::in_place(&node, &restart_state, socket));
+        restart::in_place(&node, &restart_state, socket, stop_request)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -14,6 +14,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use serde::{Deserialize, Serialize};
 
 use super::mps::KernelsFinish;
+use super::signals::StopRequest;
 use crate::base::sync::lock;
 use crate::daemon::node::Node;
 use crate::daemon::state::pauses::Pauses;
@@ -57,8 +58,8 @@ pub(crate) fn inherit() -> (RestartState, Option<TcpListener>) {
     (state, listener.filter(|listener| fcntl_setfd(listener, FdFlags::CLOEXEC).is_ok()))
 }
 
-/// Executes this binary again in the same process. It returns only if that fails.
-pub(crate) fn in_place(node: &Node, before: &RestartState, listener: OwnedFd) -> anyhow::Error {
+/// Executes this binary again in the same process. It returns only if that fails, or if the daemon has been told to stop.
+pub(crate) fn in_place(node: &Node, before: &RestartState, listener: OwnedFd, stop: StopRequest) -> anyhow::Result<()> {
     let gpus = &node.hardware().gpus;
     let state = RestartState {
         pid: std::process::id(),
@@ -76,5 +77,8 @@ pub(crate) fn in_place(node: &Node, before: &RestartState, listener: OwnedFd) ->
         .env(STATE_VARIABLE, serde_json::json!(state).to_string());
     command.env(PIPE_VARIABLE, &membership().pipe_directory);
     drop(KernelsFinish);
-    anyhow::Error::new(command.exec()).context("cannot restart in place; start rdmapulse again")
+    if stop.close() {
+        return Ok(());
+    }
+    Err(anyhow::Error::new(command.exec()).context("cannot restart in place; start rdmapulse again"))
 }

@@ -1,10 +1,12 @@
 //! The signals that a command handles.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use futures_util::StreamExt;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::flag;
 use signal_hook_tokio::Signals;
 
 /// A bit for each signal that has been asked for.
@@ -44,4 +46,28 @@ pub(crate) fn termination() -> std::io::Result<impl Future<Output = ()>> {
 /// Like [`termination`], but also completes when the terminal goes away.
 pub(crate) fn termination_or_hangup() -> std::io::Result<impl Future<Output = ()>> {
     first_of(&[vec![SIGTERM, SIGINT], not_ignored(&[SIGHUP])].concat())
+}
+
+/// Remembers a SIGTERM or a SIGINT, which a restart in place would otherwise forget.
+#[derive(Default)]
+pub(crate) struct StopRequest {
+    has_come: Arc<AtomicBool>,
+    ends_process: Arc<AtomicBool>,
+}
+
+impl StopRequest {
+    pub(crate) fn watch() -> std::io::Result<Self> {
+        let request = Self::default();
+        for signal in [SIGTERM, SIGINT] {
+            flag::register(signal, request.has_come.clone())?;
+            flag::register_conditional_default(signal, request.ends_process.clone())?;
+        }
+        Ok(request)
+    }
+
+    /// Returns whether one has come. Any that comes later ends the process at once.
+    pub(crate) fn close(self) -> bool {
+        self.ends_process.store(true, SeqCst);
+        self.has_come.load(SeqCst)
+    }
 }

@@ -84,10 +84,23 @@ fn data_direct_is_used_where_it_is_offered_or_its_refusal_is_told() {
     let is_used = metrics.values("environment_info", "memory") == ["data-direct"].into();
     assert_eq!(metrics.values("fallback", "rung").contains("data-direct"), !is_used, "is libmlx5 too old for it?");
     println!("{}", a.get("/status.txt").1);
-    // An exit does not wait for a GPU to be released, so only a pause shows that nothing leaks.
-    a.post_ok("/-/pause");
+    // A shutdown leaves to the system whatever a slow driver has not freed at once, so the probe goes first.
+    a.reconfigure("probes = []");
     fabric.account_when(a.pid(), "an empty NIC", |it| it.objects == 0);
     assert_eq!(fabric.stop(a).data_direct_regions > 0, is_used);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_signal_during_the_restart_that_follows_a_pause_stops_the_daemon() {
+    use std::os::unix::process::ExitStatusExt;
+
+    let fabric = Fabric::new(SPIN);
+    let (mut a, _b) = pair(&fabric, on_gpu("a", "engine = 'auto'"), NodeSetup::new("b"));
+    run_probe(&mut a, "read", "op = 'read'", 8);
+    a.post_ok("/-/pause");
+    let status = a.stop(rustix::process::Signal::TERM);
+    assert!(status.success() || status.signal() == Some(libc::SIGTERM), "{status}");
 }
 
 #[test]
