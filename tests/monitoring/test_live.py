@@ -147,7 +147,8 @@ def test_emulated_series_are_left_out_unless_asked_for(stack, paged):
 @pytest.mark.parametrize("name", ["slo", "pair"])
 def test_an_odd_name_can_be_chosen(stack, paged, name):
     chosen = view(stack.prometheus, name, paged, node=ODD, **SHOWN)
-    of_others = {"zone", "rules", "Environment changes", "Worst pairs by misses"}
+    # That node is not the one with the fault, so it need have no change and no incident.
+    of_others = {"zone", "rules", "Environment changes", "Incidents", "Worst pairs by misses"}
     assert set(empty_queries([chosen])) <= of_others
     assert chosen.offered.get("rules", []) == [], "rollups know no node"
 
