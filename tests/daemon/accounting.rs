@@ -111,14 +111,16 @@ fn delay_in_either_direction_shows_in_the_median_and_makes_pings_late() {
 #[test]
 fn a_paced_burst_misses_the_slots_that_a_slow_ping_overruns() {
     let _alone = alone();
-    let (mut a, _b) = pair("probes = [{ pace = '200us', burst = 60 }]");
+    // A ping is late only if it surely took two slots. One that a busy host interrupted may have taken none.
+    let (mut a, _b) = pair("probes = [{ pace = '200us', burst = 60, deadline = '400us' }]");
+    let (late, overrun) = ("pings_total{outcome=late}", "pings_unsent_total{reason=overrun}");
     let quick = a.until_gains(OK, 300);
-    assert!(quick.sum("pings_unsent_total{reason=overrun}") < quick.sum(OK) / 10.0);
+    assert!(quick.sum(overrun) < quick.sum(OK) / 10.0);
 
     a.reconfigure("emulated.delay = '500us'");
-    let before = a.until_gains("pings_unsent_total{reason=overrun}", 10);
-    let slow = a.until_gains(OK, 100);
-    let overrun_by_each = slow.since(&before, "pings_unsent_total{reason=overrun}") / slow.since(&before, OK);
+    let before = a.until_gains(late, 10);
+    let slow = a.until_gains(late, 100);
+    let overrun_by_each = slow.since(&before, overrun) / slow.since(&before, late);
     assert!((1.7..=2.3).contains(&overrun_by_each), "{overrun_by_each}");
     assert_eq!(slow.scheduled() % 60.0, 0.0);
     assert!(slow.sum("longest_miss_run") >= 2.0);
