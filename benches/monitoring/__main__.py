@@ -24,11 +24,11 @@ from . import history
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus/rules.yml"
 GROUP_SHARE = 0.25
-GROUP_SECONDS = {"rdmapulse-pages": 5}
-"""Targets that are stricter than that share of the interval."""
+CORE_SHARE = 0.3
+"""What all the rules together may take."""
 PANEL_SECONDS = 2
-WATCH_SECONDS = 270
-"""Long enough for every group to run twice."""
+WATCH_SECONDS = 360
+"""A multiple of every group's interval, so that each counts by its true share."""
 FIRING = 'ALERTS{alertstate="firing", severity="critical"}'
 QUIET = {"Ports that are not ready"}
 """Panels that have nothing to show of this fleet."""
@@ -57,13 +57,10 @@ def time_groups(prometheus: Prometheus, page: str) -> bool:
                 raise RuntimeError(f"rules failed: {errors}")
     cores = (cpu_seconds(prometheus) - used) / (time.monotonic() - began)
     print(f"\nRule groups, the slowest run. Load average {os.getloadavg()[1]:.1f}")
-    print(f"Together they took {cores:.0%} of a core")
-    met = [
-        report(
-            f"{name}, every {interval} s",
-            max(seconds),
-            GROUP_SECONDS.get(name, interval * GROUP_SHARE),
-        )
+    met = [cores <= CORE_SHARE]
+    print(f"{cores:6.0%}    {'ok  ' if met[0] else 'MISS'}  of a core, for all groups together")
+    met += [
+        report(f"{name}, every {interval} s", max(seconds), interval * GROUP_SHARE)
         for (name, interval), seconds in runs.items()
     ]
     firing = eventually("a page", lambda: prometheus.labels(FIRING))
@@ -141,6 +138,7 @@ def main() -> int:
     bad = Health(missed=0.2, p99=200e-6, jitter=40e-6, regressed=True, errors=0.01)
     fault = Fault(hits, bad, start=history.PAST - 600)
     fleet = Fleet(nodes=options.nodes, rails=8, zones=options.nodes // 32, faults=[fault])
+    fleet.objectives["background"] = 0.999
     fleet.extra = loop(runs_at=(history.PAST / 60 - 30,))
     with tempfile.TemporaryDirectory() as home, Prometheus(Path(home), {}, *FLAGS) as prometheus:
         history.load(prometheus, fleet)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from .promql import PAIR, PORT_PROBE, by, join, lines, nest, select
 
 MET, MISSED, JUDGED = 'result="met"', 'result="missed"', 'result=~"met|missed"'
+UNJUDGED = 'result="unjudged"'
 NOT_BACKGROUND = 'probe!="background"'
 """Leaves out the probe whose times follow the job's traffic."""
 

@@ -167,7 +167,7 @@ fn the_manual_has_every_family_with_its_type_and_labels_and_promtool_accepts_the
 }
 
 #[test]
-fn eight_rails_at_the_fleet_level_stay_within_a_thousand_series_for_each_default_probe() {
+fn eight_rails_at_the_fleet_level_stay_within_1400_series_and_still_show_a_background_regression() {
     let _alone = alone();
     let peers = ["b", "c", "d", "e"].map(|name| NodeSetup::new(name).with(RAILS).start());
     let a = NodeSetup::new("a")
@@ -176,12 +176,20 @@ fn eight_rails_at_the_fleet_level_stay_within_a_thousand_series_for_each_default
         .with("peers.file = '/dev/null'")
         .with_probes("interval = '1s'\nobjective = 0.999");
     let a = a.probing(&peers.each_ref().map(|peer| peer.address()));
-    let snapshot = snapshot_of(&a, |it| it.pairs.iter().filter(|pair| pair.baseline.is_some()).count() == 64);
+    let mut snapshot = snapshot_of(&a, |it| it.pairs.iter().filter(|pair| pair.baseline.is_some()).count() == 64);
     let [full, fleet] = [Detail::Full, Detail::Fleet].map(|detail| text_at(&snapshot, detail));
     let series = |text: &str| text.lines().filter(|line| !line.starts_with('#')).count();
     println!("{} series in full, and {} at the fleet level", series(&full), series(&fleet));
-    assert!(series(&fleet) <= 2000, "{}", series(&fleet));
-    assert!(Metrics::parse(&fleet).values("rtt_seconds_bucket", "peer").is_empty());
+    assert!(series(&fleet) <= 1400, "{}", series(&fleet));
+    let fleet = Metrics::parse(&fleet);
+    assert!(fleet.values("rtt_seconds_bucket", "peer").is_empty());
+    assert_eq!(fleet.select("rtt_window_seconds{probe=background,quantile=0.99}").len(), 32);
+
+    let background = snapshot.pairs.iter_mut().find(|pair| pair.is_background()).unwrap();
+    background.baseline.as_mut().unwrap().state = status::BaselineState::Regressed;
+    let fleet = Metrics::parse(&text_at(&snapshot, Detail::Fleet));
+    assert_eq!(fleet.sum("regressed{probe=background}"), 1.0);
+    assert_eq!(fleet.sum("baseline_info{probe=background,state=regressed}"), 1.0);
 }
 
 #[test]

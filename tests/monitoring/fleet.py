@@ -178,13 +178,14 @@ class Fleet:
         named = [pair._asdict() for pair in pairs]
         rail = {name: named[0][name] for name in ("node", "device", "port", "probe", "zone")}
         objective = self.objectives[rail["probe"]]
+        is_brief = self.detail == "fleet" and rail["probe"] == "background"
         faults = self._hits(pairs)
         summed = [(it, [hit]) for it, hit in zip(named, faults, strict=True)]
         for labels, hits in summed if self.detail == "full" else [(rail, faults)]:
             yield Series("deadline_seconds", labels, Course(DEADLINE))
             if objective is not None:
                 yield Series("objective_ratio", labels, Course(objective))
-            if everything:
+            if everything and not is_brief:
                 yield from _latency(labels | METHOD, hits)
         whole_node = (
             [({name: rail[name] for name in ("node", "probe")}, of_node)] if of_node else []
@@ -198,10 +199,12 @@ class Fleet:
                 yield from _counters("pings_unsent_total", labels, "reason", "down budget paused")
                 yield from _counters("errors_total", labels, "kind", "connect retry_exceeded")
         for pair, hit in zip(pairs, faults, strict=True):
-            yield from _of_pair(pair, hit, everything)
+            yield from _of_pair(pair, hit, everything, is_brief)
 
 
-def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Series]:
+def _of_pair(pair: Pair, faults: list[Fault], everything: bool, is_brief: bool) -> Iterator[Series]:
+    """`is_brief` gives the few series that the background probe has at the `fleet` level."""
+
     def series(name: str, value: Callable[[Health], float | None], **extra: str) -> Series:
         spells = tuple((it.start, it.end, value(it.health)) for it in faults)
         course = Course(value(Health()), spells, is_rate=name.endswith("_total"))
@@ -212,15 +215,19 @@ def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Seri
     yield series("slo_pings_total", lambda it: PINGS * (1 - it.missed - it.unjudged), result="met")
     yield series("slo_pings_total", lambda it: PINGS * it.missed, result="missed")
     yield series("slo_pings_total", lambda it: PINGS * it.unjudged, result="unjudged")
-    yield series("path_errors_total", lambda it: it.errors)
     yield series("rtt_window_seconds", lambda it: it.p99, quantile="0.99", **METHOD)
     yield series("rtt_window_seconds", lambda it: it.median, quantile="0.5", **METHOD)
-    yield series("jitter_seconds", lambda it: it.jitter, kind="ipdv", **METHOD)
-    yield series("regressed", lambda it: int(it.regressed))
-    yield series("baseline_info", lambda it: None if it.regressed else 1, state="healthy")
     if any(it.health.regressed for it in faults):
         suspected = {"state": "regressed", "suspects": "firmware"}
-        yield series("baseline_info", lambda it: 1 if it.regressed else None, **suspected)
+        yield series("baseline_info", _if_regressed, **suspected)
+        if is_brief:
+            yield series("regressed", _if_regressed)
+    if is_brief:
+        return
+    yield series("regressed", lambda it: int(it.regressed))
+    yield series("baseline_info", lambda it: None if it.regressed else 1, state="healthy")
+    yield series("path_errors_total", lambda it: it.errors)
+    yield series("jitter_seconds", lambda it: it.jitter, kind="ipdv", **METHOD)
     for conditions, follows in {(it.health.conditions, it.health.follows_load) for it in faults}:
         if conditions:
             labels = {"conditions": conditions, "follows_load": str(follows).lower()}
@@ -233,6 +240,10 @@ def _of_pair(pair: Pair, faults: list[Fault], everything: bool) -> Iterator[Seri
         yield series("placements_total", lambda it: PINGS, order="in_order")
         yield series("worst_path_median_seconds", lambda it: 7e-6, **METHOD)
         yield series("worst_path_flow_label", lambda it: 5)
+
+
+def _if_regressed(health: Health) -> int | None:
+    return 1 if health.regressed else None
 
 
 def _is_under(conditions: str, health: Health) -> int | None:

@@ -59,10 +59,10 @@ def test_a_rollout_that_keeps_moving_pages_nobody(check):
     check(restarts(spans), 66, [], scrape=30)
 
 
-def test_a_page_comes_a_minute_later_if_the_evidence_is_that_old(check):
+def test_a_page_comes_as_soon_in_whatever_order_the_groups_run(check):
     scenario = SCENARIOS["a dead NIC"]
     check(scenario.fleet(), 7, scenario.alerts)
-    check(scenario.fleet(), 8, scenario.alerts, backwards=True)
+    check(scenario.fleet(), 7, scenario.alerts, backwards=True)
 
 
 def test_an_odd_name_stays_text(check, fleet):
@@ -120,7 +120,7 @@ def test_a_fast_burn_needs_the_hour_as_well(check, fleet):
     nodes = fleet(**SMALL, faults=[fault(link("n0", "n1"), Health(missed=0.05), start=60)])
     check(nodes, 75, [])
     text = ["n0 mlx5_0:1 to n1 is missing deadlines"]
-    check(nodes, 81, [alert("FastBurn", **LINK)], texts=[text])
+    check(nodes, 81, [alert("FastBurn", **LINK)], texts=[text], backwards=True)
 
 
 QUIET = {

@@ -5,7 +5,15 @@ from ..panels import graph
 from ..promql import PORT, RAIL, by, join, lines
 from ..rollups import BASELINE, PENALTY, PLACEMENTS, REGRESSED
 from ..tables import Column, table
-from .common import PAIR_COLUMNS, RAIL_LEGEND, TO_PAIR, narrowing, percentile, top
+from .common import (
+    NOT_OF_BACKGROUND,
+    PAIR_COLUMNS,
+    RAIL_LEGEND,
+    TO_PAIR,
+    narrowing,
+    percentile,
+    top,
+)
 
 VARIABLES = ("probe", "zone", "node", "device", "port")
 CHOSEN = join(REAL, chosen(*VARIABLES))
@@ -61,7 +69,8 @@ def _against_earlier() -> list[Json]:
     return [
         graph(
             f"{name}: now against $ago ago",
-            "Of all chosen pings, from histograms. A steady gap is a change; a shared shape is load.",
+            "Of all chosen pings, from histograms. A steady gap is a change; a shared shape is load. "
+            + NOT_OF_BACKGROUND,
             "s",
             {"now": percentile(it, CHOSEN), "earlier": percentile(it, CHOSEN, ago="$ago")},
         )

@@ -9,6 +9,7 @@ PAIR_COLUMNS = f"{PORT}, peer, probe"
 TO_PAIR = {"node": linked("Open this pair", "pair", PAIR_COLUMNS)}
 RAIL_LEGEND = "{{device}}:{{port}}"
 QUANTILES = {"median": 0.5, "p99": 0.99, "p99.9": 0.999}
+NOT_OF_BACKGROUND = "The background probe has this only at the full level of detail."
 NEEDS_RULES = "Needs the rule file."
 
 

@@ -7,7 +7,15 @@ from ..rollups import DEADLINE, NIC_EVENTS, PAUSED, UP
 from ..subjects import JUDGED, PAIRS
 from ..tables import DOWN, NEAR_DEADLINE, Column, matrix, table
 from . import alerts
-from .common import RAIL_LEGEND, narrowing, pairs_down, percentile, share, window_p99
+from .common import (
+    NOT_OF_BACKGROUND,
+    RAIL_LEGEND,
+    narrowing,
+    pairs_down,
+    percentile,
+    share,
+    window_p99,
+)
 
 PORTS = join(REAL, chosen("node", "device", "port"))
 PROBED = join(PORTS, chosen("probe", "zone"))
@@ -134,7 +142,8 @@ def board() -> Json:
     rails = [
         graph(
             "p99 by rail",
-            "Of all pings that the chosen nodes start, from histograms. Rails should agree.",
+            "Of all pings that the chosen nodes start, from histograms. Rails should agree. "
+            + NOT_OF_BACKGROUND,
             "s",
             {RAIL_LEGEND: percentile(0.99, PROBED, RAIL)},
             limits={"deadline": DEADLINE.at(PROBED)},

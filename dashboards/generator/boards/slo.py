@@ -20,6 +20,7 @@ from ..subjects import JUDGED, LOOPS, MET, MISSED, PAIRS
 from ..tables import OF_DEADLINE, Column, table
 from . import alerts, loops, miss_runs
 from .common import (
+    NOT_OF_BACKGROUND,
     PAIR_COLUMNS,
     QUANTILES,
     TO_PAIR,
@@ -172,7 +173,8 @@ def _latency() -> list[Json]:
     return [
         graph(
             "Probe round trip against the deadline",
-            "Percentiles of all chosen pings, interpolated in the histogram's buckets.",
+            "Percentiles of all chosen pings, interpolated in the histogram's buckets. "
+            + NOT_OF_BACKGROUND,
             "s",
             {name: percentile(it, CHOSEN) for name, it in QUANTILES.items()},
             limits=deadline,
@@ -180,7 +182,8 @@ def _latency() -> list[Json]:
         ),
         graph(
             "Probe jitter against the deadline",
-            "The mean difference between consecutive pings, on the pair where it is largest.",
+            "The mean difference between consecutive pings, on the pair where it is largest. "
+            + NOT_OF_BACKGROUND,
             "s",
             {"worst pair": JITTER.at(join(CHOSEN, 'kind="ipdv"'))},
             limits=deadline,
@@ -215,7 +218,8 @@ def _worst() -> list[Json]:
 def board() -> Json:
     spread = heat_map(
         "Latency heat map",
-        "Pings a second in each bucket. A second band is a slow path; timeouts sit at the top.",
+        "Pings a second in each bucket. A second band is a slow path; timeouts sit at the top. "
+        + NOT_OF_BACKGROUND,
         BUCKETS.at(CHOSEN, "le"),
     )
     # Probes and loops stand side by side, so that no screen is blank where there is only one.

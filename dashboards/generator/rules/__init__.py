@@ -16,7 +16,11 @@ HEADER = """\
 
 
 def groups(clock: Clock, addresses: Addresses) -> list[dict[str, Any]]:
-    """Every group. `evidence` judges each link, and `pages` blames all links of one such moment."""
+    """Every group. Prometheus runs groups side by side, and the rules of one in turn.
+
+    All that a critical alert depends on is therefore in its own group, and is never a minute old.
+    Warnings wait for at least 5 minutes anyway, so their groups run less often.
+    """
 
     def group(name: str, interval: str, rules: list[Rule]) -> dict[str, Any]:
         for rule in rules:
@@ -32,16 +36,14 @@ def groups(clock: Clock, addresses: Addresses) -> list[dict[str, Any]]:
         record(rollups.WORST_BURN, by("max", f"{RAIL}, probe", conditions.burn(PAIRS, "5m"))),
         record(rollups.MARKER, "vector(1)", rules="loaded"),
     ]
+    blamed = slo.rules(clock) + blame.evidence(clock) + blame.rules()
     return [
-        group("hour", "1m", [conditions.record_burn(PAIRS, "1h", clock)]),
-        group("evidence", "1m", slo.rules(clock) + blame.evidence(clock)),
-        group("pages", "1m", blame.rules() + pages.rules(clock)),
-        group("miss-runs", "1m", pages.miss_runs(clock)),
+        group("pages", "1m", blamed + pages.rules(clock) + pages.miss_runs(clock)),
         group("loops", "1m", loops.rules(clock)),
-        group("slow-burn", "2m", warnings.slow_burn(clock)),
-        group("pair-warnings", "2m", warnings.of_pairs(clock)),
-        group("slower", "2m", slower.rules(clock)),
-        group("node-warnings", "2m", warnings.of_nodes(clock)),
+        group("slow-burn", "3m", warnings.slow_burn(clock)),
+        group("pair-warnings", "3m", warnings.of_pairs(clock)),
+        group("slower", "3m", slower.rules(clock)),
+        group("node-warnings", "3m", warnings.of_nodes(clock)),
         *(group(name, "1m", rules) for name, rules in recorded.items()),
     ]
 

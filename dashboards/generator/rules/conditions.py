@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from ..promql import by, either, join, lines, nest, select
-from ..subjects import JUDGED, MISSED, Subject
+from ..subjects import JUDGED, MISSED, UNJUDGED, Subject
 from .model import Clock, Rule, record
 
 PAGE_BURN = 14.4
 """Spends 2% of a 30-day budget in an hour."""
 SEPARATE_MISSES = 3
 """Scrapes that must show new misses. One late ping, or one lost burst, shows in only one."""
-WINDOWS = ("5m", "30m", "1h", "6h")
-"""Those of the burn rates."""
+RECORDED_WINDOWS = ("5m", "6h")
+"""Those of the burn rates that the runbook shows. Recording the others would only cost time."""
 JITTER_SHARE = 0.25
 LEAST_COVERAGE = 0.5
 RUN_HOLD = "10m"
@@ -50,9 +50,14 @@ def record_burn(subject: Subject, window: str, clock: Clock) -> Rule:
     return record(burn(subject, window), subject.burn_rate(clock(window), budget(subject)))
 
 
+def _burns_above(least: float, subject: Subject, window: str, clock: Clock) -> str:
+    return nest("", subject.burn_rate(clock(window), budget(subject))) + f" > {least}"
+
+
 def fast_burn(subject: Subject, clock: Clock) -> Condition:
     expr = lines(
-        f"{burn(subject, '5m')} > {PAGE_BURN} and {burn(subject, '1h')} > {PAGE_BURN}",
+        f"{burn(subject, '5m')} > {PAGE_BURN}",
+        f"and {_burns_above(PAGE_BURN, subject, '1h', clock)}",
         f"and on ({subject.labels})",
         f"changes({select(subject.results, MISSED)}[{clock('5m')}]) >= {SEPARATE_MISSES}",
     )
@@ -60,11 +65,11 @@ def fast_burn(subject: Subject, clock: Clock) -> Condition:
     return Condition("FastBurn", expr, "2m", "Missing deadlines", detail, "critical")
 
 
-def slow_burn(subject: Subject) -> Condition:
+def slow_burn(subject: Subject, clock: Clock) -> Condition:
     """It waits longer than its short window, so what is over by then never fires it."""
     return Condition(
         "SlowBurn",
-        f"{burn(subject, '6h')} > 1 and {burn(subject, '30m')} > 1",
+        lines(f"{burn(subject, '6h')} > 1", f"and {_burns_above(1, subject, '30m', clock)}"),
         "45m",
         "Below the objective",
         f"More {subject.round_trips} have missed than the objective allows, "
@@ -136,10 +141,12 @@ def regression(subject: Subject) -> Condition:
 
 
 def low_coverage(subject: Subject, clock: Clock) -> Condition:
-    judged, scheduled = (subject.rate(clock("5m"), it) for it in (JUDGED, ""))
+    """The share is 1 / (1 + unjudged / judged), which reads each counter only once."""
+    judged, unjudged = (subject.rate(clock("5m"), it) for it in (JUDGED, UNJUDGED))
+    scheduled_per_judged = nest("", lines(f"1 + {unjudged}", f"/ {judged}"))
     return Condition(
         "LowCoverage",
-        nest("", lines(judged, "/", scheduled)) + f" < {LEAST_COVERAGE}",
+        f"1 / {scheduled_per_judged} < {LEAST_COVERAGE}",
         "30m",
         "Low coverage",
         f"Under {LEAST_COVERAGE:.0%} of the {subject.round_trips} are judged, so misses go unseen.",

@@ -30,7 +30,7 @@ QUIET = {
 
 
 def _written_out(expr: str, subject: Subject) -> str:
-    burns = (conditions.record_burn(subject, it, CLOCK) for it in conditions.WINDOWS)
+    burns = (conditions.record_burn(subject, it, CLOCK) for it in conditions.RECORDED_WINDOWS)
     rules = (conditions.record_budget(subject), slo.record_paused(), *burns)
     recorded = {rule["record"]: rule["expr"] for rule in rules}
     return re.sub(
@@ -82,7 +82,7 @@ def text(addresses: Addresses, datasource: str) -> str:
         every = [
             conditions.fast_burn(subject, CLOCK),
             miss_run,
-            conditions.slow_burn(subject),
+            conditions.slow_burn(subject, CLOCK),
             conditions.late_p99(subject),
             conditions.regression(subject),
         ]

@@ -48,7 +48,7 @@ def rules(clock: Clock) -> list[Rule]:
     running = f"and {ON} {RUNNING}"
     not_paging = f"unless {ON} {per_subject.recorded(LOOPS, burning)}"
     warnings = [
-        conditions.slow_burn(LOOPS),
+        conditions.slow_burn(LOOPS, clock),
         conditions.late_p99(LOOPS),
         conditions.high_jitter(LOOPS),
         conditions.regression(LOOPS),
@@ -61,7 +61,7 @@ def rules(clock: Clock) -> list[Rule]:
     ]
     return [
         conditions.record_budget(LOOPS),
-        *(conditions.record_burn(LOOPS, it, clock) for it in conditions.WINDOWS),
+        *(conditions.record_burn(LOOPS, it, clock) for it in conditions.RECORDED_WINDOWS),
         *(rule for pair in alerts for rule in pair),
         alert(
             "LoopsRefused",

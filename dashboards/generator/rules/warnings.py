@@ -26,8 +26,8 @@ def _of_pairs(condition: Condition, clock: Clock) -> list[Rule]:
 
 
 def slow_burn(clock: Clock) -> list[Rule]:
-    rates = [conditions.record_burn(PAIRS, window, clock) for window in ("30m", "6h")]
-    return rates + _of_pairs(conditions.slow_burn(PAIRS), clock)
+    warning = _of_pairs(conditions.slow_burn(PAIRS, clock), clock)
+    return [conditions.record_burn(PAIRS, "6h", clock), *warning]
 
 
 def of_pairs(clock: Clock) -> list[Rule]:

@@ -17,6 +17,10 @@ pub(super) fn quantiles(out: &mut Families, name: Name, labels: &Labels, quantil
     out.summary(name, labels, quantiles.total, shares.into_iter().zip(quantiles.values()));
 }
 
+pub(super) fn median_and_p99(out: &mut Families, name: Name, labels: &Labels, quantiles: Quantiles) {
+    out.summary(name, labels, quantiles.total, [(0.5, quantiles.median), (0.99, quantiles.p99)]);
+}
+
 pub(super) fn jitter(out: &mut Families, name: Name, labels: &Labels, Jitter { stddev, ipdv, spread }: Jitter) {
     for (kind, value) in [("stddev", stddev), ("ipdv", ipdv), ("spread", spread)] {
         out.gauge(name, &labels.with("kind", kind), value);

@@ -25,6 +25,9 @@ pub(super) fn pair(out: &mut Families, labels: &Labels, pair: &PairSnapshot, det
     out.gauge(UP, labels, pair.state == PairState::Up);
     out.gauge(PAIR_PAUSED, labels, pair.state == PairState::Paused);
     figures::slo(out, SLO, labels, pair.totals.counts.slo());
+    if detail == Detail::Fleet && pair.is_background() {
+        return background_in_brief(out, labels, pair);
+    }
     out.counter(PATH_ERRORS, labels, pair.totals.path_errors() as f64);
     let run_names = [MISS_RUN, MISS_RUN_TIME, MISS_RUN_LIMIT, MISS_RUNS];
     pair.figures.miss_runs.iter().for_each(|runs| figures::miss_runs(out, run_names, labels, runs));
@@ -44,9 +47,19 @@ pub(super) fn pair(out: &mut Families, labels: &Labels, pair: &PairSnapshot, det
     if detail == Detail::Full {
         latency(out, timed, &pair.figures);
     } else {
-        let rtt = pair.figures.rtt_seconds;
-        out.summary(WINDOW, timed, rtt.total, [(0.5, rtt.median), (0.99, rtt.p99)]);
+        figures::median_and_p99(out, WINDOW, timed, pair.figures.rtt_seconds);
         out.gauge(JITTER, &timed.with("kind", "ipdv"), pair.figures.jitter_seconds.ipdv);
+    }
+}
+
+/// Every pair has the background probe, so at the `fleet` level of detail it adds only its median, its p99, and a
+/// baseline that calls for an alert.
+fn background_in_brief(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
+    if let Some(method) = &pair.method {
+        figures::median_and_p99(out, WINDOW, &labels.with_fields(method), pair.figures.rtt_seconds);
+    }
+    if let Some(status) = pair.baseline.as_ref().filter(|status| status.state.needs_attention()) {
+        figures::baseline(out, [BASELINE, REGRESSED, RATIO], labels, status, Detail::Fleet);
     }
 }
 
@@ -73,7 +86,7 @@ pub(super) fn rollups(out: &mut Families, node: &Labels, zone: &str, rollups: &[
         by_probe.entry(&probe.name).or_default().add(totals);
         let labels = node.with_fields(port).with_all([("probe", &*probe.name), ("zone", zone)]);
         probe_series(out, &labels, probe.deadline_seconds(), probe.objective, totals);
-        let Some(timed) = timed else { continue };
+        let Some(timed) = timed.as_ref().filter(|_| !probe.is_background) else { continue };
         let (labels, latency) = (labels.with_fields(&timed.method), &timed.latency);
         out.histogram(RTT, &labels, latency.first.plus(latency.later), &latency.buckets());
         out.summary(FIRST, &labels, latency.first, []);

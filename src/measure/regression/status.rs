@@ -25,6 +25,13 @@ pub enum BaselineState {
     Unknown,
 }
 
+impl BaselineState {
+    /// Whether an alert tells of it.
+    pub fn needs_attention(self) -> bool {
+        matches!(self, Self::Regressed | Self::Undecided | Self::Unknown)
+    }
+}
+
 /// Each statistic of the latest window, divided by that of the baseline. What is unknown is NaN.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, TS)]
 pub struct Ratios {

@@ -32,18 +32,19 @@ groups:
                 rate(rdmapulse_slo_pings_total{result="missed"}[5m])
               )
             )
-          ) > 14.4 and (
-            1 / (1 - max by (node, device, port, probe) (rdmapulse_objective_ratio))
-            / on (node, device, port, probe) group_right ()
-            (
-              1 + sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-                rate(rdmapulse_slo_pings_total{result="met"}[1h])
-              )
-              / sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-                rate(rdmapulse_slo_pings_total{result="missed"}[1h])
-              )
-            )
           ) > 14.4
+              and (
+                1 / (1 - max by (node, device, port, probe) (rdmapulse_objective_ratio))
+                / on (node, device, port, probe) group_right ()
+                (
+                  1 + sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+                    rate(rdmapulse_slo_pings_total{result="met"}[1h])
+                  )
+                  / sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+                    rate(rdmapulse_slo_pings_total{result="missed"}[1h])
+                  )
+                )
+              ) > 14.4
               and on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe)
               changes(rdmapulse_slo_pings_total{result="missed"}[5m]) >= 3
             )
@@ -139,7 +140,8 @@ groups:
         refId: A
         expr: |-
           count by (node, probe) (
-            ((
+            (
+              (
             1 / (1 - max by (node, device, port, probe) (rdmapulse_objective_ratio))
             / on (node, device, port, probe) group_right ()
             (
@@ -150,18 +152,20 @@ groups:
                 rate(rdmapulse_slo_pings_total{result="missed"}[6h])
               )
             )
-          ) > 1 and (
-            1 / (1 - max by (node, device, port, probe) (rdmapulse_objective_ratio))
-            / on (node, device, port, probe) group_right ()
-            (
-              1 + sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-                rate(rdmapulse_slo_pings_total{result="met"}[30m])
-              )
-              / sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
-                rate(rdmapulse_slo_pings_total{result="missed"}[30m])
-              )
+          ) > 1
+              and (
+                1 / (1 - max by (node, device, port, probe) (rdmapulse_objective_ratio))
+                / on (node, device, port, probe) group_right ()
+                (
+                  1 + sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+                    rate(rdmapulse_slo_pings_total{result="met"}[30m])
+                  )
+                  / sum by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
+                    rate(rdmapulse_slo_pings_total{result="missed"}[30m])
+                  )
+                )
+              ) > 1
             )
-          ) > 1)
             unless on (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
             group by (node, device, port, peer, peer_device, peer_port, zone, peer_zone, probe) (
               rdmapulse_pair_paused == 1
@@ -309,14 +313,15 @@ groups:
               1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[5m]))
               / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[5m]))
             )
-          ) > 14.4 and (
-            1 / (1 - max by (node, loop) (rdmapulse_loop_objective_ratio))
-            / on (node, loop) group_right ()
-            (
-              1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[1h]))
-              / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[1h]))
-            )
           ) > 14.4
+              and (
+                1 / (1 - max by (node, loop) (rdmapulse_loop_objective_ratio))
+                / on (node, loop) group_right ()
+                (
+                  1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[1h]))
+                  / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[1h]))
+                )
+              ) > 14.4
               and on (node, loop)
               changes(rdmapulse_loop_cycles_total{result="missed"}[5m]) >= 3
             )
@@ -401,21 +406,24 @@ groups:
         refId: A
         expr: |-
           count by (node, loop) (
-            ((
+            (
+              (
             1 / (1 - max by (node, loop) (rdmapulse_loop_objective_ratio))
             / on (node, loop) group_right ()
             (
               1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[6h]))
               / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[6h]))
             )
-          ) > 1 and (
-            1 / (1 - max by (node, loop) (rdmapulse_loop_objective_ratio))
-            / on (node, loop) group_right ()
-            (
-              1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[30m]))
-              / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[30m]))
+          ) > 1
+              and (
+                1 / (1 - max by (node, loop) (rdmapulse_loop_objective_ratio))
+                / on (node, loop) group_right ()
+                (
+                  1 + sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="met"}[30m]))
+                  / sum by (node, loop) (rate(rdmapulse_loop_cycles_total{result="missed"}[30m]))
+                )
+              ) > 1
             )
-          ) > 1)
             and on (node, loop) rdmapulse_loop_up == 1
           )
         instant: true
