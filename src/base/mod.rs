@@ -8,6 +8,7 @@ pub mod error;
 pub mod files;
 pub mod host_ranges;
 pub mod names;
+pub mod resource_limit;
 pub mod runtime;
 pub mod state_file;
 pub mod sync;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::baseline::fetch_samples;
 use super::bench::parse_share;
 use super::fleet_flags::FleetOptions;
-use super::output::{print, refuse_to_overwrite, write_report};
+use super::output::{Json, print, refuse_to_overwrite, write_report};
 use crate::base::error::Invalid;
 use crate::export::report::Form;
 use crate::export::report::provenance::{Provenance, without_credentials};
@@ -120,19 +120,16 @@ impl Options {
 
     /// Gives a comparison in the form that was asked for.
     fn show<T: Serialize>(&self, found: &T, draw: fn(&T, Form) -> String) -> anyhow::Result<()> {
-        let report = match self.format()? {
-            Format::Table => draw(found, Form::Text),
-            Format::Json => serde_json::to_string_pretty(found)? + "\n",
-            Format::Markdown => draw(found, Form::Markdown),
-            Format::Html => draw(found, Form::Html),
-        };
-        match self.output.as_deref().filter(|&path| path != Path::new("-")) {
-            None => print(report)?,
-            Some(path) => {
-                print(draw(found, Form::Text))?;
-                write_report("--output", path, &report)?;
-            }
+        let output = self.output.as_deref().unwrap_or(Path::new("-"));
+        if output != Path::new("-") {
+            print(draw(found, Form::Text))?;
         }
+        match self.format()? {
+            Format::Table => write_report("--output", output, draw(found, Form::Text)),
+            Format::Json => write_report("--output", output, Json::Indented(found)),
+            Format::Markdown => write_report("--output", output, draw(found, Form::Markdown)),
+            Format::Html => write_report("--output", output, draw(found, Form::Html)),
+        }?;
         // Two names of a new file can be told apart only now.
         refuse_to_overwrite(("--html", self.html.as_deref()), &[("--output", self.output.as_deref())])?;
         Ok(self.html.iter().try_for_each(|path| write_report("--html", path, draw(found, Form::Html)))?)

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::output::print;
+use super::output::{Json, print};
 use crate::base::error::Invalid;
 use crate::config::load::Source;
 use crate::daemon::port::hardware::Hardware;
@@ -61,7 +61,7 @@ pub(super) fn doctor(options: Options) -> anyhow::Result<ExitCode> {
     if options.redact {
         report.redact();
     }
-    print(if options.json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })?;
+    if options.json { print(Json::Indented(&report)) } else { print(&report) }?;
     let verdict = if report.failed() { Verdict::Fail } else { Verdict::Pass };
     Ok(verdict.exit_status().into())
 }

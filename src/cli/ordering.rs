@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::bench_ends::{exit_after_run, progress_bar};
 use super::bench_flags::{DEFAULT_TIMEOUT, EndOptions, parse_size};
-use super::output::print;
+use super::output::{Json, print};
 use crate::config::choice::Choice;
 use crate::engine::kinds::Engine;
 use crate::export::report::provenance::Provenance;
@@ -50,6 +50,6 @@ pub(super) async fn ordering(options: Options) -> anyhow::Result<ExitCode> {
     let Some(server) = end.server() else { return end.serve(config).await };
     let mut report = measure::run(&end.dial(config, server).await?, &plan, &progress_bar(plan.pings())).await;
     report.provenance = Provenance::now();
-    print(if json { serde_json::to_string_pretty(&report)? + "\n" } else { document::draw(&report) })?;
+    if json { print(Json::Indented(&report)) } else { print(document::draw(&report)) }?;
     Ok(exit_after_run(report.verdict(), report.error.as_deref()))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::bench::{parse_length, parse_share};
 use super::bench_ends::exit_after_run;
-use super::output::{check_writable, print, refuse_to_overwrite, write};
+use super::output::{Json, check_writable, print, refuse_to_overwrite, write};
 use crate::base::error::Invalid;
 use crate::base::text::escaped;
 use crate::base::units::parse_duration;
@@ -104,7 +104,7 @@ pub(super) async fn report(options: Options) -> anyhow::Result<ExitCode> {
     // The page comes first, since the terminal may have gone.
     let page = options.html.as_ref().map_or(Ok(()), |path| write("--html", path, draw(&report, Form::Html, false)));
     if options.json {
-        print(serde_json::to_string(&report)? + "\n")?;
+        print(Json::Compact(&report))?;
     } else {
         print(draw(&report, Form::Text, options.histogram))?;
     }

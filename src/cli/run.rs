@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use futures_util::StreamExt;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::Resource;
 use sd_notify::NotifyState;
 use signal_hook::consts::SIGHUP;
 use tokio::net::TcpListener;
@@ -15,6 +15,7 @@ use tracing::{info, warn};
 
 use super::logging;
 use crate::base::error::Invalid;
+use crate::base::resource_limit;
 use crate::base::sync::lock;
 use crate::config::Config;
 use crate::config::load::Source;
@@ -117,11 +118,8 @@ fn notify_systemd(states: &[NotifyState<'_>]) {
 
 /// Each path takes a socket and locked pages, and soft limits are often far below the hard ones.
 fn raise_limits() {
-    for resource in [Resource::Nofile, Resource::Memlock] {
-        let limit = getrlimit(resource);
-        // If the old limit proves too low, the error then says so.
-        let _ = setrlimit(resource, Rlimit { current: limit.maximum, ..limit });
-    }
+    resource_limit::raise(Resource::Nofile);
+    resource_limit::raise(Resource::Memlock);
 }
 
 /// Loads the config. One that names no `state_dir` gets the user's usual state folder, under the node's name.

@@ -153,12 +153,12 @@ impl StateStore {
     }
 
     fn is_journal_due(&self) -> bool {
-        let (stored, stored_at) = lock(&self.stored_open).clone();
+        let (stored, stored_at) = &*lock(&self.stored_open);
         let journal = lock(&self.records.journal);
         journal.has_unsaved_environments()
             || journal.open.has_news
             || !journal.unsaved.is_empty()
-            || stored_at.elapsed() >= OPEN_ENTRIES_INTERVAL && journal.open.entries() != stored
+            || stored_at.elapsed() >= OPEN_ENTRIES_INTERVAL && journal.open.entries() != *stored
     }
 
     /// What the journal has of a span. It blocks.

@@ -7,8 +7,8 @@ use axum::response::{Json, Response};
 use serde::Deserialize;
 
 use super::service::{HttpError, Service};
+use super::span_query::SpanQuery;
 use crate::base::blocking;
-use crate::base::error::Invalid;
 use crate::daemon::node::Node;
 use crate::measure::regression::since::Since;
 
@@ -19,20 +19,11 @@ pub const ACCEPT: &str = "/-/baseline/accept";
 /// The answer to an `accept` that changed nothing. On one host of many that is no error.
 pub const NO_MATCH: &str = "no pair matches";
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct SamplesQuery {
-    since: Option<String>,
-    until: Option<String>,
-}
-
 pub(super) async fn samples(
     State(service): State<Service>,
-    Query(SamplesQuery { since, until }): Query<SamplesQuery>,
+    Query(query): Query<SpanQuery>,
 ) -> Result<Response, HttpError> {
-    let parse =
-        |when: Option<String>| when.filter(|it| !it.is_empty()).map(|it| it.parse()).transpose().map_err(Invalid);
-    let (since, until) = (parse(since)?, parse(until)?);
+    let (since, until) = query.parse()?;
     let document = move |node: &Node| {
         let Some(until) = until else { return Json(node.baselines().document(since, SystemTime::now())) };
         let mut earlier = node.baselines().earlier_document(until, SystemTime::now());

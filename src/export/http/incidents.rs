@@ -3,14 +3,13 @@
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde::Deserialize;
 
 use super::service::{HttpError, Service};
+use super::span_query::SpanQuery;
 use crate::base::blocking;
 use crate::base::clock::Moment;
 use crate::base::error::Invalid;
 use crate::measure::journal::entry::Span;
-use crate::measure::regression::since::Since;
 
 /// The route that serves what a daemon's journal has of a span.
 pub const INCIDENTS: &str = "/api/v1/incidents";
@@ -21,24 +20,14 @@ pub fn cycles_route(incident_id: &str) -> String {
     format!("{INCIDENTS}/{incident_id}/cycles.csv")
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct SpanQuery {
-    since: Option<String>,
-    until: Option<String>,
-}
-
 pub(super) async fn history(
     State(Service { node, journal_reader, .. }): State<Service>,
-    Query(SpanQuery { since, until }): Query<SpanQuery>,
+    Query(query): Query<SpanQuery>,
 ) -> Result<Response, HttpError> {
     let now = Moment::now().unix_seconds();
-    let time_of = |text: Option<String>| {
-        let given = text.filter(|text| !text.is_empty()).map(|text| text.parse::<Since>()).transpose();
-        given.map(|given| given.map(|given| given.unix_seconds_at(now))).map_err(Invalid)
-    };
-    let end = time_of(until)?.unwrap_or(now);
-    let span = Span { start: time_of(since)?.unwrap_or(end - DEFAULT_SECONDS), end };
+    let (since, until) = query.parse()?;
+    let end = until.map_or(now, |until| until.unix_seconds_at(now));
+    let span = Span { start: since.map_or(end - DEFAULT_SECONDS, |since| since.unix_seconds_at(now)), end };
     if span.start > span.end {
         return Err(Invalid("since is after until; give the earlier time as since".into()).into());
     }

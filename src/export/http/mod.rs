@@ -9,3 +9,4 @@ mod renderer;
 mod routes;
 pub mod server;
 pub mod service;
+mod span_query;

@@ -63,9 +63,9 @@ impl Capture {
         !self.is_open && self.end.wanted == 0
     }
 
-    /// One that is not complete is saved at once, and then each time that its age has doubled.
+    /// Until it is complete, it is saved at once, and then each time that its age has doubled.
     fn is_due(&self, now: f64) -> bool {
-        self.is_complete() || self.saved.is_none_or(|saved| now - saved > saved - self.found)
+        self.saved.is_none_or(|saved| now - saved > saved - self.found)
     }
 
     fn csv(&self) -> String {

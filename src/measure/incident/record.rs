@@ -28,11 +28,6 @@ pub fn incident_id(series: &str, finding: &Finding) -> String {
 }
 
 impl Incident {
-    /// Whether any of it falls between these two times.
-    pub fn overlaps(&self, from: f64, to: f64) -> bool {
-        self.finding.start <= to && from <= self.finding.end
-    }
-
     pub fn is_of_loop(&self) -> bool {
         matches!(self.about, About::Loop(_))
     }

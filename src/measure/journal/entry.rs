@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::Event;
 use crate::measure::about::About;
+use crate::measure::incident::finding::Finding;
 use crate::measure::incident::record::Incident;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +14,10 @@ pub struct Span {
 }
 
 impl Span {
+    pub fn of(finding: &Finding) -> Self {
+        Self { start: finding.start, end: finding.end }
+    }
+
     pub fn overlaps(self, other: Self) -> bool {
         self.start <= other.end && other.start <= self.end
     }
@@ -45,7 +50,7 @@ pub enum Entry {
 impl Entry {
     pub fn span(&self) -> Span {
         match self {
-            Self::Incident(incident) => Span { start: incident.finding.start, end: incident.finding.end },
+            Self::Incident(incident) => Span::of(&incident.finding),
             Self::Change(event) => Span { start: event.time, end: event.time },
             Self::Watched(Watched { span, .. }) | Self::Lost(span) => *span,
         }

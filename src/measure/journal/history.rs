@@ -26,7 +26,7 @@ fn drop_older_half(incidents: &mut BTreeMap<String, Incident>) -> Option<Span> {
     let mut starts = Vec::from_iter(incidents.values().map(|incident| incident.finding.start));
     let (_, &mut middle, _) = starts.select_nth_unstable_by(incidents.len() / 2, f64::total_cmp);
     let older = incidents.values().map(|it| &it.finding).filter(|finding| finding.start <= middle);
-    let span = older.map(|finding| Span { start: finding.start, end: finding.end }).reduce(Span::with);
+    let span = older.map(Span::of).reduce(Span::with);
     incidents.retain(|_, incident| incident.finding.start > middle);
     span
 }

@@ -128,9 +128,7 @@ impl OpenIncidents {
         now: f64,
     ) -> BTreeSet<String> {
         let of_probes = self.incidents().chain(&recent.0).filter(|it| !it.is_of_loop()).map(|it| &it.finding);
-        let of_probes = Vec::from_iter(
-            of_probes.filter(|it| it.kind != IncidentKind::Regression).map(|it| Span { start: it.start, end: it.end }),
-        );
+        let of_probes = Vec::from_iter(of_probes.filter(|it| it.kind != IncidentKind::Regression).map(Span::of));
         let mut unread = BTreeSet::new();
         let is_gathering = |open: &&mut OpenIncident| (now - open.found).abs() <= EVIDENCE_SECONDS + SETTLE_SECONDS;
         for OpenIncident { incident, found, finished, wanted_counters } in self.by_id.values_mut().filter(is_gathering)

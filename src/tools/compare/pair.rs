@@ -164,10 +164,13 @@ impl Pair {
             finding.regressed &= is_enough(statistic);
             finding.improved &= is_enough(statistic);
         }
-        let for_a_pass = pair.statistics.iter().map(|(&statistic, &finding)| {
+        // A pass may rest on narrower intervals. They are worked out only where the wide ones leave a doubt.
+        let is_open = |(statistic, finding): &(Statistic, Finding)| doubt::is_open(*statistic, finding);
+        let narrowed = |(statistic, finding): (Statistic, Finding)| {
             (statistic, if finding.looks_worse() { finding } else { contrast.finding(statistic, risks.alone) })
-        });
-        pair.open = for_a_pass.filter(|(statistic, finding)| doubt::is_open(*statistic, finding)).collect();
+        };
+        let findings = pair.statistics.iter().map(|(&statistic, &finding)| (statistic, finding));
+        pair.open = findings.filter(is_open).map(narrowed).filter(is_open).collect();
         let statistics_where = |has: fn(&Finding) -> bool| {
             let names: Vec<_> = pair.statistics.iter().filter(|it| has(it.1)).map(|it| it.0).collect();
             (!names.is_empty()).then(|| listed(&names))

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::Resource;
 use ureq::http::{Response, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Body, RequestBuilder};
@@ -16,6 +16,7 @@ use crate::base::address::HTTP_PORT;
 use crate::base::error::Invalid;
 use crate::base::files::read_text;
 use crate::base::host_ranges::expand;
+use crate::base::resource_limit;
 use crate::base::sync::lock;
 use crate::base::text::escaped;
 
@@ -56,8 +57,8 @@ pub struct Fleet {
     /// The base URL of each daemon, without a trailing slash.
     hosts: Vec<String>,
     agent: Agent,
-    /// For a GET, and for a POST.
-    timeouts: [Duration; 2],
+    get_timeout: Duration,
+    post_timeout: Duration,
     /// How many answers are being taken in.
     reading: Arc<(Mutex<usize>, Condvar)>,
     authorization: Option<String>,
@@ -148,7 +149,8 @@ impl Access {
             wants_tls: self.ca_file.is_some() || hosts.iter().any(|host| has_tls(host)),
             hosts,
             agent,
-            timeouts: [READ_TIMEOUT, CHANGE_TIMEOUT].map(|default| self.timeout.unwrap_or(default)),
+            get_timeout: self.timeout.unwrap_or(READ_TIMEOUT),
+            post_timeout: self.timeout.unwrap_or(CHANGE_TIMEOUT),
             reading: Arc::default(),
             authorization: self.token_file.as_deref().map(authorization).transpose()?,
         })
@@ -192,10 +194,7 @@ pub(crate) fn excerpt(answer: &str) -> String {
 /// How many connections this process can have open, once it has raised its limit as far as it may. Looking up a name takes
 /// a descriptor too.
 fn most_connections() -> usize {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    // If that is refused, the limit stays as it was.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 3)
+    resource_limit::raise(Resource::Nofile).map_or(usize::MAX, |limit| limit as usize / 3)
 }
 
 impl Fleet {
@@ -223,7 +222,7 @@ impl Fleet {
         read: impl FnOnce(&str) -> Answer<T>,
     ) -> Answer<T> {
         let body = body_of(
-            self.with_query_and_token(self.agent.get(format!("{host}{path}")), query, self.timeouts[0]).call(),
+            self.with_query_and_token(self.agent.get(format!("{host}{path}")), query, self.get_timeout).call(),
         )?;
         let (count, one_ended) = &*self.reading;
         *one_ended
@@ -238,7 +237,7 @@ impl Fleet {
     /// Posts `request` to `path` of one host, as JSON.
     pub(crate) fn post_json(&self, host: &str, path: &str, request: &impl serde::Serialize) -> Answer<String> {
         let post = self
-            .with_query_and_token(self.agent.post(format!("{host}{path}")), &[], self.timeouts[1])
+            .with_query_and_token(self.agent.post(format!("{host}{path}")), &[], self.post_timeout)
             .content_type("application/json");
         body_of(post.send(serde_json::json!(request).to_string())).and_then(read_whole)
     }
@@ -277,7 +276,7 @@ impl Fleet {
 
     /// The same client, with every wait changed by `change`.
     pub(crate) fn with_timeout(self, change: impl Fn(Duration) -> Duration) -> Self {
-        Self { timeouts: self.timeouts.map(change), ..self }
+        Self { get_timeout: change(self.get_timeout), post_timeout: change(self.post_timeout), ..self }
     }
 
     /// The token that it sends, if there is one.
@@ -288,7 +287,7 @@ impl Fleet {
     /// Sends an empty POST for `path` to one host. A key of `query` with no value is left out.
     pub(crate) fn post(&self, host: &str, path: &str, query: &[(&str, Option<String>)]) -> Answer<String> {
         body_of(
-            self.with_query_and_token(self.agent.post(format!("{host}{path}")), query, self.timeouts[1]).send_empty(),
+            self.with_query_and_token(self.agent.post(format!("{host}{path}")), query, self.post_timeout).send_empty(),
         )
         .map(read_message)
     }
