@@ -55,6 +55,16 @@ pub fn star(addresses: &[SocketAddr], index: usize) -> Vec<(String, String)> {
     settings.map(|(key, value)| (format!("RDMAPULSE_{key}"), value)).into()
 }
 
+/// The parts that the arguments name, or all of them if there is no argument.
+pub fn chosen_parts<T, const N: usize>(parts: [(&str, T); N]) -> anyhow::Result<Vec<T>> {
+    let (wanted, names) = (arguments(), parts.each_ref().map(|(name, _)| *name));
+    if let Some(other) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        anyhow::bail!("there is no part {other}; there are {}", names.join(", "));
+    }
+    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|it| it == name);
+    Ok(parts.into_iter().filter(|(name, _)| is_wanted(name)).map(|(_, part)| part).collect())
+}
+
 /// The arguments, less the one that `cargo bench` adds.
 pub fn arguments() -> Vec<String> {
     std::env::args().skip(1).filter(|argument| argument != "--bench").collect()

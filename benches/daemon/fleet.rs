@@ -1,6 +1,5 @@
 //! What scale costs: choosing peers among 10,000, and one daemon with many pairs on the emulated NIC.
-//! The arguments are the operations to try, or `tenfold`. A `write` keeps both ends polling, so its peers need cores of
-//! their own.
+//! Arguments pick parts by name. A `write` keeps both ends polling, so its peers need cores of their own.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -8,9 +7,12 @@ mod common;
 use std::time::{Duration, Instant};
 
 use common::daemon::{Daemon, scrape, sum};
-use common::{arguments, free_addresses, star, verdict};
+use common::{chosen_parts, free_addresses, star, verdict};
+use rdmapulse::config::background::Background;
 use rdmapulse::daemon::members::assignment;
 use rdmapulse::daemon::members::member::Member;
+
+type Part = fn() -> anyhow::Result<()>;
 
 const NODES: usize = 10_000;
 const FANOUT: usize = 4;
@@ -60,7 +62,7 @@ impl Cost {
     }
 }
 
-fn measure(op: &str, peers: usize) -> anyhow::Result<Cost> {
+fn measure(op: &str, peers: usize, has_background: bool) -> anyhow::Result<Cost> {
     let mut addresses = free_addresses(peers + 2);
     let http = addresses.remove(peers + 1);
     let start = |index| {
@@ -71,7 +73,7 @@ fn measure(op: &str, peers: usize) -> anyhow::Result<Cost> {
             ("PEERS__FANOUT", "all".into()),
             ("METRICS__WINDOW", WINDOW.into()),
             ("PROBES__0__OP", op.into()),
-            ("BACKGROUND__RATE", "0".into()),
+            ("BACKGROUND__RATE", if has_background { Background::default().rate } else { 0 }.to_string()),
             own,
         ];
         Daemon::start(
@@ -94,7 +96,8 @@ fn measure(op: &str, peers: usize) -> anyhow::Result<Cost> {
     let gain = |name, label| sum(&last, name, label) - sum(&first, name, label);
     let polling = percent(gain("rdmapulse_polling_seconds_total", ""));
     let (pairs, memory) = (peers * RAILS, daemons[0].peak_mebibytes()?);
-    anyhow::ensure!(sum(&last, "rdmapulse_pair_up", "") == pairs as f64, "not all pairs are up");
+    let probes = 1 + usize::from(has_background);
+    anyhow::ensure!(sum(&last, "rdmapulse_pair_up", "") == (probes * pairs) as f64, "not all pairs are up");
     times.sort_by(f64::total_cmp);
 
     let (sent, series) =
@@ -103,16 +106,16 @@ fn measure(op: &str, peers: usize) -> anyhow::Result<Cost> {
     Ok(Cost { pairs, percent_sent, mebibytes: memory, cpu: total, polling, series, scrapes_ms: times })
 }
 
-fn many_pairs(op: &str) -> anyhow::Result<()> {
-    let cost = measure(op, PEERS)?;
+fn many_pairs(op: &str, has_background: bool) -> anyhow::Result<()> {
+    let cost = measure(op, PEERS, has_background)?;
     let Cost { pairs, percent_sent, mebibytes, cpu, polling, series, .. } = cost;
-    println!("{pairs} pairs of {op}: {percent_sent:.1}% of pings sent");
-    println!("  peak RSS: {mebibytes:.1} MiB; target 100 {}", verdict(mebibytes < 100.0));
-    println!(
-        "  CPU: {cpu:.1}% of a core, and {:.2}% beside polling; target 3 {}",
-        cpu - polling,
-        verdict(cpu - polling < 3.0)
-    );
+    let background = if has_background { "and" } else { "without" };
+    println!("{pairs} pairs of {op}, {background} the background probe: {percent_sent:.1}% of pings sent");
+    println!("  peak RSS: {mebibytes:.1} MiB");
+    println!("  CPU: {cpu:.1}% of a core, and {:.2}% beside polling", cpu - polling);
+    if !has_background {
+        println!("  targets: 100 MiB {}; 2.4% {}", verdict(mebibytes < 100.0), verdict(cpu - polling < 2.4));
+    }
     let (median, longest) = (cost.median_scrape_ms(), cost.scrapes_ms[cost.scrapes_ms.len() - 1]);
     println!("  a scrape of {series} series: median {median:.1} ms, longest {longest:.1}");
     Ok(())
@@ -120,7 +123,7 @@ fn many_pairs(op: &str) -> anyhow::Result<()> {
 
 /// Compares the cost of the default fanout with that of ten times as many peers.
 fn tenfold() -> anyhow::Result<()> {
-    let (usual, more) = (measure("read", FANOUT)?, measure("read", 10 * FANOUT)?);
+    let (usual, more) = (measure("read", FANOUT, false)?, measure("read", 10 * FANOUT, false)?);
     println!("{} pairs against {}; target 10 times", more.pairs, usual.pairs);
     for (what, usual, more) in [
         ("peak RSS, MiB", usual.mebibytes, more.mebibytes),
@@ -138,7 +141,11 @@ fn tenfold() -> anyhow::Result<()> {
 
 fn main() -> anyhow::Result<()> {
     peer_choice();
-    let all = ["read", "write", "tenfold"].map(String::from).into();
-    let parts = Some(arguments()).filter(|parts| !parts.is_empty()).unwrap_or(all);
-    parts.iter().try_for_each(|part| if part == "tenfold" { tenfold() } else { many_pairs(part) })
+    let parts: [(&str, Part); 4] = [
+        ("read", || many_pairs("read", false)),
+        ("background", || many_pairs("read", true)),
+        ("write", || many_pairs("write", false)),
+        ("tenfold", tenfold),
+    ];
+    chosen_parts(parts)?.into_iter().try_for_each(|part| part())
 }

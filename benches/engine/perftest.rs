@@ -37,6 +37,7 @@ const THEIR_PORT: u16 = 18515;
 /// The only size that an atomic has.
 const SIZE: u32 = 8;
 const ITERATIONS: u32 = 1000;
+const MOST_RATIO: f64 = 1.02;
 const RUNS: usize = 20;
 /// By the sign test, the 6th and 15th of 20 values hold their true median with 95.9% confidence.
 /// It takes no harm from the odd run in which both ends share a core.
@@ -130,6 +131,9 @@ fn compare(operation: Operation, noise_floor: bool) -> Result<()> {
         let ratios = sorted(runs.iter().map(|run| run[tool] / run[0]));
         let ([low, high], ratio) = (INTERVAL.map(|rank| ratios[rank]), median(&ratios));
         println!("{name:11} {own:7.1}  {:13} {theirs:7.1}  {ratio:.3}  {low:.3} to {high:.3}", operation.tool);
+        if *name == operation.name {
+            println!("  target {MOST_RATIO} {}", common::verdict(ratio <= MOST_RATIO));
+        }
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Whether a daemon holds more after many pings and reconnects than it did once warm. It probes a peer and answers it,
-//! at 100 times the default rate, while the peer is paused, stopped and killed and the daemon itself is paused.
+//! at 100 times the default rate, while the peer is paused, stopped and killed and the daemon itself is paused. It also
+//! runs the background probe, watches control loops that stall and come and go, and is asked for its incidents.
 //!
 //!     cargo bench --bench soak -- emulated [LENGTH [RECONNECTS]]
 //!     cargo bench --bench soak -- gpu 5m 200
@@ -7,6 +8,7 @@
 
 #[path = "../../common/mod.rs"]
 mod common;
+mod loops;
 mod resources;
 
 use std::process::ExitCode;
@@ -16,10 +18,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use common::harness::{Daemon, NodeSetup};
 use common::{arguments, verdict};
+use loops::Loops;
 use nvml_wrapper::Nvml;
 use resources::Usage;
 use rustix::process::Signal;
 
+/// The default probe and the background probe.
+const PROBES: f64 = 2.0;
 const TOLERANCE: f64 = 0.05;
 /// The first of these parts of a run warms up. The second is compared with the last.
 const PARTS: u32 = 6;
@@ -40,8 +45,10 @@ fn start(setting: &str) -> anyhow::Result<[Daemon; 2]> {
     let shared = "state_dir = 'state'\nmetrics.window = '30s'\nbaseline = { learn = '20s', window = '10s' }";
     let limits = if setting == "emulated" { "deadline = '50us'\ntimeout = '10ms'" } else { "" };
     let [a, b] = [0, 1].map(|end| {
-        NodeSetup::new(["a", "b"][end]).with(shared).with(configs[end]).with_probes(probes[end]).with_probes(limits)
+        let setup = NodeSetup::new(["a", "b"][end]).with_default_background().with(shared).with(configs[end]);
+        setup.with_probes(probes[end]).with_probes(limits)
     });
+    let a = a.with(loops::CONFIG);
     let addresses = [a.address(), b.address()];
     Ok([a.probing(&addresses[1..]).start(), b.probing(&addresses[..1]).start()])
 }
@@ -61,8 +68,14 @@ fn disrupt([a, b]: &mut [Daemon; 2], round: u32, has_gpu: bool) {
         }
     }
     a.until("a reconnect", |it| {
-        it.sum("reconnects_total") > before && it.sum("pair_up") + it.sum("control_connections") == 2.0
+        it.sum("reconnects_total") > before && it.sum("pair_up") == PROBES && it.sum("control_connections") == PROBES
     });
+}
+
+/// How many incidents the daemon tells of, from that long ago until now.
+fn incidents(daemon: &Daemon, since: &str) -> anyhow::Result<usize> {
+    let (_, text) = daemon.get(&format!("/api/v1/incidents?since={since}"));
+    Ok(serde_json::from_str::<serde_json::Value>(&text)?["incidents"].as_array().context(text)?.len())
 }
 
 fn median(samples: &[Usage], name: &str) -> f64 {
@@ -80,10 +93,13 @@ fn main() -> anyhow::Result<ExitCode> {
     let nvml = (setting == "gpu").then(Nvml::init).transpose().context("this needs an NVIDIA GPU")?;
 
     let mut daemons = start(setting)?;
-    daemons[0].until_is("pair_up", 1);
+    daemons[0].until("both probes", |it| it.sum("pair_up") == PROBES);
+    let mut loops = Loops::start(&daemons[0].setup);
     let (began, mut parts) = (Instant::now(), vec![Vec::new(); PARTS as usize]);
     for round in 0..rounds {
         disrupt(&mut daemons, round, nvml.is_some());
+        loops.disrupt(&daemons[0].setup, round)?;
+        incidents(&daemons[0], "1m")?;
         let is_sampled = round % (rounds / PARTS / SAMPLES_PER_PART).max(1) == 0;
         let settling = if is_sampled { Duration::from_millis(300) } else { Duration::ZERO };
         sleep((length * (round + 1) / rounds).saturating_sub(began.elapsed()).max(settling));
@@ -102,6 +118,9 @@ fn main() -> anyhow::Result<ExitCode> {
         "{setting}, {seconds:.0} s: {reconnects} reconnects, {pings} pings sent of {} scheduled",
         metrics.scheduled()
     );
+    let (cycles, incidents) = (metrics.sum("loop_cycles_total{loop=listed}"), incidents(&daemons[0], "7d")?);
+    println!("  {cycles} cycles of the listed loop, and {incidents} incidents");
+    anyhow::ensure!(cycles > 0.0 && incidents > 0, "the daemon saw no loop or no incident");
     let mut status = ExitCode::SUCCESS;
     for name in parts[0][0].keys() {
         let medians: Vec<_> = parts.iter().map(|samples| median(samples, name)).collect();

@@ -47,26 +47,25 @@ fn trials(name: &str, trial: fn(u64, usize) -> Trial) {
     );
 }
 
+fn cables() {
+    trials("a bad link between switches that answer from their loopbacks", |seed, rails| {
+        clos::bad_cable(seed, rails, 1)
+    });
+    let innocent = run(|seed, rails| clos::bad_cable(seed, rails, 4))(|it| it.names_innocent);
+    println!(
+        "one of four parallel cables there: a sound part is named in {innocent:.1}%; target 1% {}",
+        verdict(innocent < 1.0)
+    );
+}
+
 fn main() -> anyhow::Result<()> {
-    let (parts, all) = (common::arguments(), ["verdicts", "nic", "link", "cable", "probe"].map(String::from));
-    for part in if parts.is_empty() { &all[..] } else { &parts } {
-        match part.as_str() {
-            "verdicts" => verdicts(),
-            "nic" => trials("a NIC that is 20% slower", clos::slow_nic),
-            "link" => trials("a bad link", clos::bad_link),
-            "cable" => {
-                trials("a bad link between switches that answer from their loopbacks", |seed, rails| {
-                    clos::bad_cable(seed, rails, 1)
-                });
-                let innocent = run(|seed, rails| clos::bad_cable(seed, rails, 4))(|it| it.names_innocent);
-                println!(
-                    "one of four parallel cables there: a sound part is named in {innocent:.1}%; target 1% {}",
-                    verdict(innocent < 1.0)
-                );
-            }
-            "probe" => scale::probe()?,
-            other => anyhow::bail!("there is no part {other}; there are {}", all.join(", ")),
-        }
-    }
+    let parts: [(&str, fn()); 5] = [
+        ("verdicts", verdicts),
+        ("nic", || trials("a NIC that is 20% slower", clos::slow_nic)),
+        ("link", || trials("a bad link", clos::bad_link)),
+        ("cable", cables),
+        ("probe", || scale::probe().expect("the daemons can be probed")),
+    ];
+    common::chosen_parts(parts)?.into_iter().for_each(|part| part());
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The commands that ask no daemon.
+//! The commands that read no daemon over HTTP.
 
 use std::fmt::Write;
 
@@ -10,6 +10,7 @@ use crate::cost::run;
 const ROWS: usize = 1_000_000;
 const MEMBERS: usize = 1000;
 const PINGS: usize = 100_000;
+const PINGS_OF_ORDERING: usize = 2000;
 
 pub fn commands(scale: usize) -> Result<()> {
     let setup = NodeSetup::new("a").with(&format!("peers.static = ['gpu-[00001-{:05}]']", scale * MEMBERS));
@@ -26,6 +27,9 @@ pub fn commands(scale: usize) -> Result<()> {
     let target = [server.address().to_string()];
     let bench = ["bench", &target[0], "-d", "emulated", "--engine", "cpu", "--op", "read", "-n", &pings];
     run(&format!("bench of {pings} READs on the emulated NIC"), &bench, &[0])?;
+    let pings = (scale * PINGS_OF_ORDERING).to_string();
+    let ordering = ["ordering", &target[0], "-d", "emulated", "-n", &pings];
+    run(&format!("ordering with {pings} pings for each measure, on the emulated NIC"), &ordering, &[0, 3])?;
     if scale == 1 {
         run("doctor", &["doctor"], &[0, 1])?;
     }

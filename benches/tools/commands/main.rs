@@ -8,6 +8,7 @@ mod local;
 #[path = "../../measure/regression/model.rs"]
 #[allow(dead_code, reason = "the regression benchmark uses the rest")]
 mod model;
+mod probe;
 mod routes;
 mod samples;
 mod stand_ins;
@@ -16,21 +17,18 @@ mod status;
 type Part = fn(usize) -> anyhow::Result<()>;
 
 /// Each is given 1, and then 10.
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 7] = [
     ("status", status::of_fleet),
     ("silent", status::of_silent_hosts),
     ("incidents", incidents::day),
     ("samples", samples::save_and_compare),
     ("local", local::commands),
+    ("probe", probe::among_nodes),
     ("routes", routes::of_node),
 ];
 
 fn main() -> anyhow::Result<()> {
-    let (wanted, names) = (common::arguments(), PARTS.map(|(name, _)| name));
-    if let Some(other) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
-        anyhow::bail!("there is no part {other}; there are {}", names.join(", "));
-    }
-    for (_, part) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+    for part in common::chosen_parts(PARTS)? {
         [1, 10].into_iter().try_for_each(part)?;
     }
     Ok(())

@@ -4,13 +4,22 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::common::daemon::{Daemon, get, sum};
+use crate::common::daemon::{Daemon, get, scrape, sum};
 use crate::common::{free_addresses, star, verdict};
 use crate::cost::Cost;
 use crate::stand_ins::{PEERS, RAILS};
 
-const ROUTES: [&str; 7] =
-    ["/metrics", "/api/v1/snapshot", "/status.txt", "/api/v1/baseline", "/api/v1/incidents", "/healthz", "/readyz"];
+const ROUTES: [&str; 9] = [
+    "/metrics",
+    "/api/v1/snapshot",
+    "/status.txt",
+    "/api/v1/baseline",
+    "/api/v1/incidents",
+    "/api/v1/doctor",
+    "/",
+    "/healthz",
+    "/readyz",
+];
 const REQUESTS: usize = 21;
 /// A window has ten slices whatever its length, so a short one that is full costs as much as a long one.
 const WINDOW: Duration = Duration::from_secs(20);
@@ -34,9 +43,11 @@ pub fn of_node(scale: usize) -> Result<()> {
     let daemons = (0..=peers).map(start).collect::<Result<Vec<_>, _>>()?;
     std::thread::sleep(WINDOW + Duration::from_secs(5));
     let pairs = peers * RAILS;
-    ensure!(sum(&get(http, "/metrics")?, "rdmapulse_pair_up", "") == 2.0 * pairs as f64, "not all pairs are up");
+    ensure!(sum(&scrape(http)?, "rdmapulse_pair_up", "") == 2.0 * pairs as f64, "not all pairs are up");
 
-    for route in ROUTES {
+    let snapshot: serde_json::Value = serde_json::from_str(&get(http, "/api/v1/snapshot")?)?;
+    let of_pair = format!("/api/v1/pair?id={}", snapshot["pairs"][0]["id"].as_str().unwrap_or_default());
+    for route in ROUTES.into_iter().chain([of_pair.as_str()]) {
         let (cpu_before, mut times) = (daemons[0].cpu_seconds()?, Vec::new());
         for _ in 0..REQUESTS {
             let asked = Instant::now();

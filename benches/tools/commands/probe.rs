@@ -1,0 +1,24 @@
+//! `probe`, on real daemons with the emulated NIC.
+
+use anyhow::{Result, ensure};
+
+use crate::common::harness::NodeSetup;
+use crate::cost::run;
+
+const NODES: usize = 2;
+
+pub fn among_nodes(scale: usize) -> Result<()> {
+    let count = scale * NODES;
+    // Only one end of a READ polls, so the daemons need no cores of their own.
+    let setup = |number| NodeSetup::new(&format!("node-{number}")).with_probes("op = 'read'\ninterval = '1s'");
+    let setups = Vec::from_iter((0..count).map(setup));
+    let addresses = Vec::from_iter(setups.iter().map(NodeSetup::address));
+    let daemons = Vec::from_iter(setups.into_iter().map(|setup| setup.probing(&addresses).start()));
+    daemons.iter().for_each(|daemon| drop(daemon.until_gains("pings_total{outcome=ok}", 1)));
+
+    let hosts = Vec::from_iter(daemons.iter().map(|daemon| daemon.http.to_string())).join(",");
+    let title = format!("probe among {count} nodes for 5 s");
+    let (_, said) = run(&title, &["probe", &hosts, "--duration", "5s", "--json"], &[0, 1, 3])?;
+    ensure!(serde_json::from_str::<serde_json::Value>(&said)?["pairs"] == count * (count - 1), "{said:.2000}");
+    Ok(())
+}
