@@ -1,7 +1,7 @@
 //! Reads users' files up to a size limit, and replaces files atomically.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -84,9 +84,19 @@ pub fn unused_name(path: &Path, label: &str) -> PathBuf {
     (1..).map(name).find(|name| name.symlink_metadata().is_err()).expect("a directory has fewer files than that")
 }
 
+/// Lets `write` write to `out` through a buffer, and flushes that.
+pub fn write_buffered<W: Write>(out: W, write: impl FnOnce(&mut BufWriter<W>) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    write(&mut out)?;
+    out.flush()
+}
+
 /// Replaces a file, and keeps its permissions. A crash or a full disk leaves either the old one or the new one.
-pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&mut AtomicWriteFile>) -> io::Result<()>,
+) -> io::Result<()> {
     let mut file = AtomicWriteFile::open(path)?;
-    file.write_all(bytes)?;
+    write_buffered(&mut file, write)?;
     file.commit()
 }

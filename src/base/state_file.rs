@@ -1,7 +1,7 @@
 //! Files in `state_dir`: JSON objects with a `format`, which are never half written and never lost.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -24,7 +24,7 @@ struct Header {
 }
 
 /// Gives a file a second name that nothing has yet.
-fn set_aside(path: &Path) -> std::io::Result<PathBuf> {
+fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let free = unused_name(path, "damaged");
     fs::hard_link(path, &free).or_else(|_| fs::copy(path, &free).map(drop)).map(|()| free)
 }
@@ -40,7 +40,7 @@ pub enum Unreadable {
     Newer { format: u64, newest: u64 },
     /// The system would not read it.
     #[error("{0}; check state_dir")]
-    Io(std::io::Error),
+    Io(io::Error),
 }
 
 /// Reads a file of format `newest` or older. Returns `None` if it does not exist.
@@ -75,7 +75,7 @@ pub fn load<T: DeserializeOwned>(path: &Path, newest: u64, if_damaged: T) -> Res
 }
 
 /// Keeps other daemons out of `directory` for as long as the file is open. `WouldBlock` means that one is in it.
-pub fn lock_directory(directory: &Path) -> std::io::Result<fs::File> {
+pub fn lock_directory(directory: &Path) -> io::Result<fs::File> {
     fs::create_dir_all(directory)?;
     let file = fs::File::open(directory)?;
     match flock(&file, FlockOperation::NonBlockingLockExclusive) {
@@ -87,6 +87,12 @@ pub fn lock_directory(directory: &Path) -> std::io::Result<fs::File> {
 
 /// Replaces a file, whole or not at all.
 pub fn store(path: &Path, text: &str) -> anyhow::Result<()> {
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| replace(path, text.as_bytes()));
+    store_in_pieces(path, |file| file.write_all(text.as_bytes()))
+}
+
+/// The same for a file that is too large to hold in memory. The C library would keep that memory for each thread that
+/// had once written the file.
+pub fn store_in_pieces(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| replace(path, |file| write(file)));
     written.with_context(|| format!("cannot write {}; check state_dir and its disk", path.display()))
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -11,6 +11,7 @@ use atomic_write_file::AtomicWriteFile;
 use serde::Serialize;
 
 use crate::base::error::Invalid;
+use crate::base::files::{replace, write_buffered};
 
 /// A result that can be written out.
 pub(super) trait Output {
@@ -39,15 +40,9 @@ impl<T: Serialize> Output for Json<'_, T> {
     }
 }
 
-fn write_buffered(result: impl Output, out: impl Write) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
-    result.write_to(&mut out)?;
-    out.flush()
-}
-
 /// Writes a result to stdout. A closed pipe, as under `head`, is no error.
 pub(super) fn print(result: impl Output) -> io::Result<()> {
-    match write_buffered(result, io::stdout().lock()) {
+    match write_buffered(io::stdout().lock(), |out| result.write_to(out)) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
@@ -63,9 +58,9 @@ pub(super) fn write(flag: &str, path: &Path, result: impl Output) -> anyhow::Res
     let written = if path == Path::new("-") {
         print(result)
     } else if is_written_through(path) {
-        File::create(path).and_then(|file| write_buffered(result, file))
+        File::create(path).and_then(|file| write_buffered(file, |out| result.write_to(out)))
     } else {
-        AtomicWriteFile::open(path).and_then(|mut file| write_buffered(result, &mut file).and_then(|()| file.commit()))
+        replace(path, |out| result.write_to(out))
     };
     written.with_context(|| format!("cannot write {flag} {}", path.display()))
 }

@@ -11,7 +11,7 @@ use crate::common::{Daemon, NodeSetup, alone, assert_mentions, finish};
 
 /// Writes a peers file as a careful tool does: whole, under another name first.
 fn write_list(path: &Path, lines: impl IntoIterator<Item = String>) {
-    rdmapulse::base::files::replace(path, lines.into_iter().collect::<Vec<_>>().join("\n").as_bytes()).unwrap();
+    rdmapulse::base::state_file::store(path, &lines.into_iter().collect::<Vec<_>>().join("\n")).unwrap();
 }
 
 fn following(setup: NodeSetup, list: &Path) -> NodeSetup {

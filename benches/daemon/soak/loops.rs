@@ -1,4 +1,4 @@
-//! Two control loops beside the daemon: a listed one that stalls, and a job's that comes and goes under new names.
+//! Two control loops beside the daemon: a listed one that stalls, and a job's that comes and goes.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,6 +13,8 @@ pub const CONFIG: &str = "loops = [{ name = 'listed', max_miss_run = 5 }]";
 /// It is far over ten deadlines, so that it is an incident.
 const STALL: Duration = Duration::from_millis(50);
 const ROUNDS_OF_A_JOB: u32 = 8;
+/// Jobs take these many names in turn. Each new name would add a baseline, which is kept on purpose, up to a limit.
+const JOB_NAMES: u32 = 3;
 
 pub struct Loops {
     program: PathBuf,
@@ -42,7 +44,7 @@ impl Loops {
                 drop(job);
                 std::fs::remove_file(ring)?;
             }
-            let name = format!("job-{round}");
+            let name = format!("job-{}", round / ROUNDS_OF_A_JOB % JOB_NAMES);
             self.job = Some((run(&self.program, setup, &name), setup.path(&format!("loops/{name}.ring"))));
         }
         Ok(())

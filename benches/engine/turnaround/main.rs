@@ -1,5 +1,5 @@
 //! What each end of the shipped kernel adds to a ping, from a message's landing to its answering doorbell.
-//! QueuePairNeeds a GPU. A second kernel stands in for the NIC, and takes a time of its own choosing over each message,
+//! It needs a GPU. A second kernel stands in for the NIC, and takes a time of its own choosing over each message,
 //! so where a queue lies changes only what the kernel pays. The floor is a bare poll and store.
 #![allow(unsafe_code)]
 

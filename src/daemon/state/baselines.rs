@@ -2,6 +2,7 @@
 //! them.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -225,10 +226,14 @@ impl BaselineStore {
         // would make an absent pair look probed.
         let detectors: Vec<_> = lock(&self.detectors).values().map(Arc::downgrade).collect();
         let pairs = detectors.iter().filter_map(|detector| Some(serde_json::to_string(&*lock(&*detector.upgrade()?))));
-        let pairs = pairs.collect::<Result<Vec<_>, _>>()?.join(",\n");
-        let lost = self.is_lost.load(Relaxed);
-        state_file::store(path, &format!("{{\"format\":{FORMAT},\"lost\":{lost},\"pairs\":[\n{pairs}\n]}}\n"))
-            .inspect_err(|_| self.shared.needs_store_now.store(true, Relaxed))
+        let write = |file: &mut dyn Write| {
+            write!(file, "{{\"format\":{FORMAT},\"lost\":{},\"pairs\":[", self.is_lost.load(Relaxed))?;
+            for (index, pair) in pairs.enumerate() {
+                write!(file, "{}\n{}", if index == 0 { "" } else { "," }, pair?)?;
+            }
+            writeln!(file, "\n]}}")
+        };
+        state_file::store_in_pieces(path, write).inspect_err(|_| self.shared.needs_store_now.store(true, Relaxed))
     }
 }
 

@@ -51,6 +51,17 @@ fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
     fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
 }
 
+/// The lines of a file, one at a time, up to and with the first error. A file that does not exist has none.
+fn lines_of(path: &Path) -> impl Iterator<Item = io::Result<Vec<u8>>> + use<> {
+    let (lines, error) = match File::open(path) {
+        Ok(file) => (Some(BufReader::new(file).split(b'\n')), None),
+        Err(error) => (None, Some(error).filter(|error| error.kind() != io::ErrorKind::NotFound)),
+    };
+    let mut has_failed = false;
+    let all = lines.into_iter().flatten().chain(error.map(Err));
+    all.take_while(move |line| !std::mem::replace(&mut has_failed, line.is_err()))
+}
+
 /// Adds whole lines to a file, or nothing. Returns its new length.
 fn append(path: &Path, lines: &[u8]) -> io::Result<u64> {
     let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
@@ -83,27 +94,15 @@ impl JournalFolder {
     }
 
     /// A line that cannot be read may have been an incident at any time of its day.
-    fn entries_of(&self, name: &FileName) -> Vec<Entry> {
-        let lost =
+    fn entries_of(&self, name: &FileName) -> impl Iterator<Item = Entry> + use<> {
+        let mut lost =
             (name.holds() == Holds::Incidents || name.holds() == Holds::Watching).then(|| Entry::Lost(name.day.span()));
-        let file = match File::open(self.0.join(name.path())) {
-            Ok(file) => file,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Vec::new(),
-            Err(_) => return Vec::from_iter(lost),
-        };
-        let (mut entries, mut is_damaged) = (Vec::new(), false);
-        for line in BufReader::new(file).split(b'\n') {
+        lines_of(&self.0.join(name.path())).filter_map(move |line| {
             match line.as_deref().map(serde_json::from_slice::<Line<Entry>>) {
-                Ok(Ok(Line { format: FORMAT, entry })) => entries.push(entry),
-                Ok(_) => is_damaged = true,
-                Err(_) => {
-                    is_damaged = true;
-                    break;
-                }
+                Ok(Ok(Line { format: FORMAT, entry })) => Some(entry),
+                _ => lost.take(),
             }
-        }
-        entries.extend(lost.filter(|_| is_damaged));
-        entries
+        })
     }
 
     /// The final entries that ended after the time `since`, and some earlier ones. It blocks.
@@ -178,7 +177,9 @@ impl JournalWriter {
 
     pub fn write_cycles(&mut self, cycles: &Cycles, now: f64) -> anyhow::Result<()> {
         let bytes = cycles.csv.as_bytes();
-        self.write(FileName::of_cycles(cycles, now), |path| replace(path, bytes).map(|()| bytes.len() as u64))
+        self.write(FileName::of_cycles(cycles, now), |path| {
+            replace(path, |file| file.write_all(bytes)).map(|()| bytes.len() as u64)
+        })
     }
 
     pub fn replace_open(&mut self, entries: Vec<Entry>) -> anyhow::Result<()> {
@@ -207,7 +208,7 @@ impl JournalWriter {
         }
         while let Some(name) = self.space.next_to_drop(listed_loops) {
             if name.holds() == Holds::Incidents {
-                let lost = self.folder.entries_of(&name).iter().map(Entry::span).reduce(Span::with);
+                let lost = self.folder.entries_of(&name).map(|entry| entry.span()).reduce(Span::with);
                 self.append(Vec::from_iter(lost.map(Entry::Lost)), |_| ())?;
             }
             self.delete(&name)?;

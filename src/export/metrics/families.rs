@@ -1,6 +1,7 @@
 //! Collects series, and has the `prometheus` crate encode them.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use prometheus::TextEncoder;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
@@ -13,7 +14,7 @@ pub(super) type Name = (&'static str, &'static str);
 
 /// The labels of a series. Every series has `node` at least.
 #[derive(Clone)]
-pub(super) struct Labels(Vec<LabelPair>);
+pub(super) struct Labels(Vec<Rc<LabelPair>>);
 
 fn label(name: impl Into<String>, value: impl Into<String>) -> LabelPair {
     let mut label = LabelPair::default();
@@ -34,7 +35,7 @@ impl Labels {
 
     /// A copy of these labels with several more.
     pub(super) fn with_all(&self, more: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
-        let more = more.into_iter().map(|(name, value)| label(name, value));
+        let more = more.into_iter().map(|(name, value)| Rc::new(label(name, value)));
         Self(self.0.iter().cloned().chain(more).collect())
     }
 
@@ -44,21 +45,36 @@ impl Labels {
     }
 }
 
+/// The series of one metric. They share their labels until they are encoded, since a copy for each takes a kilobyte.
+struct Family {
+    help: &'static str,
+    kind: MetricType,
+    series: Vec<(Labels, Metric)>,
+}
+
+impl Family {
+    fn into_proto(self, name: &str) -> MetricFamily {
+        let with_labels = |(labels, mut series): (Labels, Metric)| {
+            series.set_label(labels.0.iter().map(|label| LabelPair::clone(label)).collect());
+            series
+        };
+        let mut family = MetricFamily::default();
+        family.set_name(format!("rdmapulse_{name}"));
+        family.set_help(self.help.into());
+        family.set_field_type(self.kind);
+        family.set_metric(self.series.into_iter().map(with_labels).collect());
+        family
+    }
+}
+
 /// The collector of one scrape.
 #[derive(Default)]
-pub(super) struct Families(BTreeMap<&'static str, MetricFamily>);
+pub(super) struct Families(BTreeMap<&'static str, Family>);
 
 impl Families {
-    fn push(&mut self, (name, help): Name, kind: MetricType, labels: &Labels, mut series: Metric) {
-        let family = self.0.entry(name).or_insert_with(|| {
-            let mut family = MetricFamily::default();
-            family.set_name(format!("rdmapulse_{name}"));
-            family.set_help(help.into());
-            family.set_field_type(kind);
-            family
-        });
-        series.set_label(labels.0.clone());
-        family.mut_metric().push(series);
+    fn push(&mut self, (name, help): Name, kind: MetricType, labels: &Labels, series: Metric) {
+        let family = self.0.entry(name).or_insert_with(|| Family { help, kind, series: Vec::new() });
+        family.series.push((labels.clone(), series));
     }
 
     pub(super) fn gauge(&mut self, name: Name, labels: &Labels, value: impl Into<f64>) {
@@ -125,9 +141,13 @@ impl Families {
     }
 
     pub(super) fn into_text(self) -> String {
-        TextEncoder
-            .encode_to_string(&Vec::from_iter(self.0.into_values()))
-            .expect("each family has a name and a series")
+        let mut text = String::new();
+        for (name, family) in self.0 {
+            TextEncoder
+                .encode_utf8(&[family.into_proto(name)], &mut text)
+                .expect("each family has a name and a series");
+        }
+        text
     }
 }
 
