@@ -27,7 +27,7 @@ GROUP_SHARE = 0.25
 CORE_SHARE = 0.3
 """What all the rules together may take."""
 PANEL_SECONDS = 2
-WATCH_SECONDS = 360
+WATCH_SECONDS = 240
 """A multiple of every group's interval, so that each counts by its true share."""
 FIRING = 'ALERTS{alertstate="firing", severity="critical"}'
 QUIET = {"Ports that are not ready"}
@@ -47,6 +47,8 @@ def cpu_seconds(prometheus: Prometheus) -> float:
 
 def time_groups(prometheus: Prometheus, page: str) -> bool:
     """The slowest evaluation of each, as Prometheus itself reports it."""
+    # The first run of a rule also has to create its series.
+    time.sleep(WATCH_SECONDS)
     began, used = time.monotonic(), cpu_seconds(prometheus)
     runs: dict[tuple[str, int], set[float]] = defaultdict(set)
     while time.monotonic() < began + WATCH_SECONDS:

@@ -84,8 +84,8 @@ MISS_RUN_LIMIT = Rollup("miss_run_limit", operator="min")
 GROUPS = {
     "latency": [BUCKETS],
     "rollups": [PINGS, JITTER, DEADLINE, OBJECTIVE, NIC_EVENTS],
-    "pairs": [PAIRS, UP, PAUSED, MISS_RUN, MISS_RUN_LIMIT],
-    "changes": [BASELINE, REGRESSED, PENALTY, PLACEMENTS],
+    "pairs": [PAIRS, UP, PAUSED, MISS_RUN, MISS_RUN_LIMIT, PLACEMENTS],
+    "changes": [BASELINE, REGRESSED, PENALTY],
 }
 """Prometheus evaluates groups side by side, and the rules of one in turn."""
 

@@ -764,7 +764,7 @@ groups:
         "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{ urlquery $text }}{{ end }}{{ if eq $text "emulated"
         }}&var-hide=nothing{{ end }}{{ end }}
 - name: rdmapulse-slow-burn
-  interval: 3m
+  interval: 4m
   rules:
   - record: rdmapulse:pair_burn_rate:6h
     expr: |-
@@ -814,7 +814,7 @@ groups:
         range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
         urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
 - name: rdmapulse-pair-warnings
-  interval: 3m
+  interval: 4m
   rules:
   - record: rdmapulse:pair_warning:P99OverDeadline
     expr: |-
@@ -974,7 +974,7 @@ groups:
         range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
         urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
 - name: rdmapulse-slower
-  interval: 3m
+  interval: 4m
   rules:
   - record: rdmapulse:idle_loopback_median:seconds
     expr: max by (node, device, port, conditions) (rdmapulse_loopback_idle_median_seconds)
@@ -1102,7 +1102,7 @@ groups:
         range $name, $text := $labels }}{{ if match "^(zone|node|device|port|peer|probe|loop)$" $name }}&var-{{ $name }}={{
         urlquery $text }}{{ end }}{{ if eq $text "emulated" }}&var-hide=nothing{{ end }}{{ end }}
 - name: rdmapulse-node-warnings
-  interval: 3m
+  interval: 4m
   rules:
   - record: rdmapulse:port_engine:rank
     expr: |-
@@ -1325,8 +1325,10 @@ groups:
     expr: max by (device, port, probe) (rdmapulse_longest_miss_run)
   - record: rdmapulse:rail_miss_run_limit:min
     expr: min by (device, port, probe) (rdmapulse_miss_run_limit)
+  - record: rdmapulse:rail_placements:rate2m
+    expr: sum by (device, port, probe, order) (rate(rdmapulse_placements_total[2m]))
 - name: rdmapulse-changes
-  interval: 1m
+  interval: 4m
   rules:
   - record: rdmapulse:rail_baseline_ratio:max
     expr: max by (device, port, probe, statistic) (rdmapulse_baseline_ratio)
@@ -1334,5 +1336,3 @@ groups:
     expr: sum by (device, port, probe) (rdmapulse_regressed)
   - record: rdmapulse:rail_atomic_penalty_round_trips:max
     expr: max by (device, port, probe) (rdmapulse_atomic_penalty_round_trips)
-  - record: rdmapulse:rail_placements:rate2m
-    expr: sum by (device, port, probe, order) (rate(rdmapulse_placements_total[2m]))

@@ -23,5 +23,6 @@ pub fn probe() -> Result<()> {
         "probe of 64 daemons on two emulated rails: {} pairs, {}, in {seconds:.1} s; target 30 {met}",
         report["pairs"], report["verdict"]
     );
+    report["suspects"].as_array().into_iter().flatten().for_each(|suspect| println!("  {suspect}"));
     Ok(())
 }

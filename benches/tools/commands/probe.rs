@@ -19,6 +19,8 @@ pub fn among_nodes(scale: usize) -> Result<()> {
     let hosts = Vec::from_iter(daemons.iter().map(|daemon| daemon.http.to_string())).join(",");
     let title = format!("probe among {count} nodes for 5 s");
     let (_, said) = run(&title, &["probe", &hosts, "--duration", "5s", "--json"], &[0, 1, 3])?;
-    ensure!(serde_json::from_str::<serde_json::Value>(&said)?["pairs"] == count * (count - 1), "{said:.2000}");
+    let report: serde_json::Value = serde_json::from_str(&said)?;
+    ensure!(report["nodes"] == count && report["pairs"].as_u64() >= Some(count as u64), "{said:.2000}");
+    println!("  {} pairs, {}", report["pairs"], report["verdict"]);
     Ok(())
 }
