@@ -176,7 +176,10 @@ fn eight_rails_at_the_fleet_level_stay_within_1400_series_and_still_show_a_backg
         .with("peers.file = '/dev/null'")
         .with_probes("interval = '1s'\nobjective = 0.999");
     let a = a.probing(&peers.each_ref().map(|peer| peer.address()));
-    let mut snapshot = snapshot_of(&a, |it| it.pairs.iter().filter(|pair| pair.baseline.is_some()).count() == 64);
+    let mut snapshot = snapshot_of(&a, |it| {
+        it.pairs.iter().filter(|pair| pair.baseline.is_some()).count() == 64
+            && it.ports.iter().all(|port| port.idle_loopback.is_some())
+    });
     let [full, fleet] = [Detail::Full, Detail::Fleet].map(|detail| text_at(&snapshot, detail));
     let series = |text: &str| text.lines().filter(|line| !line.starts_with('#')).count();
     println!("{} series in full, and {} at the fleet level", series(&full), series(&fleet));

@@ -187,9 +187,8 @@ class Fleet:
                 yield Series("objective_ratio", labels, Course(objective))
             if everything and not is_brief:
                 yield from _latency(labels | METHOD, hits)
-        whole_node = (
-            [({name: rail[name] for name in ("node", "probe")}, of_node)] if of_node else []
-        )
+        of_probe = {name: rail[name] for name in ("node", "probe")}
+        whole_node = [(of_probe, of_node)] if of_node and not is_brief else []
         for labels, hits in summed if self.detail == "full" else whole_node:
             answered = _summed(hits, lambda it: PINGS * (1 - it.missed * it.up))
             yield Series("pings_total", labels | {"outcome": "ok"}, answered)

@@ -86,7 +86,7 @@ fn port(out: &mut Families, labels: &Labels, port: &PortSnapshot, detail: Detail
             figures::quantiles(out, LOOPBACK_WINDOW, &timed, rtt);
             figures::slo(out, LOOPBACK_PINGS, labels, loopback.pings);
         } else {
-            figures::median_and_p99(out, LOOPBACK_WINDOW, &timed, rtt);
+            out.summary(LOOPBACK_WINDOW, &timed, rtt.total, [(0.99, rtt.p99)]);
         }
     }
     if let Some(idle) = &port.idle_loopback {

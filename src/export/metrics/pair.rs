@@ -65,7 +65,8 @@ fn background_in_brief(out: &mut Families, labels: &Labels, pair: &PairSnapshot)
 
 fn full_detail(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
     outcomes(out, labels, &pair.totals);
-    probe_series(out, labels, pair.deadline_seconds, pair.objective, &pair.totals);
+    deadline_and_objective(out, labels, pair.deadline_seconds, pair.objective);
+    out.counter(RECONNECTS, labels, pair.totals.reconnects as f64);
     pair.mtu.inspect(|&mtu| out.gauge(MTU, labels, mtu));
     out.summary(WAIT, &labels.with("stage", "launch"), pair.launch_wait_seconds, []);
     out.summary(WAIT, &labels.with("stage", "meeting"), pair.meeting_wait_seconds, []);
@@ -83,10 +84,14 @@ fn full_detail(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
 pub(super) fn rollups(out: &mut Families, node: &Labels, zone: &str, rollups: &[Rollup]) {
     let mut by_probe = BTreeMap::<&str, Totals>::new();
     for Rollup { port, probe, totals, timed, .. } in rollups {
-        by_probe.entry(&probe.name).or_default().add(totals);
         let labels = node.with_fields(port).with_all([("probe", &*probe.name), ("zone", zone)]);
-        probe_series(out, &labels, probe.deadline_seconds(), probe.objective, totals);
-        let Some(timed) = timed.as_ref().filter(|_| !probe.is_background) else { continue };
+        deadline_and_objective(out, &labels, probe.deadline_seconds(), probe.objective);
+        if probe.is_background {
+            continue;
+        }
+        by_probe.entry(&probe.name).or_default().add(totals);
+        out.counter(RECONNECTS, &labels, totals.reconnects as f64);
+        let Some(timed) = timed else { continue };
         let (labels, latency) = (labels.with_fields(&timed.method), &timed.latency);
         out.histogram(RTT, &labels, latency.first.plus(latency.later), &latency.buckets());
         out.summary(FIRST, &labels, latency.first, []);
@@ -106,10 +111,9 @@ fn outcomes(out: &mut Families, labels: &Labels, totals: &Totals) {
     out.counters(ERRORS, labels, "kind", by_label(totals.errors.clone()));
 }
 
-fn probe_series(out: &mut Families, labels: &Labels, deadline_seconds: f64, objective: Option<f64>, totals: &Totals) {
+fn deadline_and_objective(out: &mut Families, labels: &Labels, deadline_seconds: f64, objective: Option<f64>) {
     out.gauge(DEADLINE, labels, deadline_seconds);
     objective.inspect(|&share| out.gauge(OBJECTIVE, labels, share));
-    out.counter(RECONNECTS, labels, totals.reconnects as f64);
 }
 
 fn ordering(out: &mut Families, labels: &Labels, pair: &PairSnapshot) {
