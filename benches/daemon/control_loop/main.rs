@@ -6,7 +6,7 @@ mod common;
 
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use common::harness::control_loop::{Mps, build, loops_in_memory};
 use common::harness::{Daemon, Metrics, NodeSetup};
 use common::{Interval, verdict};
@@ -123,18 +123,13 @@ fn under_mps(name: &str, changes: &str) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let (parts, all) = (common::arguments(), ["record", "alone", "fast", "default", "continuous"].map(String::from));
-    for part in if parts.is_empty() { &all[..] } else { &parts } {
-        match part.as_str() {
-            "record" => record(),
-            "alone" => alone(),
-            "fast" => fast(),
-            "default" => under_mps("the default probe", ""),
-            "continuous" => {
-                under_mps("a continuous probe", "dedicated = true\nprobes = [{ continuous = true, pace = '100us' }]")
-            }
-            other => bail!("there is no part {other}; there are {}", all.join(", ")),
-        }?;
-    }
-    Ok(())
+    const CONTINUOUS: &str = "dedicated = true\nprobes = [{ continuous = true, pace = '100us' }]";
+    let parts: [(_, fn() -> Result<()>); 5] = [
+        ("record", record),
+        ("alone", alone),
+        ("fast", fast),
+        ("default", || under_mps("the default probe", "")),
+        ("continuous", || under_mps("a continuous probe", CONTINUOUS)),
+    ];
+    common::chosen_parts(parts)?.into_iter().try_for_each(|part| part())
 }
