@@ -9,7 +9,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use common::daemon::{Daemon, scrape, sum};
-use common::{arguments, free_addresses, star, verdict};
+use common::{chosen_parts, free_addresses, star, verdict};
 use rdmapulse::config::Rdma;
 use rdmapulse::config::background::Background;
 use rdmapulse::engine::background::reads::BackgroundReads;
@@ -162,8 +162,7 @@ fn cpu() -> anyhow::Result<()> {
 fn main() -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
     let _inside = runtime.enter();
-    let wanted = |name: &str| arguments().is_empty() || arguments().iter().any(|argument| argument == name);
     let parts = [("stalls", stalls as fn() -> _), ("shares", shares), ("disturbance", disturbance), ("cpu", cpu)];
     println!("The NIC is EMULATED.");
-    parts.into_iter().filter(|(name, _)| wanted(name)).try_for_each(|(_, part)| part())
+    chosen_parts(parts)?.into_iter().try_for_each(|part| part())
 }

@@ -178,6 +178,13 @@ impl NodeSetup {
     }
 }
 
+/// Starts nodes that all list each other as peers.
+pub fn start_mesh(setups: impl IntoIterator<Item = NodeSetup>) -> Vec<Daemon> {
+    let setups = Vec::from_iter(setups);
+    let addresses = Vec::from_iter(setups.iter().map(NodeSetup::address));
+    setups.into_iter().map(|setup| setup.probing(&addresses).start()).collect()
+}
+
 /// A running node. A test that fails shows its status page and its log.
 pub struct Daemon {
     process: Process,

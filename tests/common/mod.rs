@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub use command::{Finished, Process, finish, new_key, rdmapulse, wrapped};
-pub use daemon::{Daemon, NodeSetup, reserved_port};
+pub use daemon::{Daemon, NodeSetup, reserved_port, start_mesh};
 pub use mentions::assert_mentions;
 pub use metrics::Metrics;
 use rustix::fs::{FlockOperation, flock};

@@ -8,7 +8,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::common::{Daemon, Finished, NodeSetup, Process, alone, assert_mentions, eventually, finish, rdmapulse};
+use crate::common::{
+    Daemon, Finished, NodeSetup, Process, alone, assert_mentions, eventually, finish, rdmapulse, start_mesh,
+};
 
 const TOKEN: &str = "an-admin-token-of-some-length";
 
@@ -23,9 +25,8 @@ fn fleet(names: &[&str], config: &str) -> Vec<Daemon> {
             .with_probes("op = 'read'\ninterval = '200ms'\nburst = 16\nobjective = 0.99")
     };
     let setups: Vec<_> = names.iter().copied().map(setup).collect();
-    let addresses: Vec<_> = setups.iter().map(NodeSetup::address).collect();
     setups.iter().for_each(|setup| fs::write(setup.path("token"), TOKEN).unwrap());
-    setups.into_iter().map(|setup| setup.probing(&addresses).start()).collect()
+    start_mesh(setups)
 }
 
 fn hosts(daemons: &[Daemon]) -> String {

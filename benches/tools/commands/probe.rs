@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::common::harness::NodeSetup;
+use crate::common::harness::{NodeSetup, start_mesh};
 use crate::cost::run;
 
 const NODES: usize = 2;
@@ -11,9 +11,7 @@ pub fn among_nodes(scale: usize) -> Result<()> {
     let count = scale * NODES;
     // Only one end of a READ polls, so the daemons need no cores of their own.
     let setup = |number| NodeSetup::new(&format!("node-{number}")).with_probes("op = 'read'\ninterval = '1s'");
-    let setups = Vec::from_iter((0..count).map(setup));
-    let addresses = Vec::from_iter(setups.iter().map(NodeSetup::address));
-    let daemons = Vec::from_iter(setups.into_iter().map(|setup| setup.probing(&addresses).start()));
+    let daemons = start_mesh((0..count).map(setup));
     daemons.iter().for_each(|daemon| drop(daemon.until_gains("pings_total{outcome=ok}", 1)));
 
     let hosts = Vec::from_iter(daemons.iter().map(|daemon| daemon.http.to_string())).join(",");

@@ -40,8 +40,11 @@ impl Rollup {
     }
 
     /// Records the method that a pair has connected with, or `None` once the pair has gone. The `peer_engine` label is
-    /// `mixed` if the peers' engines differ.
+    /// `mixed` if the peers' engines differ. The times of the background probe are not summed, since nothing exports them.
     pub(super) fn set_method(&mut self, id: u64, method: Option<Method>) {
+        if self.probe.is_background {
+            return;
+        }
         match &method {
             Some(method) => self.methods.insert(id, method.clone()),
             None => self.methods.remove(&id),

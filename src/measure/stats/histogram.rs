@@ -114,7 +114,7 @@ impl Histogram {
 
     /// How many samples are below `ns`, taking those of a bin as evenly spread.
     pub fn below(&self, ns: f64) -> f64 {
-        let own = ((ns as f32).to_bits() >> Self::DROPPED_BITS) as u16;
+        let own = Self::bin_of(ns as u64);
         let share = ((ns - Self::start_of(own)) / (Self::start_of(own + 1) - Self::start_of(own))).clamp(0.0, 1.0);
         let mut below = 0;
         for (bin, count) in self.unpack().take_while(|&(bin, _)| bin <= own) {
