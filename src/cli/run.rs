@@ -22,6 +22,7 @@ use crate::config::load::Source;
 use crate::daemon::control::secrets::Secrets;
 use crate::daemon::node::Node;
 use crate::daemon::port::hardware::Hardware;
+use crate::daemon::process::heap;
 use crate::daemon::process::mps;
 use crate::daemon::process::restart;
 use crate::daemon::process::restart_policy::restart_is_due;
@@ -45,6 +46,7 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
     let config = load_with_state_dir(&mut source)?;
     // SAFETY: the runtime has started no thread so far, and that of the log starts below.
     unsafe {
+        heap::limit_arenas();
         leave_idle_gpus_idle();
         mps::join_as_allowed(&config)?;
     }

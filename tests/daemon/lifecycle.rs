@@ -124,3 +124,19 @@ fn a_config_from_a_pipe_is_read_once_and_gets_the_default_state_folder() {
     assert_eq!(a.post("/-/pause"), (200, "paused for 1h\n".into()));
     assert!(a.setup.path("state-home/rdmapulse/piped/pause.json").exists());
 }
+
+#[test]
+fn all_threads_share_one_arena_beside_the_main_one() {
+    // glibc aligns each further arena to this size, and reserves the part that it has not used yet.
+    const ARENA_BYTES: u64 = 64 << 20;
+    let _alone = alone();
+    let (a, _b) = pair("");
+    a.until_gains(OK, 16);
+    let maps = std::fs::read_to_string(format!("/proc/{}/maps", a.pid())).unwrap();
+    let is_reserve_of_arena = |line: &&str| {
+        let (range, rest) = line.split_once(' ').unwrap();
+        let end = u64::from_str_radix(range.split_once('-').unwrap().1, 16).unwrap();
+        end % ARENA_BYTES == 0 && rest.trim() == "---p 00000000 00:00 0"
+    };
+    assert_eq!(maps.lines().filter(is_reserve_of_arena).count(), 1, "{maps}");
+}

@@ -124,7 +124,8 @@ fn under_mps(name: &str, changes: &str) -> Result<()> {
 
 fn main() -> Result<()> {
     const CONTINUOUS: &str = "dedicated = true\nprobes = [{ continuous = true, pace = '100us' }]";
-    let parts: [(_, fn() -> Result<()>); 5] = [
+    type Part = fn() -> Result<()>;
+    let parts: [(_, Part); 5] = [
         ("record", record),
         ("alone", alone),
         ("fast", fast),
