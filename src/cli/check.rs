@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::output::print;
 use crate::base::error::Invalid;
+use crate::base::text::plural;
 use crate::config::cost::Cost;
 use crate::config::load::Source;
 use crate::daemon::control::secrets::Secrets;
@@ -21,6 +22,7 @@ pub(super) fn check(source: &Source) -> anyhow::Result<ExitCode> {
     // The warnings come first, since a misspelt variable may be why the config is refused.
     source.warnings().iter().try_for_each(|warning| print(format_args!("warning: {warning}\n")))?;
     let config = source.load()?;
+    config.warnings().iter().try_for_each(|warning| print(format_args!("warning: {warning}\n")))?;
     Secrets::load(&config)?;
     BaselineStore::open(&config.node, None, &config.baseline)?;
     let Listing { members, problem, notes } = config.peers.file.as_deref().map(read_file).unwrap_or_default();
@@ -36,11 +38,9 @@ pub(super) fn check(source: &Source) -> anyhow::Result<ExitCode> {
         }
         None if membership.members > 1 => {
             let names: Vec<_> = membership.chosen.iter().map(with_zone).collect();
+            let others = plural(membership.members as u64 - 1, "other member");
             let warning = if membership.is_not_listed { format!("warning: {NOT_LISTED}\n") } else { String::new() };
-            (
-                names.len(),
-                format!("Of {} other members it probes {}.\n{warning}", membership.members - 1, names.join(", ")),
-            )
+            (names.len(), format!("Of {others} it probes {}.\n{warning}", names.join(", ")))
         }
         None if config.peers.file.is_some() || !config.peers.listed.is_empty() => {
             (0, "The list of peers has no node but this one, so it probes nobody.\n".into())
@@ -48,7 +48,9 @@ pub(super) fn check(source: &Source) -> anyhow::Result<ExitCode> {
         None => (0, String::new()),
     };
     let limit = match config.fanout() {
-        max if max < config.peers.fanout => format!("A port has queue pairs for {max} peers at most.\n"),
+        max if max < config.peers.fanout => {
+            format!("A port has queue pairs for {} at most.\n", plural(max as u64, "peer"))
+        }
         _ => String::new(),
     };
     print(format_args!("The config is valid.\n{zone}{mesh}{limit}{}", Cost(&config, peers)))?;

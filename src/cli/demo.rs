@@ -279,3 +279,25 @@ pub(super) async fn demo(options: Options) -> anyhow::Result<ExitCode> {
     responder.shut_down().await;
     failure.map_or(Ok(ExitCode::SUCCESS), |fault| Err(fault.into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        demo: Options,
+    }
+
+    #[test]
+    fn a_slow_node_is_far_slower_than_its_baseline_and_well_within_its_deadline() {
+        let demo = Flags::parse_from(["demo", "--inject", "slow-node"]).demo;
+        let config = demo.source("a", emulated::DEVICE, None).load().unwrap();
+        let usual = 2 * config.emulated.delay;
+        let slow = 2 * InjectedFault::SlowNode.applied_to(config.emulated.clone()).delay;
+        assert!(slow >= 2 * usual && slow <= config.probes[0].deadline * 2 / 3, "{usual:?} to {slow:?}");
+    }
+}

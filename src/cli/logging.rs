@@ -41,7 +41,10 @@ pub(super) fn report_lost_lines() {
         lost - std::mem::replace(&mut background.reported_lost, lost)
     });
     if newly_lost > 0 {
-        tracing::warn!("{newly_lost} lines of the log were lost, because nobody read stderr");
+        tracing::warn!(
+            "nobody read stderr, so the log has lost {}",
+            crate::base::text::plural(newly_lost as u64, "line")
+        );
     }
 }
 

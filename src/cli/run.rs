@@ -44,6 +44,7 @@ pub(super) async fn run(mut source: Source) -> anyhow::Result<ExitCode> {
     let stop_request = StopRequest::watch()?;
     source.warnings().iter().for_each(|warning| warn!("{warning}"));
     let config = load_with_state_dir(&mut source)?;
+    config.warnings().iter().for_each(|warning| warn!("{warning}"));
     // SAFETY: the runtime has started no thread so far, and that of the log starts below.
     unsafe {
         heap::limit_arenas();

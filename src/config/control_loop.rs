@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::base::units;
 use crate::host::gpus::Selector;
 
-/// What is expected of a loop that reports its own cycles. `docs/control-loop.md` describes each key.
+/// What is expected of a loop that reports its own cycles. `docs/reference/configuration.md` describes each key.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ControlLoop {

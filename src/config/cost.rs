@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::Config;
+use crate::base::text::plural;
 use crate::base::units::Seconds;
 use crate::engine::background::READS_AT_ONCE;
 use crate::engine::kinds::Engine;
@@ -25,8 +26,9 @@ impl Cost<'_> {
         let polling = ASSUMED_RTT.as_secs_f64() * queue_pairs.div_ceil(READS_AT_ONCE) as f64 * f64::from(rate);
         writeln!(
             f,
-            "probe background: {rate} READs of 8 B a second, to each peer and to the port itself; {} pings/s, \
+            "probe background: {} of 8 B a second, to each peer and to the port itself; {} pings/s, \
              {:.2}% of a core while polling, no GPU time",
+            plural(rate.into(), "READ"),
             queue_pairs * rate as usize,
             100.0 * polling,
         )
@@ -49,7 +51,7 @@ impl Cost<'_> {
         let stall = Seconds(gpu.policy().worst_launch().as_secs_f64());
         writeln!(
             f,
-            "GPU: about {wanted:.3}% of its time, of a budget of {budget:.3}%; a launch stalls its tenant for {stall} at most"
+            "GPU: about {wanted:.3}% of its time, of a budget of {budget:.3}%; a launch stalls a job on that GPU for {stall} at most"
         )?;
         if share > gpu.budget {
             writeln!(
@@ -78,20 +80,22 @@ impl Cost<'_> {
 impl fmt::Display for Cost<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Config { node, probes, .. }, peers) = (self.0, self.1);
+        let queue_pairs = peers * (self.0.paths_to_a_peer() + self.0.background.probe().iter().count());
         writeln!(
             f,
-            "node {node}: {peers} peer(s) and {} probe(s), so {} queue pair(s) out of each port",
-            self.0.all_probes().count(),
-            peers * (self.0.paths_to_a_peer() + self.0.background.probe().iter().count())
+            "node {node}: {} and {}, so {} out of each port",
+            plural(peers as u64, "peer"),
+            plural(self.0.all_probes().count() as u64, "probe"),
+            plural(queue_pairs as u64, "queue pair"),
         )?;
         for probe in probes {
             let spec = probe.spec();
             let per_second = peers as f64 / spec.interval.as_secs_f64();
             writeln!(
                 f,
-                "probe {}: {} pings of {} B every {}; {:.0} pings/s, {}/s of payload each way, {:.2}% of a core while polling",
+                "probe {}: {} of {} B every {}; {:.0} pings/s, {}/s of payload each way, {:.2}% of a core while polling",
                 probe.name,
-                spec.burst,
+                plural(spec.burst.into(), "ping"),
                 spec.size,
                 humantime::format_duration(spec.interval),
                 per_second * f64::from(spec.burst),

@@ -1,4 +1,4 @@
-//! The config: its keys and defaults. `docs/configuration.md` describes each.
+//! The config: its keys and defaults. `docs/reference/configuration.md` describes each.
 
 pub mod background;
 pub mod bench;

@@ -7,7 +7,7 @@ use rustix::thread::CpuSet;
 
 use super::Config;
 use super::background::Background;
-use super::probe::MAX_PATHS;
+use super::probe::{MAX_PATHS, Probe};
 use crate::base::names::check_name;
 use crate::engine::kinds::{Engine, QueueMemory};
 use crate::measure::loops::layout;
@@ -208,6 +208,21 @@ impl Config {
                  lower peers.fanout or flow_labels"
             )
         })
+    }
+
+    /// What is valid, and would mislead whoever reads the figures.
+    pub fn warnings(&self) -> Vec<String> {
+        let default = Probe::default();
+        let mut warnings = Vec::new();
+        for (index, Probe { name, op, .. }) in self.probes.iter().enumerate() {
+            if *name == default.name && *op != default.op {
+                warnings.push(format!(
+                    "probes[{index}] has op = \"{op}\", but its figures are labelled {name:?}; give it a name of its own, \
+                     such as name = \"{op}\""
+                ));
+            }
+        }
+        warnings
     }
 
     /// Queue pairs from one port to one peer, for all `[[probes]]` together.

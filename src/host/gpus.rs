@@ -70,7 +70,7 @@ pub struct GpuInfo {
 impl Inventory {
     /// Why the probe must stay off `gpu`, with the fix, if it must.
     pub fn objection(&self, gpu: &GpuInfo) -> Option<Problem> {
-        let no_context = |mode| format!("is in {mode} mode, where the probe takes no context");
+        let no_context = |mode| format!("is in {mode} mode, where rdmapulse takes no context");
         let (why, fix) = match (gpu.compute_mode, self.cuda) {
             // An MPS server is the one process that exclusive mode allows, and its clients share its context.
             (Some(mode @ ComputeMode::ExclusiveProcess), _) if gpu.mps.is_none() => {
@@ -81,7 +81,7 @@ impl Inventory {
                 "does not tell its compute mode, so a context might lock its tenant out".into(),
                 "check that nvidia-smi works here",
             ),
-            _ if gpu.mig == Some(true) => ("is split by MIG, and the probe takes no slice".into(), "set gpu.spare"),
+            _ if gpu.mig == Some(true) => ("is split by MIG, and rdmapulse takes no slice".into(), "set gpu.spare"),
             _ if gpu.capability.is_some_and(|capability| capability < MIN_CAPABILITY) => {
                 ("is older than compute capability 8.0, which the kernels need".into(), "use the cpu engine")
             }

@@ -27,9 +27,52 @@ pub struct Change {
     pub new: String,
 }
 
+impl Change {
+    /// The change as the node at which it was made would tell it, and whether that node is the peer.
+    pub fn at_its_own_end(&self) -> (Self, bool) {
+        match self.field.strip_prefix(PEER) {
+            Some(field) => (Self { field: field.into(), ..self.clone() }, true),
+            None => (self.clone(), false),
+        }
+    }
+}
+
+/// Each of the changes of a pair once, with whether it was made at the initiator and whether at the peer.
+pub fn by_end(changes: &[Change]) -> BTreeMap<Change, [bool; 2]> {
+    let mut ends = BTreeMap::<_, [bool; 2]>::new();
+    for (change, is_at_peer) in changes.iter().map(Change::at_its_own_end) {
+        ends.entry(change).or_default()[usize::from(is_at_peer)] = true;
+    }
+    ends
+}
+
+/// Each of the changes of a pair once, with its end unless that is the initiator alone.
+pub fn with_their_ends(changes: &[Change]) -> Vec<String> {
+    let placed = |(change, ends): (Change, [bool; 2])| match ends {
+        [true, true] => format!("{change} at both ends"),
+        [false, _] => format!("{change} at the peer"),
+        _ => change.to_string(),
+    };
+    by_end(changes).into_iter().map(placed).collect()
+}
+
+/// The name of a field as it stands in a sentence, such as `peer's port MTU`.
+pub fn in_words(field: &str) -> String {
+    let word = |part| match part {
+        "peer" => "peer's".into(),
+        "pcie" => "PCIe".into(),
+        "bytes" => "in bytes".into(),
+        "gbps" => "in Gb/s".into(),
+        "cuda" | "gid" | "gpu" | "mps" | "mtu" | "nic" | "numa" => part.to_uppercase(),
+        _ => String::from(part),
+    };
+    let field = field.replace("rdma_core", "rdma-core").replace("out_of_order", "out-of-order");
+    Vec::from_iter(field.split('_').map(word)).join(" ")
+}
+
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} to {}", self.field, self.old, self.new)
+        write!(f, "{} {} to {}", in_words(&self.field), self.old, self.new)
     }
 }
 

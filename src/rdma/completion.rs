@@ -66,7 +66,8 @@ impl From<Failure> for Fault {
             ErrorKind::RemoteAccess => "; the peer may have exited",
             _ => "",
         };
-        kind.because(format!("a request failed with {} (vendor code {vendor:#x}){hint}", <&str>::from(kind)))
+        let status = <&str>::from(kind).replace('_', " ");
+        kind.because(format!("a request failed with the status \"{status}\" (vendor code {vendor:#x}){hint}"))
     }
 }
 

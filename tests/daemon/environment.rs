@@ -21,10 +21,10 @@ fn a_change_at_either_end_is_counted_and_logged_without_a_reconnect() {
     assert!(metrics.sum("environment_last_change_timestamp_seconds{fields=firmware,change=firmware 1.0 to 1.1}") > 1e9);
     let metrics = a.until_is("pair_environment_info{peer_firmware=1.1}", 1);
     assert_eq!((metrics.sum("environment_changes_total"), metrics.sum("reconnects_total")), (1.0, 0.0));
-    for (node, field) in [(&a, "peer_firmware"), (&b, "firmware")] {
+    for (node, field, in_words) in [(&a, "peer_firmware", "peer's firmware"), (&b, "firmware", "firmware")] {
         let logged = &node.setup.events("the environment has changed")[0];
         assert_eq!(json!([logged["field"], logged["old"], logged["new"]]), json!([field, "1.0", "1.1"]));
-        assert_eq!(node.snapshot()["events"][0]["message"], format!("{field} 1.0 to 1.1"));
+        assert_eq!(node.snapshot()["events"][0]["message"], format!("{in_words} 1.0 to 1.1"));
     }
 }
 

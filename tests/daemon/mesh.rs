@@ -112,7 +112,7 @@ fn dns_gives_a_peer_its_name_and_zone_and_a_node_knows_itself_there() {
 fn check_shows_whom_a_node_of_a_range_probes() {
     let setup = NodeSetup::new("gpu-007").with("peers.static = 'gpu-[001-128]'\ncontrol.listen = '127.0.0.1:18585'");
     let text = finish(&mut setup.command(&[], "check")).success();
-    assert_mentions(&text, &["Of 127 other members it probes gpu-", "4 peer(s)"]);
+    assert_mentions(&text, &["Of 127 other members it probes gpu-", "4 peers and"]);
     let other = finish(&mut setup.with("node = 'login1'").command(&[], "check")).success();
     assert!(other.contains("no entry of the peers is this node") && !text.contains("no entry"), "{other}");
 }

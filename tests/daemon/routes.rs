@@ -150,7 +150,7 @@ fn a_stuck_worker_shows_in_the_health_check_until_it_returns() {
     let writer = std::fs::File::options().read(true).write(true).open(&pipe).unwrap();
     std::fs::hard_link(&pipe, &plain).and_then(|()| std::fs::rename(&plain, &peers)).unwrap();
     a.until_is("stuck_workers", 1);
-    assert_eq!(a.get("/healthz"), (503, "1 worker(s) stuck in a driver or on a disk; see dmesg\n".into()));
+    assert_eq!(a.get("/healthz"), (503, "1 worker stuck in a driver or on a disk; see dmesg\n".into()));
 
     std::fs::write(&plain, "").and_then(|()| std::fs::rename(&plain, &peers)).unwrap();
     drop(writer);

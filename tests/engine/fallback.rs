@@ -34,7 +34,12 @@ fn each_flaw_causes_one_fallback_and_is_named() {
         (&[NoDevx], Gpu, DmaBuf, vec![("gpu-queues", "NoDevx")]),
         (&[QueuesFault], Gpu, DmaBuf, vec![("gpu-queues", "sticky")]),
         (&[DamagesInline], Gpu, DmaBuf, vec![("gpu-queues", "28 B did not land as it was sent")]),
-        (&[RefusesReads], Gpu, DmaBuf, vec![("gpu-queues", "with read, a request failed with remote_access")]),
+        (
+            &[RefusesReads],
+            Gpu,
+            DmaBuf,
+            vec![("gpu-queues", "with read, a request failed with the status \"remote access\"")],
+        ),
         (&[DamagesReplies], Gpu, Host, vec![("dma-buf", "224 B did not land"), ("peermem", "224 B did not land")]),
         (&[DmaBufFaults], Gpu, Peermem, vec![("dma-buf", "sticky")]),
         (&[NoExport], Gpu, Peermem, vec![("dma-buf", "NoExport")]),

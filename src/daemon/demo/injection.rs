@@ -26,7 +26,7 @@ pub enum InjectedFault {
     DeadLink,
     /// New firmware, under which atomics wait for WRITEs and pieces land out of order.
     AdaptiveRouting,
-    /// New firmware, under which every request takes 20 us longer and still meets its deadline.
+    /// New firmware, under which every request takes 10 us longer and still meets its deadline.
     SlowNode,
     /// With --nodes, the paths of a whole zone have the tail spike.
     LateZone,
@@ -35,11 +35,11 @@ pub enum InjectedFault {
 }
 
 impl InjectedFault {
-    pub(super) fn applied_to(self, usual: Impairments) -> Impairments {
+    pub(crate) fn applied_to(self, usual: Impairments) -> Impairments {
         match self {
             Self::None => usual,
             Self::SlowNode => Impairments {
-                delay: usual.delay + Duration::from_micros(20),
+                delay: usual.delay + Duration::from_micros(10),
                 firmware: Some("emulated-slow".into()),
                 ..usual
             },
@@ -72,9 +72,9 @@ impl Injector {
     /// Offers the faults that the probes of `node` would show.
     pub fn new(node: &Node) -> Self {
         let mut faults = vec![InjectedFault::None, InjectedFault::TailSpike, InjectedFault::DeadLink];
-        // The probes that show these two faults come together.
+        // The probes that show these faults come together.
         if node.config().probes.iter().any(|probe| probe.op.is_atomic()) {
-            faults.extend([InjectedFault::AdaptiveRouting, InjectedFault::Congestion]);
+            faults.extend([InjectedFault::SlowNode, InjectedFault::AdaptiveRouting, InjectedFault::Congestion]);
         }
         Self(Arc::new(Mutex::new(InjectorState { fault: InjectedFault::None, faults })))
     }

@@ -17,7 +17,7 @@ pub enum Tone {
     Good,
 }
 
-/// Worst first. `docs/operating.md` describes each.
+/// Worst first. `docs/reference/verdicts.md` describes each.
 #[derive(
     Clone,
     Copy,
@@ -40,7 +40,7 @@ pub enum Health {
     Stopped,
     #[strum(to_string = "Corrupt payloads")]
     Corrupt,
-    #[strum(to_string = "Missing SLO")]
+    #[strum(to_string = "Under objective")]
     Missing,
     #[strum(to_string = "Misses in a row")]
     Runs,
@@ -96,7 +96,7 @@ impl Health {
         matches!(self.tone(), Tone::Bad | Tone::Warn)
     }
 
-    /// The verdict with its reason, such as `Fail: missing SLO`.
+    /// The verdict with its reason, such as `Fail: under objective`.
     pub fn label(self) -> String {
         let reason = self.to_string();
         match self.verdict() {

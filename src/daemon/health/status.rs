@@ -7,6 +7,7 @@ use ts_rs::TS;
 
 use super::state::Health;
 use crate::base::text::{grouped, plural};
+use crate::measure::fields::with_their_ends;
 use crate::measure::recorder::Recorder;
 use crate::measure::regression::identity::listed;
 use crate::measure::regression::status::{BaselineState, BaselineStatus};
@@ -60,7 +61,7 @@ pub trait Advice {
 
     fn about_misses(&self) -> String;
 
-    /// Why round trips went unjudged, in a few words, and what to do about that.
+    /// Why round trips went unjudged, as a clause that follows "because", and what to do about that.
     fn about_unjudged(&self) -> (&'static str, &'static str);
 }
 
@@ -100,12 +101,16 @@ fn of_reason<A: Advice>(judgement: Judgement, figures: &Figures, subject: &A) ->
         ),
         Reason::Unseen { unseen } => {
             let (cause, advice) = subject.about_unjudged();
-            let what = format!("would not pass if {} that could not be judged had missed ({cause})", count(unseen));
+            let what = format!(
+                "has {} that could not be judged, because {cause}. A pass must hold even if every such {} missed",
+                count(unseen),
+                A::ROUND_TRIP
+            );
             (Health::Uncovered, what, advice.into())
         }
         Reason::LowCoverage => {
             let (cause, advice) = subject.about_unjudged();
-            (Health::Uncovered, format!("had under half of its {}s judged ({cause})", A::ROUND_TRIP), advice.into())
+            (Health::Uncovered, format!("had under half of its {}s judged, because {cause}", A::ROUND_TRIP), advice.into())
         }
         Reason::Met if share.is_none() && figures.attainment < DEFAULT_OBJECTIVE => {
             (Health::Misses, format!("has no objective, and is under {percent}% in time"), subject.about_misses())
@@ -128,7 +133,7 @@ pub fn of_baseline(baseline: Option<&BaselineStatus>) -> Option<(Health, Concern
         ),
         BaselineState::Regressed => (
             Health::Regressed,
-            format!("has regressed: {reason}; {}", listed(suspects)),
+            format!("has regressed: {reason}; {}", listed(&with_their_ends(suspects))),
             "Undo what changed, or run `rdmapulse baseline accept` if this is the new normal.",
         ),
         BaselineState::Unknown => (

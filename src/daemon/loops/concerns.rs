@@ -28,10 +28,10 @@ impl Advice for LoopSnapshot {
 
     fn about_unjudged(&self) -> (&'static str, &'static str) {
         if 2 * self.backwards > self.cycles.unjudged {
-            return ("cycles that end before they start", "Take both times from one clock, and start no cycle early.");
+            return ("cycles ended before they started", "Take both times from one clock, and start no cycle early.");
         }
         (
-            "lost samples",
+            "samples were overwritten",
             "Its ring filled before it was read. Open it with more slots, or give the daemon an idle core.",
         )
     }

@@ -1,4 +1,4 @@
-//! The control loops of this host, which report their own cycles. `docs/control-loop.md` is their manual.
+//! The control loops of this host, which report their own cycles. `docs/guides/control-loop.md` is their manual.
 
 pub mod claims;
 mod concerns;

@@ -180,7 +180,7 @@ impl Watcher {
             return Ok(());
         };
         Err(format!(
-            "{cause}, so the probe does not keep off its GPU either; list it in [[loops]], or raise that limit"
+            "{cause}, so the daemon does not keep off its GPU either; list it in [[loops]], or raise that limit"
         ))
     }
 

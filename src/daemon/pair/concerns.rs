@@ -83,15 +83,25 @@ impl Advice for PairSnapshot {
         let is_mostly_unsent = self.figures.tally.unwatched > self.figures.tally.judged();
         let cause = if is_mostly_unsent { commonest } else { Unsent::Preempted };
         let is_on_cpus = self.method.as_ref().is_some_and(|it| it.engine == "cpu" && it.peer_engine == "cpu");
-        let advice = match cause {
-            Unsent::Budget if is_on_cpus => "The peer takes no more bursts than were agreed, so check its clock.",
-            Unsent::Budget => "Lengthen the interval, or raise gpu.budget.",
-            Unsent::LaunchLimit => "Lower the burst, or raise gpu.launch_limit.",
-            Unsent::Blocked => "Slow or lost pings end its bursts early, so look at its tail and its timeouts.",
-            Unsent::Rearm => "Lengthen the interval, so that less of it passes between two launches.",
-            _ => "An end was not running, so give each an idle core.",
-        };
-        (cause.into(), advice)
+        match cause {
+            Unsent::Budget if is_on_cpus => {
+                ("the peer declined bursts", "The peer takes no more bursts than were agreed, so check its clock.")
+            }
+            Unsent::Budget => ("a GPU had used up its budget", "Lengthen the interval, or raise gpu.budget."),
+            Unsent::LaunchLimit => ("a kernel reached its time limit", "Lower the burst, or raise gpu.launch_limit."),
+            Unsent::Blocked => {
+                ("slow or lost pings ended bursts early", "Look at its slowest pings and at its timeouts.")
+            }
+            Unsent::Rearm => (
+                "time passed between two launches",
+                "Lengthen the interval, so that less of it passes between two launches.",
+            ),
+            Unsent::Meeting => (
+                "the two ends were not running at the same time",
+                "Give each end an idle core, and keep the clocks of the two hosts within 0.5 ms of each other.",
+            ),
+            _ => ("an end was interrupted", "Give each end an idle core."),
+        }
     }
 }
 

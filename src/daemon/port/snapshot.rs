@@ -1,4 +1,4 @@
-//! A port at one moment. `docs/metrics.md` describes the metric that each field feeds.
+//! A port at one moment. `docs/reference/metrics.md` describes the metric that each field feeds.
 
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;

@@ -1,4 +1,4 @@
-//! The files in which the journal keeps its entries. `docs/incidents.md` describes them.
+//! The files in which the journal keeps its entries. `docs/reference/files.md` describes them.
 //!
 //! Final entries are appended to a file for each day and owner, so damage stays within a line and room is made by deleting a
 //! file. The entries that can still change are in one file, which is replaced whole.

@@ -1,4 +1,4 @@
-//! A snapshot as Prometheus metrics. `docs/metrics.md` is their manual.
+//! A snapshot as Prometheus metrics. `docs/reference/metrics.md` is their manual.
 
 mod control_loop;
 mod families;

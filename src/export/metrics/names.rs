@@ -71,7 +71,7 @@ pub(super) const CONDITIONS: Name = (
 pub(super) const BUSY: Name =
     ("gpu_busy_seconds_total", "GPU time taken by launches, with the cost of switching to them.");
 pub(super) const LAUNCHES: Name = ("gpu_launches_total", "Kernel launches.");
-pub(super) const BUDGET: Name = ("gpu_budget_ratio", "The share of each GPU's time that the probe may take.");
+pub(super) const BUDGET: Name = ("gpu_budget_ratio", "The share of each GPU's time that the daemon may take.");
 pub(super) const PORT_STATE: Name = ("port_state", "1 for the state that the port is in.");
 pub(super) const ENVIRONMENT: Name =
     ("environment_info", "What a port runs on. A label is empty if unknown or not in use.");
@@ -104,7 +104,7 @@ pub(super) const CHANGES: Name =
 pub(super) const LAST_CHANGE: Name =
     ("environment_last_change_timestamp_seconds", "When a port or one of its paths last changed, and how.");
 pub(super) const NIC_EVENTS: Name =
-    ("nic_events_total", "The port's counters summed by kind. They cover all traffic, not only the probe's.");
+    ("nic_events_total", "The port's counters summed by kind. They cover all traffic, not only the daemon's.");
 pub(super) const NIC_COUNTER: Name = ("nic_raw_total", "Each of the port's counters, as sysfs has it.");
 pub(super) const NIC_STUCK: Name = ("nic_raw_saturated", "1 for each counter that is stuck at its maximum.");
 pub(super) const NIC_STUCK_COUNT: Name =

@@ -6,7 +6,7 @@ export const HEALTH = /** @type {const} */ ({
   damaged: { tone: "bad", label: "Fail: damaged" },
   stopped: { tone: "bad", label: "Fail: stopped" },
   corrupt: { tone: "bad", label: "Fail: corrupt payloads" },
-  missing: { tone: "bad", label: "Fail: missing SLO" },
+  missing: { tone: "bad", label: "Fail: under objective" },
   runs: { tone: "bad", label: "Fail: misses in a row" },
   regressed: { tone: "bad", label: "Fail: regressed" },
   recovering: { tone: "bad", label: "Fail: recovering" },

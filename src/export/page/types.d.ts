@@ -672,6 +672,10 @@ time: number, outcome: Outcome, rtt_seconds: number,
  */
 at_least: boolean,
 /**
+ * Whether it was interrupted, so that `rtt_seconds` is an estimate. It is certain that it was late.
+ */
+estimated: boolean,
+/**
  * Whether it was the first of a probe's burst.
  */
 first: boolean, flow_label: number | null,
@@ -691,6 +695,10 @@ time: number, outcome: Outcome, rtt_seconds: number,
  * Whether `rtt_seconds` is only a lower bound.
  */
 at_least: boolean,
+/**
+ * Whether it was interrupted, so that `rtt_seconds` is an estimate. It is certain that it was late.
+ */
+estimated: boolean,
 /**
  * Whether it was the first of a probe's burst.
  */

@@ -16,7 +16,7 @@ const JUST_BEFORE_SECONDS: f64 = 60.0;
 /// A probe's pings are far apart, so their being in time clears a part only of an incident that lasts this long.
 const CLEARS_FROM_SECONDS: f64 = 1.0;
 
-/// `docs/incidents.md` describes each.
+/// `docs/reference/incidents.md` describes each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, TS)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -1,5 +1,5 @@
 //! Incidents: how they are found among round trips, what is kept with them, and what likely caused them.
-//! `docs/incidents.md` is the manual.
+//! `docs/reference/incidents.md` is the manual.
 
 pub mod cause;
 pub mod cycles;

@@ -277,7 +277,7 @@ mod tests {
             (count, Vec::from_iter(last.unwrap().fields.into_keys())),
             (3, ["driver", "firmware", "mtu"].map(String::from).into())
         );
-        assert_eq!(journal.events()[0].message, "mtu 4096 to 1024");
+        assert_eq!(journal.events()[0].message, "MTU 4096 to 1024");
     }
 
     #[test]

@@ -97,7 +97,7 @@ pub enum Posting {
     Built,
 }
 
-/// What is sent, and how often. `docs/configuration.md` describes each field.
+/// What is sent, and how often. `docs/reference/configuration.md` describes each field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
     pub op: Op,

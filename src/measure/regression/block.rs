@@ -18,7 +18,7 @@ pub fn unix_ms(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
 
-/// One or more bursts. `docs/development/statistics.md` describes each field.
+/// One or more bursts. `docs/reference/files.md` describes each field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Block {
     pub start_ms: u64,

@@ -25,7 +25,7 @@ const MAX_BYTES: u64 = 1 << 30;
 /// The fewest bursts that anything is concluded from.
 pub const MIN_BURSTS: u64 = 24;
 
-/// The samples of one probe on one pair. `docs/development/statistics.md` describes each field.
+/// The samples of one probe on one pair. `docs/reference/files.md` describes each field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Flat")]
 pub struct Series {

@@ -44,12 +44,15 @@ pub enum Statistic {
     /// In seconds.
     P99,
     /// Of the first ping of each burst, in seconds.
+    #[strum(to_string = "first-ping median")]
     FirstMedian,
     /// The mean absolute difference of consecutive pings, in seconds.
     Jitter,
     /// The share of pings that missed the SLO.
+    #[strum(to_string = "miss rate")]
     MissRate,
     /// The share of the time that was spent waiting in stalls, which can be too rare to move any other statistic.
+    #[strum(to_string = "stalled time")]
     Stalled,
 }
 

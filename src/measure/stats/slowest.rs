@@ -20,6 +20,9 @@ pub struct SlowPing {
     /// Whether `rtt_seconds` is only a lower bound.
     #[serde(default)]
     pub at_least: bool,
+    /// Whether it was interrupted, so that `rtt_seconds` is an estimate. It is certain that it was late.
+    #[serde(default)]
+    pub estimated: bool,
     /// Whether it was the first of a probe's burst.
     #[serde(default)]
     pub first: bool,
@@ -32,11 +35,13 @@ pub struct SlowPing {
 
 impl SlowPing {
     pub fn new(ping: &Ping, time: f64, stages: Option<Stages>) -> Self {
+        let estimated = ping.timing == Timing::Estimated;
         Self {
             time,
             outcome: ping.outcome,
             rtt_seconds: seconds(ping.rtt_ns as f64),
-            at_least: !ping.has_timed_reply(),
+            at_least: !ping.has_timed_reply() && !estimated,
+            estimated,
             first: false,
             flow_label: None,
             post_seconds: stages.map(|stages| seconds(stages.post as f64)),
@@ -51,10 +56,15 @@ impl SlowPing {
 pub struct Slowest(pub Vec<SlowPing>);
 
 impl Slowest {
-    /// Whether `ping` is among the slowest so far, and has a time of its own to show.
+    /// Whether `ping` is among the slowest so far. One whose time is an estimate is listed only if it missed.
     pub fn wants(&self, ping: &Ping) -> bool {
         let is_slow = self.0.get(SLOWEST_KEPT - 1).is_none_or(|last| seconds(ping.rtt_ns as f64) >= last.rtt_seconds);
-        is_slow && ping.is_judged() && !matches!(ping.timing, Timing::Estimated | Timing::Unknown)
+        let is_listed = match ping.timing {
+            Timing::Measured | Timing::AtLeast(_) => ping.is_judged(),
+            Timing::Estimated => ping.misses() > 0,
+            Timing::Unknown => false,
+        };
+        is_slow && is_listed
     }
 
     /// Adds a ping that is newer than all the others.
@@ -72,4 +82,18 @@ pub fn keep_slowest<T>(all: &mut Vec<T>, ping: impl Fn(&T) -> &SlowPing) {
         all.truncate(SLOWEST_KEPT);
     }
     all.sort_by(|a, b| order(ping(a), ping(b)));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_ping_is_listed_although_its_time_is_an_estimate() {
+        let estimated = |outcome| Ping { timing: Timing::Estimated, ..Ping::measured(outcome, 90_000) };
+        let pings = [Outcome::Late, Outcome::Ok, Outcome::Preempted].map(estimated);
+        assert_eq!(pings.map(|ping| Slowest::default().wants(&ping)), [true, false, false]);
+        let listed = SlowPing::new(&pings[0], 0.0, None);
+        assert!(listed.estimated && !listed.at_least);
+    }
 }

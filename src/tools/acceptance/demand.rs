@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::measured::Measured;
 use super::tables::percent;
+use crate::base::text::{grouped, plural};
 use crate::base::units::Seconds;
 use crate::measure::verdict::{Objective, Reason};
 
@@ -51,7 +52,8 @@ impl Demand {
     pub fn shortfall(&self, run: &Measured, run_of: fn(u64) -> String) -> Option<String> {
         let missed = || {
             let deadline = Seconds(self.deadline_seconds?);
-            Some(format!("{} of {} cycles missed the deadline of {deadline}", run.missed, run.tally.judged()))
+            let (missed, judged) = (grouped(run.missed), plural(run.tally.judged(), "cycle"));
+            Some(format!("{missed} of {judged} missed the deadline of {deadline}"))
         };
         let longer = |more: u64| run_of(run.tally.judged().saturating_add(more));
         Some(match run.reason {
@@ -60,7 +62,7 @@ impl Demand {
                 format!("{}, so {} met it and {} must", missed()?, percent(run.attainment?), percent(self.objective?))
             }
             Reason::RunTooLong { longest, limit } => {
-                format!("up to {longest} cycles in a row missed, and the limit is {limit}")
+                format!("up to {} in a row missed, and the limit is {limit}", plural(longest, "cycle"))
             }
             Reason::TooFew { more } => format!("too few round trips were judged, and a pass takes {}", longer(more)),
             Reason::MaybeChance { more } => {
@@ -71,9 +73,15 @@ impl Demand {
                 )
             }
             Reason::Unseen { unseen } => {
-                format!("{unseen} cycles could not be judged, and there would be no pass if they had missed")
+                format!(
+                    "{} could not be judged, and a pass must hold even if every such cycle missed",
+                    plural(unseen, "cycle")
+                )
             }
-            Reason::LowCoverage => format!("only {} of the cycles were judged", percent(run.coverage)),
+            Reason::LowCoverage => format!(
+                "only {} of the cycles were judged, which is too small a share for a pass",
+                percent(run.coverage)
+            ),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The figures of one run, under the names that `docs/bench.md` gives them.
+//! The figures of one run, under the names that `docs/reference/bench.md` gives them.
 
 use std::time::Instant;
 

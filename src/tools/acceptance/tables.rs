@@ -49,7 +49,12 @@ pub fn worst_cycles(cases: &[Case], axis: Axis, most: usize) -> [Block; 2] {
         Vec::from_iter(cases.iter().flat_map(|(name, it)| it.slowest.iter().map(move |slow| (&**name, slow))));
     slowest.sort_by(|(_, a), (_, b)| b.rtt_seconds.total_cmp(&a.rtt_seconds));
     let slowest = slowest.into_iter().map(|(name, cycle)| {
-        let time = format!("{}{} us", if cycle.at_least { "at least " } else { "" }, micros(cycle.rtt_seconds));
+        let certainty = match (cycle.at_least, cycle.estimated) {
+            (true, _) => "at least ",
+            (_, true) => "about ",
+            _ => "",
+        };
+        let time = format!("{certainty}{} us", micros(cycle.rtt_seconds));
         (name, vec![place(cycle.time), time, <&str>::from(cycle.outcome).into()])
     });
     let when = if axis == Axis::Lines { "at" } else { "sent at" };

@@ -1,4 +1,4 @@
-//! One-shot measurements between a client and a server. `docs/bench.md` is the manual.
+//! One-shot measurements between a client and a server. `docs/reference/bench.md` is the manual.
 //!
 //! A [`plan::Plan`] lists the cases, [`sweep`] runs them over a [`client::Client`], and
 //! [`output`] shows the [`report::Report`].

@@ -2,6 +2,7 @@
 
 use super::ends::End;
 use super::report::{Report, Row};
+use crate::base::text::{grouped, plural};
 use crate::engine::kinds::Engine;
 use crate::host::distance::Distance;
 use crate::measure::verdict::Reason;
@@ -32,18 +33,23 @@ pub(super) fn about(report: &Report) -> Vec<String> {
         || rows.iter().any(|row| matches!(row.reason, Reason::Unseen { .. }) && row.preempted > 0)
     {
         warnings.push(format!(
-            "{preempted} pings were preempted, so their times are not known exactly and they were not judged; \
-             give each end an idle core and GPU"
+            "an end was interrupted during {}, which could therefore not be judged and which the column preempted counts; \
+             give each end an idle core and GPU",
+            plural(preempted, "ping")
         ));
     }
     let counts = [
-        (sum(|row| row.timeouts), "pings timed out, and are in the figures at --timeout, which is a lower bound"),
-        (sum(|row| row.errors), "pings failed, and are in the figures at --timeout"),
-        (sum(|row| row.findings.corrupt), "messages arrived corrupt"),
-        (sum(|row| row.findings.torn), "messages were not whole at their completion; see `rdmapulse ordering`"),
-        (sum(|row| row.findings.misordered), "completions came out of order; see `rdmapulse ordering`"),
+        (sum(|row| row.timeouts), "ping", "timed out, and entered the figures at --timeout, which is a lower bound"),
+        (sum(|row| row.errors), "ping", "failed, and entered the figures at --timeout"),
+        (sum(|row| row.findings.corrupt), "message", "arrived corrupt"),
+        (sum(|row| row.findings.torn), "completion", "came before the data was whole; see `rdmapulse ordering`"),
+        (sum(|row| row.findings.misordered), "completion", "came out of order; see `rdmapulse ordering`"),
     ];
-    warnings.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    for (count, noun, what) in counts {
+        if count > 0 {
+            warnings.push(format!("{} {what}", plural(count, noun)));
+        }
+    }
     warnings.extend(report.load.iter().filter_map(|load| load.shortfall()));
     warnings
 }
@@ -54,8 +60,8 @@ fn mostly_unwatched(row: &Row) -> String {
     } else {
         "a daemon's gpu.budget and gpu.launch_limit cut its bursts short, so use a `bench` server or --server-engine cpu"
     };
-    let (unwatched, slots) = (row.unwatched, row.tally.scheduled());
-    format!("{unwatched} of {slots} slots went unwatched, and a pass needs {}% watched; {fix}", LEAST_COVERAGE * 100.0)
+    let (unsent, slots) = (grouped(row.unwatched), plural(row.tally.scheduled(), "slot"));
+    format!("no ping was sent in {unsent} of {slots}, and a pass needs {}% judged; {fix}", LEAST_COVERAGE * 100.0)
 }
 
 fn poor_pairing(role: &str, end: &End) -> Option<String> {

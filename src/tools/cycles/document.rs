@@ -1,6 +1,7 @@
 //! Describes the report on a loop's cycles for people.
 
 use super::report::Report;
+use crate::base::text::plural;
 use crate::base::units::Seconds;
 use crate::export::report::Form;
 use crate::export::report::document::{Block, Document, Layout, Table};
@@ -24,7 +25,7 @@ fn reason(report: &Report) -> String {
         return broke_off.unwrap_or(format!("no cycle was timed; {advice}")) + ".";
     };
     if report.result != Verdict::Pass {
-        let shortfall = report.demand.shortfall(run, |count| format!("{count} cycles"));
+        let shortfall = report.demand.shortfall(run, |count| plural(count, "cycle"));
         return Vec::from_iter(broke_off.into_iter().chain(shortfall)).join("; ") + ".";
     }
     let without_deadline = || {
@@ -88,7 +89,9 @@ pub fn draw(report: &Report, form: Form, has_histogram: bool) -> String {
             report.times,
             if form == Form::Html { LISTED_ON_A_PAGE } else { LISTED_IN_A_TERMINAL },
         ));
-        blocks.extend(has_histogram.then(|| histogram(&report.source, run)));
+        if has_histogram && form != Form::Html {
+            blocks.push(histogram(&report.source, run));
+        }
     }
     Document { title: format!("Cycles of {}", report.source), blocks }.draw(form)
 }

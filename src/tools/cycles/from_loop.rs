@@ -95,7 +95,10 @@ pub async fn report(
     }
     let mut report = watch.cycles.finish(format!("loop {name}"));
     if watch.lost > 0 {
-        report.warnings.push(format!("{} cycles could not be judged: they were overwritten before they were read, or they ended before they began", watch.lost));
+        report.warnings.push(format!(
+            "{} could not be judged. Such a cycle was overwritten before it was read, or ended before it began",
+            crate::base::text::plural(watch.lost, "cycle")
+        ));
     }
     if let Some(why) = error {
         report.break_off(why);

@@ -1,4 +1,4 @@
-//! The acceptance report on a control loop's own cycles, which `rdmapulse report` gives. `docs/report.md` is its manual.
+//! The acceptance report on a control loop's own cycles, which `rdmapulse report` gives. `docs/reference/report.md` is its manual.
 
 pub mod document;
 pub mod from_file;

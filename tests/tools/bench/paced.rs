@@ -29,7 +29,7 @@ fn all_round_trips_can_pass_against_a_daemon_and_the_report_says_how_far_that_re
     let daemon = Server::daemon(&[("BENCH__MAX_PINGS", "1000")]);
     let bench = |flags| daemon.run(&format!("bench --engine cpu --op read --deadline 400ms --objective 100% {flags}"));
     bench("-n 500 --max-miss-run 0").exits(0).prints("PASS: all round trips met").prints("no more than 0 missed");
-    bench("--pace 100ms -D 300ms").exits(3).prints("slots of 100 ms were judged").prints("a pass takes -n 500");
+    bench("--pace 100ms -D 300ms").exits(3).prints("slots of 100 ms (").prints("a pass takes -n 500");
     bench("--pace 1ms --duration 8h").exits(1).complains("max_pings").complains("shorten --duration");
 }
 

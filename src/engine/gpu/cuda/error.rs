@@ -35,7 +35,7 @@ fn fault(what: &str, status: CUresult) -> Fault {
             "; the NVSwitches are not set up yet: start nvidia-fabricmanager, and the daemon takes up the GPU by itself"
         }
         CUresult::CUDA_ERROR_NO_DEVICE => "; give this process the GPUs, and check CUDA_VISIBLE_DEVICES",
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => "; the probe needs 300 MiB of GPU memory",
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => "; rdmapulse needs 300 MiB of GPU memory",
         CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => "; install driver 535 or later",
         CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND => "; install the driver's libnvidia-ptxjitcompiler",
         CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => "; the driver was replaced: restart rdmapulse",

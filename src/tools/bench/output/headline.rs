@@ -1,6 +1,7 @@
 //! The top of a report: its verdict in words, what a pass proves, and the facts of the run.
 
 use super::table;
+use crate::base::text::{grouped, plural};
 use crate::base::units::Seconds;
 use crate::export::report::provenance::period;
 use crate::measure::verdict::Verdict;
@@ -18,11 +19,15 @@ fn reason_of(report: &Report, row: &Row) -> Option<String> {
 fn reasons(report: &Report) -> Vec<String> {
     let mut reasons = Vec::from_iter(report.error.iter().map(|error| format!("the run broke off: {error}")));
     let lost = [
-        (report.total(|row| row.findings.corrupt), "messages arrived corrupt"),
-        (report.total(|row| row.errors), "pings failed"),
-        (report.total(|row| row.timeouts), "pings timed out"),
+        (report.total(|row| row.findings.corrupt), "message", "arrived corrupt"),
+        (report.total(|row| row.errors), "ping", "failed"),
+        (report.total(|row| row.timeouts), "ping", "timed out"),
     ];
-    reasons.extend(lost.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    for (count, noun, what) in lost {
+        if count > 0 {
+            reasons.push(format!("{} {what}", plural(count, noun)));
+        }
+    }
     let deciding = report.results.iter().filter(|row| row.reason.verdict() == report.result);
     reasons.extend(deciding.max_by_key(|row| row.missed).and_then(|row| reason_of(report, row)));
     if reasons.is_empty() {
@@ -62,19 +67,18 @@ pub(super) fn reach(report: &Report) -> Option<String> {
     let pace = Seconds(report.demand.pace_seconds.filter(|_| !report.results.is_empty())?);
     let (slots, judged) = (report.total(|row| row.tally.scheduled()), report.total(|row| row.met + row.missed));
     let (unwatched, unjudged) = (report.total(|row| row.unwatched), report.total(|row| row.tally.unseen));
-    let mut text =
-        format!("{judged} of {slots} slots of {pace} were judged ({}).", percent(judged as f64 / slots as f64));
+    let share = percent(judged as f64 / slots as f64);
+    let mut text = format!("The verdict covers {} of {} of {pace} ({share}).", grouped(judged), plural(slots, "slot"));
     if unwatched > 0 {
         text += &format!(
-            " Nothing is known of {unwatched}, which passed between two bursts or while the probe was not running."
+            " No ping was sent in {}, which passed between two bursts or while the client was not running.",
+            plural(unwatched, "slot")
         );
     }
     if unjudged > 0 {
-        text += &format!(
-            " {unjudged} were taken up by pings that were interrupted, or passed while an end was away for long."
-        );
+        text += &format!(" An end was interrupted during {}.", plural(unjudged, "slot"));
         if report.verdict == Some(Verdict::Pass) {
-            text += " The pass holds even if all of those missed.";
+            text += " The pass holds even if every such slot missed.";
         }
     }
     Some(text)
