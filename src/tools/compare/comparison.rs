@@ -9,8 +9,9 @@ use strum::IntoEnumIterator;
 use super::conclusion::Conclusion;
 use super::group::{self, Group};
 use super::pair::{Pair, Risks, without_repeats};
+use super::suspects::{self, SharedPart};
 use crate::export::report::provenance::Provenance;
-use crate::measure::fields::{Change, PEER};
+use crate::measure::fields::{Change, by_end};
 use crate::measure::regression::block::Block;
 use crate::measure::regression::document::{Document, Unreachable};
 use crate::measure::regression::estimate::Statistic;
@@ -33,7 +34,7 @@ impl Default for Rules {
     }
 }
 
-/// A change, and where it was seen.
+/// A change, and the nodes at which it was made. A pair that has it at both ends counts once.
 #[derive(Clone, Debug, Serialize)]
 pub struct Difference {
     #[serde(flatten)]
@@ -63,7 +64,7 @@ impl Input {
     }
 }
 
-/// All that was found. Every report is made from this, and the JSON is this. `docs/regressions.md` describes it.
+/// All that was found. Every report is made from this, and the JSON is this. `docs/reference/json.md` describes it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
     pub verdict: Conclusion,
@@ -78,6 +79,7 @@ pub struct Comparison {
     pub rules: Rules,
     pub fabrics: BTreeSet<String>,
     pub pairs: Vec<Pair>,
+    pub suspects: Vec<SharedPart>,
     pub changes: Vec<Difference>,
     pub groups: Vec<Group>,
     /// Why a side cannot be trusted as a whole. There is no pass while this lists anything.
@@ -99,16 +101,19 @@ fn ids(document: &Document) -> BTreeSet<&PairId> {
 /// Groups the changes of all pairs. Those seen with the most regressions come first.
 fn differences(pairs: &[Pair]) -> Vec<Difference> {
     let mut found = BTreeMap::new();
-    for (pair, change) in pairs.iter().flat_map(|pair| pair.changes.iter().map(move |change| (pair, change))) {
-        let difference = found.entry(change).or_insert(Difference {
-            change: change.clone(),
-            pairs: 0,
-            regressed: 0,
-            nodes: BTreeSet::new(),
-        });
-        difference.nodes.insert(if change.field.starts_with(PEER) { &pair.id.peer } else { &pair.id.node }.clone());
-        difference.pairs += 1;
-        difference.regressed += usize::from(pair.verdict == Conclusion::Regressed);
+    for pair in pairs {
+        for (change, [is_at_node, is_at_peer]) in by_end(&pair.changes) {
+            let none = Difference { change: change.clone(), pairs: 0, regressed: 0, nodes: BTreeSet::new() };
+            let difference = found.entry(change).or_insert(none);
+            if is_at_node {
+                difference.nodes.insert(pair.id.node.clone());
+            }
+            if is_at_peer {
+                difference.nodes.insert(pair.id.peer.clone());
+            }
+            difference.pairs += 1;
+            difference.regressed += usize::from(pair.verdict == Conclusion::Regressed);
+        }
     }
     let mut found: Vec<_> = found.into_values().collect();
     found.sort_by_key(|difference| std::cmp::Reverse(difference.regressed));
@@ -170,6 +175,7 @@ pub fn compare(before: &Document, after: &Document, rules: Rules) -> Comparison 
         flaws,
         rules,
         fabrics: &fabrics(before) | &fabrics(after),
+        suspects: suspects::find(&pairs),
         changes: differences(&pairs),
         pairs,
         missing,

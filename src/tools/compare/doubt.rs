@@ -1,5 +1,6 @@
 //! Why a pair that has not regressed cannot be passed either, and what it would take to decide.
 
+use crate::base::text::plural;
 use crate::measure::conditions::Conditions;
 use crate::measure::regression::block::{Block, bursts};
 use crate::measure::regression::contrast::Finding;
@@ -90,7 +91,7 @@ pub(super) fn shortage(sides: [Side; 2]) -> Option<String> {
     for side in sides {
         let present = bursts(side.blocks);
         if present < MIN_BURSTS {
-            return Some(format!("{present} {burst}s {}, and {MIN_BURSTS} are needed{advice}", side.name));
+            return Some(format!("{} {}, and {MIN_BURSTS} are needed{advice}", plural(present, burst), side.name));
         }
         if timed(side) < MIN_P99_SAMPLES {
             return Some(format!("too few {ping}s {} for the p99{advice}", side.name));

@@ -7,3 +7,4 @@ pub mod group;
 pub mod ordering;
 mod pair;
 pub mod report;
+mod suspects;

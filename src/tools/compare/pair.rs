@@ -23,7 +23,7 @@ const LONG_RUN_RISK: f64 = 0.01;
 /// Conditions that ended at most this long before the last sample still describe the present.
 const PRESENT_MS: u64 = 30_000;
 
-/// The comparison of one pair. `docs/regressions.md` describes each field.
+/// The comparison of one pair. `docs/reference/json.md` describes each field.
 #[derive(Clone, Debug, Serialize)]
 pub struct Pair {
     #[serde(flatten)]
@@ -77,6 +77,10 @@ pub(super) fn without_repeats<'a>(before: &Series, after: &'a Series) -> &'a [Bl
 
 /// Says so if the limit on misses in a row is broken now, and either was not before or is broken far more often.
 fn new_long_runs(before: &[Block], after: &[Block]) -> Option<String> {
+    // A side with no samples shows nothing of how often the limit is broken.
+    if before.is_empty() || after.is_empty() {
+        return None;
+    }
     let count = |blocks: &[Block]| blocks.iter().fold(0_u64, |sum, block| sum.saturating_add(block.long_runs));
     let weight = |blocks: &[Block]| blocks.iter().map(Block::weight).sum::<f64>();
     let (old, new) = (count(before), count(after));

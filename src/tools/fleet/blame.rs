@@ -13,7 +13,7 @@ pub(super) const WELL_WEIGHT: i64 = -3;
 pub(super) const LEAST_SCORE: i64 = 2;
 
 /// The probes between two ports count as one, with the testimony of the worst.
-struct Link<'a> {
+struct JudgedPorts<'a> {
     worst: FleetPair<'a>,
     testimony: Testimony,
 }
@@ -103,15 +103,18 @@ impl<'a> Census<'a> {
     }
 }
 
-fn links<'a>(pairs: &[FleetPair<'a>], testimony: impl Fn(&FleetPair<'a>) -> Option<Testimony>) -> Vec<Link<'a>> {
-    let mut links = BTreeMap::<[End; 2], Link>::new();
+fn judged_ports<'a>(
+    pairs: &[FleetPair<'a>],
+    testimony: impl Fn(&FleetPair<'a>) -> Option<Testimony>,
+) -> Vec<JudgedPorts<'a>> {
+    let mut judged = BTreeMap::<[End; 2], JudgedPorts>::new();
     for (&worst, testimony) in pairs.iter().filter_map(|it| Some((it, testimony(it)?))) {
-        let link = links.entry(worst.ends()).or_insert(Link { worst, testimony });
-        if testimony > link.testimony {
-            *link = Link { worst, testimony };
+        let ports = judged.entry(worst.ends()).or_insert(JudgedPorts { worst, testimony });
+        if testimony > ports.testimony {
+            *ports = JudgedPorts { worst, testimony };
         }
     }
-    links.into_values().collect()
+    judged.into_values().collect()
 }
 
 /// Whether nothing has been heard from the peer of `it`, either by that pair or by whoever asks.
@@ -130,18 +133,18 @@ pub fn blame<'a>(
     if !pairs.iter().any(|it| testimony(it) == Some(Testimony::Failing)) {
         return Vec::new();
     }
-    let mut links = links(pairs, testimony);
-    let census = Census::of(links.iter().map(|link| link.worst.ports()));
-    links.retain(|link| link.testimony != Testimony::Well);
-    let unwell = |Link { worst, testimony }: &Link<'a>| Unwell {
+    let mut judged = judged_ports(pairs, testimony);
+    let census = Census::of(judged.iter().map(|ports| ports.worst.ports()));
+    judged.retain(|ports| ports.testimony != Testimony::Well);
+    let unwell = |JudgedPorts { worst, testimony }: &JudgedPorts<'a>| Unwell {
         ports: worst.ports(),
         is_failing: *testimony == Testimony::Failing,
         has_vanished: has_vanished(worst, answered),
     };
     let blamed = |(culprit, failing): (Culprit<'a>, Vec<usize>)| Blamed {
         culprit,
-        failing: failing.into_iter().map(|index| links[index].worst).collect(),
+        failing: failing.into_iter().map(|index| judged[index].worst).collect(),
         pairs: census.pairs_of(culprit),
     };
-    census.blame(&Vec::from_iter(links.iter().map(unwell))).into_iter().map(blamed).collect()
+    census.blame(&Vec::from_iter(judged.iter().map(unwell))).into_iter().map(blamed).collect()
 }

@@ -179,7 +179,6 @@ fn body_of(response: Result<Response<Body>, ureq::Error>) -> Answer<Body> {
     let (status, body) = (response.status(), response.into_body());
     let hint = match status.as_u16() {
         200..300 => return Ok(body),
-        401 => "; check --token-file",
         404 => "; is it rdmapulse, and of this release?",
         _ => "",
     };

@@ -1,5 +1,7 @@
 //! The parts of a fleet that can be blamed, and which pairs belong to each.
 
+use std::fmt;
+
 use super::pair::{End, PortPair, Rail};
 
 /// Of two that explain the same pairs, the earlier is named. A rail of `None` is every rail.
@@ -74,6 +76,23 @@ impl<'a> Culprit<'a> {
             }
             Self::ZoneOnRail(_, rail) | Self::UplinksOnRail(_, rail) => Some(rail),
             _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Culprit<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rail = self.rail().map(|(device, port)| format!("{device}:{port}")).unwrap_or_default();
+        let on_rail = if rail.is_empty() { String::new() } else { format!(" on rail {rail}") };
+        match self {
+            Self::Nic((node, _)) => write!(f, "NIC {rail} of {node}"),
+            Self::Node(node) => write!(f, "node {node}"),
+            Self::Rail(_) => write!(f, "rail {rail}"),
+            Self::Fleet => write!(f, "the whole fleet"),
+            Self::SpineOnRail(_) | Self::Spine => write!(f, "the paths between zones{on_rail}"),
+            Self::ZoneOnRail(zone, _) | Self::Zone(zone) => write!(f, "zone {zone}{on_rail}"),
+            Self::UplinksOnRail(zone, _) | Self::Uplinks(zone) => write!(f, "the uplinks of zone {zone}{on_rail}"),
+            Self::Pair([(node, _), (peer, _)]) => write!(f, "the path from {node} to {peer}{on_rail}"),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What to call a culprit, and what to do about it.
+//! What to do about a culprit.
 
 use serde::Serialize;
 
@@ -49,21 +49,6 @@ pub(super) fn for_a_port_with_no_peer(node: &str, peer: &str) -> String {
     format!(
         "compare rdma.rails on {node} and {peer}; if the port is meant to have no peer, leave it out of rdma.devices on {node}"
     )
-}
-
-pub(super) fn name(culprit: Culprit) -> String {
-    let rail = culprit.rail().map(|(device, port)| format!("{device}:{port}")).unwrap_or_default();
-    let on_rail = if rail.is_empty() { String::new() } else { format!(" on rail {rail}") };
-    match culprit {
-        Culprit::Nic((node, _)) => format!("NIC {rail} of {node}"),
-        Culprit::Node(node) => format!("node {node}"),
-        Culprit::Rail(_) => format!("rail {rail}"),
-        Culprit::Fleet => "the whole fleet".into(),
-        Culprit::SpineOnRail(_) | Culprit::Spine => format!("the paths between zones{on_rail}"),
-        Culprit::ZoneOnRail(zone, _) | Culprit::Zone(zone) => format!("zone {zone}{on_rail}"),
-        Culprit::UplinksOnRail(zone, _) | Culprit::Uplinks(zone) => format!("the uplinks of zone {zone}{on_rail}"),
-        Culprit::Pair([(node, _), (peer, _)]) => format!("the path from {node} to {peer}{on_rail}"),
-    }
 }
 
 /// `is_silent` says that its pairs cannot even reach their peer's daemon.

@@ -7,7 +7,7 @@ use crate::daemon::node::snapshot::Snapshot;
 use crate::daemon::port::environment::Environment;
 use crate::daemon::port::snapshot::PortSnapshot;
 use crate::export::report::provenance::date;
-use crate::measure::fields::{Change, Fields, PEER};
+use crate::measure::fields::{Change, Fields, in_words};
 use crate::tools::fleet::culprit::Culprit;
 use crate::tools::fleet::pair::FleetPair;
 
@@ -28,10 +28,8 @@ const UNIFORM_FIELDS: [&str; 10] = [
 
 /// The node at whose end of `pair` a field has changed, and the change as that node would tell it.
 fn located<'a>(pair: &FleetPair<'a>, change: &Change) -> (&'a str, String) {
-    match change.field.strip_prefix(PEER) {
-        Some(field) => (&pair.pair.labels.peer, Change { field: field.into(), ..change.clone() }.to_string()),
-        None => (&pair.node.node, change.to_string()),
-    }
+    let (change, is_at_peer) = change.at_its_own_end();
+    (if is_at_peer { &pair.pair.labels.peer } else { &pair.node.node }, change.to_string())
 }
 
 /// The times at which each node has seen one change, oldest first. A difference from a baseline has none.
@@ -120,7 +118,7 @@ impl<'a> UsualEnvironment<'a> {
         for port in node.iter().flat_map(|it| &it.ports).filter(is_meant) {
             for (field, own) in uniform_fields(port) {
                 if let Some(usual) = self.0.get(&(&port.name.device, field.clone())).filter(|usual| **usual != own) {
-                    found.insert(field.clone(), format!("{field} is {own}, and {usual} on most nodes"));
+                    found.insert(field.clone(), format!("{} is {own}, and {usual} on most nodes", in_words(&field)));
                 }
             }
         }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::advice::{self, Symptom};
 use super::changes::{self, UsualEnvironment};
 use crate::base::error::{ErrorKind, Fault, Refusal};
+use crate::base::text::plural;
 use crate::base::units::Seconds;
 use crate::daemon::health::state::Health;
 use crate::daemon::loops::snapshot::LoopSnapshot;
@@ -23,13 +24,13 @@ use crate::tools::fleet::bandwidth::LowBandwidth;
 use crate::tools::fleet::blame::Blamed;
 use crate::tools::fleet::culprit::Culprit;
 use crate::tools::fleet::diagnosis::{Diagnosis, diagnose};
-use crate::tools::fleet::pair::FleetPair;
+use crate::tools::fleet::pair::{End, FleetPair};
 use crate::tools::fleet::slower::{Basis, Slower};
 use crate::tools::fleet::switch_links::{SuspectLinks, SwitchLink};
 
 const MAX_NODES_NAMED: usize = 20;
 
-/// `docs/fleet.md` describes each field.
+/// `docs/reference/json.md` describes each field.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Suspect {
     pub kind: &'static str,
@@ -108,6 +109,15 @@ fn regressed_since(node: &Snapshot, about: &About) -> Option<f64> {
 }
 
 impl Suspect {
+    /// Whether it is slower than its peers, and is this port or this port's node.
+    pub(super) fn is_slower_at(&self, (node, (device, port)): End) -> bool {
+        let fits = |own: &Option<String>, name| own.as_deref().is_none_or(|own| own == name);
+        self.symptom == Symptom::Slower
+            && self.node.as_deref() == Some(node)
+            && fits(&self.device, device)
+            && fits(&self.port, port)
+    }
+
     pub(super) fn at(culprit: Culprit, symptom: Symptom, pairs: &[FleetPair]) -> Self {
         let (node, peer) = match culprit {
             Culprit::Pair([(node, _), (peer, _)]) => (Some(node), Some(peer.into())),
@@ -121,7 +131,7 @@ impl Suspect {
             peer,
             zone: culprit.zone().map(Into::into),
             symptom,
-            summary: format!("{}: {symptom}", advice::name(culprit)),
+            summary: format!("{culprit}: {symptom}"),
             changes: changes::seen_on(pairs, culprit.node()),
             next: advice::next_step(culprit, symptom, false),
             ..Self::default()
@@ -173,7 +183,7 @@ impl Suspect {
             Some(Refusal::NoSuchPort) => advice::for_a_port_with_no_peer(node, peer),
             _ => return self,
         };
-        Self { summary: format!("{}: {peer} has no such port", advice::name(culprit)), next, ..self }
+        Self { summary: format!("{culprit}: {peer} has no such port"), next, ..self }
     }
 
     fn of_daemon_that_was_away(blamed: &Blamed) -> Self {
@@ -183,7 +193,7 @@ impl Suspect {
             vec![format!("pairs that are up again, and missed while they had no daemon: {}", failing.len())];
         evidence.extend(first.pair.last_error.as_ref().map(|fault| format!("{first} said then: {fault}")));
         Self {
-            summary: format!("{}: its daemon was away", advice::name(*culprit)),
+            summary: format!("{culprit}: its daemon was away"),
             evidence,
             next: advice::for_a_daemon_that_was_away(culprit.node().unwrap_or_default())
                 + "; this clears as the misses leave the window",
@@ -284,11 +294,12 @@ impl Suspect {
     fn of_low_bandwidth(LowBandwidth { blamed, gbps, usual_gbps }: &LowBandwidth) -> Self {
         let Blamed { culprit, failing, pairs } = blamed;
         let evidence = format!(
-            "large READs move at {gbps:.1} Gb/s on {} of its {pairs} pairs, and at {usual_gbps:.1} Gb/s on like pairs",
-            failing.len()
+            "large READs move at {gbps:.1} Gb/s on {} of its {}, and at {usual_gbps:.1} Gb/s on similar pairs",
+            failing.len(),
+            plural(*pairs as u64, "pair")
         );
         Self {
-            summary: format!("{}: moves large messages far more slowly than its peers", advice::name(*culprit)),
+            summary: format!("{culprit}: moves large messages far more slowly than its peers"),
             evidence: vec![evidence],
             ..Self::at(*culprit, Symptom::Slower, failing)
         }
@@ -301,7 +312,8 @@ impl Suspect {
         };
         let (seconds, usual) = (Seconds(slowness.seconds), Seconds(slowness.usual_seconds));
         let rise = 100.0 * (slowness.ratio() - 1.0);
-        let evidence = format!("{own} has a median of {seconds}, which is {rise:.0}% above the {usual} of like {like}");
+        let evidence =
+            format!("{own} has a median of {seconds}, which is {rise:.0}% above the {usual} of similar {like}");
         Self { evidence: vec![evidence], ..Self::at(*culprit, Symptom::Slower, pairs) }
     }
 }

@@ -1,6 +1,7 @@
 //! The verdicts and exit statuses of `compare`.
 
 use crate::detector::run_on_a_busy_host;
+use rdmapulse::measure::regression::document::Document;
 use rdmapulse::measure::regression::document::Unreachable;
 use rdmapulse::measure::regression::estimate::Statistic;
 use rdmapulse::tools::compare::comparison::Rules;
@@ -21,7 +22,7 @@ fn the_worst_comes_first_with_what_changed() {
     let report = json(compare(&maintenance(&faults), &["--json"]), 1);
     assert_eq!(column(&report, "peer"), ["b3", "b1", "b0", "b2"]);
     assert_eq!(column(&report, "verdict"), ["regressed", "regressed", "ok", "improved"]);
-    assert_eq!(column(&report, "reason")[..2], ["p99", "median, first_median"]);
+    assert_eq!(column(&report, "reason")[..2], ["p99", "median, first-ping median"]);
     let change = serde_json::json!([{"field": "firmware", "old": "28.39", "new": "28.41", "pairs": 4, "regressed": 2, "nodes": ["a"]}]);
     assert_eq!(report["changes"], change);
     let median = &report["pairs"][1]["statistics"]["median"];
@@ -124,7 +125,7 @@ fn a_pair_that_stopped_never_passes_on_its_old_samples() {
         pair.second += 1;
         pair.tracker.missed(32, pair.conditions, pair.now());
     }
-    assert_mentions(&printed(compare(&[before, pair.save()], &["--since", "5m"]), 1), &["regressed (miss_rate"]);
+    assert_mentions(&printed(compare(&[before, pair.save()], &["--since", "5m"]), 1), &["regressed (miss rate"]);
 }
 
 #[test]
@@ -201,6 +202,7 @@ fn until_and_since_compare_one_file_with_its_own_past() {
     let documents = [pair.save(), pair.save()];
     printed(compare(&documents, &["--until", "11m", "--since", "9m"]), 1);
     assert_mentions(&printed(compare(&documents, &["--since", "9m"]), 3), &["0 bursts after"]);
+    assert_mentions(&printed(compare(&documents, &["--until", "2h", "--since", "9m"]), 3), &["0 bursts before"]);
     printed(
         compare(
             &documents,
@@ -222,7 +224,7 @@ fn a_report_starts_with_its_verdict_and_gives_healthy_pairs_one_line() {
         assert!(line.starts_with(start), "{text}");
     }
     let facts =
-        ["median +10", "firmware 28.39 to 28.41", "24 series, ", "Z to ", "rdmapulse compare before.json after.json"];
+        ["median +10", "firmware 28.39 to 28.41", "24 pairs, ", "Z to ", "rdmapulse compare before.json after.json"];
     assert_mentions(&top.join("\n"), &facts);
     assert!(text.lines().filter(|line| !line.is_empty()).count() < 40 && text.contains("pairs are no worse"), "{text}");
     assert_eq!(printed(compare(&documents, &["--all"]), 1).matches("bursts before").count(), 24);
@@ -260,4 +262,43 @@ fn a_loop_is_shown_as_a_loop_with_no_peer_and_no_fabric() {
         assert_mentions(&report, &["Loops: 1 regressed", "a loop mirror"]);
         assert!(!report.contains("fabric") && !report.contains("burst"), "{report}");
     }
+}
+
+/// Four nodes that all probe each other. Only n0 gets the new firmware, and its pairs become twice as slow. The other
+/// pairs have the fault `elsewhere`.
+fn update_of_one_node(elsewhere: Fault) -> [Document; 2] {
+    let ends = Vec::from_iter((0..4).flat_map(|node| (0..4).map(move |peer| [node, peer])).filter(|[a, b]| a != b));
+    let faults = Vec::from_iter(ends.iter().map(|ends| if ends.contains(&0) { Fault::Slower(2.0) } else { elsewhere }));
+    let mut documents = maintenance(&faults);
+    for (document, firmware) in documents.iter_mut().zip(["28.39", "28.41"]) {
+        for (series, &[node, peer]) in document.pairs.iter_mut().zip(&ends) {
+            (series.id.node, series.id.peer) = (format!("n{node}"), format!("n{peer}"));
+            for (field, end) in [("firmware", node), ("peer_firmware", peer)] {
+                series.environment.insert(field.into(), if end == 0 { firmware } else { "28.39" }.into());
+            }
+        }
+    }
+    documents
+}
+
+#[test]
+fn a_slight_regression_of_all_pairs_does_not_hide_the_node_with_a_large_one() {
+    let report = json(compare(&update_of_one_node(Fault::Slower(1.15)), &["--json"]), 1);
+    assert_eq!(column(&report, "verdict"), ["regressed"; 12]);
+    assert_eq!(
+        Vec::from_iter(report["suspects"].as_array().unwrap().iter().map(|it| &it["name"])),
+        ["NIC nic:1 of n0"]
+    );
+}
+
+#[test]
+fn the_node_that_the_regressed_pairs_share_is_named_and_its_update_is_shown_once() {
+    let documents = update_of_one_node(Fault::None);
+    let text = printed(compare(&documents, &[]), 1);
+    let headline = ["The regressed pairs point to NIC nic:1 of n0.", "share one change: firmware 28.39 to 28.41."];
+    assert_mentions(text.lines().next().unwrap(), &headline);
+    assert_mentions(&text, &["firmware 28.39 to 28.41, on n0. Of its 6 pairs, 6 regressed.", "28.41 at the peer"]);
+    assert_eq!(text.matches("Changed").count(), 1, "{text}");
+    let report = json(compare(&documents, &["--json"]), 1);
+    assert_eq!((&report["suspects"][0]["node"], report["changes"].as_array().unwrap().len()), (&"n0".into(), 1));
 }

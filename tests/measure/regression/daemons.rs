@@ -52,7 +52,7 @@ fn a_slow_firmware_is_named_and_stays_a_regression_until_it_is_accepted() {
         &printed(found, 1),
         &[
             "a emulated:1 > b emulated:1 read\n  FAIL: regressed",
-            "firmware 28.39 to 28.41 (pairs: 1, regressed: 1) at a",
+            "firmware 28.39 to 28.41, on a. Of its 1 pair, 1 regressed.",
         ],
     );
 

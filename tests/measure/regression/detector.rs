@@ -68,7 +68,7 @@ fn a_spike_of_a_minute_or_a_gain_raises_nothing() {
 fn first_pings_and_misses_are_judged_by_themselves() {
     let slow_start: fn(&mut Burst) = |burst| burst.pings[0].rtt_ns *= 2;
     for (harm, statistic) in
-        [(slow_start, "first_median"), (|burst| burst.pings[9].outcome = Outcome::Late, "miss_rate")]
+        [(slow_start, "first-ping median"), (|burst| burst.pings[9].outcome = Outcome::Late, "miss rate")]
     {
         let mut pair = learn(SimulatedPair::new(4));
         for _ in 0..300 {

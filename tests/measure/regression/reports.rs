@@ -25,7 +25,7 @@ fn names_stay_text_in_every_form() {
     );
     assert_mentions(&table, &["> <script>alert(1)</script> nic", r#"> a"b\n nic"#, "> a|b nic", "> =1+1 nic"]);
 
-    assert_mentions(&markdown, &["&lt;script>", r"a\|b", r"\[x\](y)", "first_median"]);
+    assert_mentions(&markdown, &["&lt;script>", r"a\|b", r"\[x\](y)", "first-ping median"]);
     let rows: Vec<_> = markdown.lines().filter(|line| line.starts_with('|')).collect();
     assert_eq!(rows.len(), (2 + 6) * NAMES.len());
     assert!(rows.iter().all(|row| row.replace(r"\|", "").matches('|').count() == 6) && !markdown.contains('<'));

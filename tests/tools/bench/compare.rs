@@ -67,7 +67,8 @@ fn two_results_of_ordering_show_what_came_and_what_went() {
     let compare = |before, after, flags| run(&format!("compare {} {} {flags}", path(before), path(after)), &[]);
     for format in ["--format table", "--format markdown", "--format html"] {
         let came = compare("static", "adaptive", format).exits(1).prints("EMULATED").prints("Came");
-        came.prints("now shows the atomic penalty, out-of-order placement").prints("peer_firmware");
+        came.prints("now shows the atomic penalty, out-of-order placement")
+            .prints("firmware unknown to 2 at both ends");
     }
     let went = compare("adaptive", "static", "--json").exits(0).json();
     let verdicts = Vec::from_iter(went["ordering"].as_array().unwrap().iter().map(|it| it["verdict"].clone()));
@@ -79,7 +80,7 @@ fn two_results_of_ordering_show_what_came_and_what_went() {
         std::fs::write(path("edited"), result.to_string()).unwrap();
         compare("adaptive", "edited", "").exits(3)
     };
-    edited("/size_bytes", 4104).prints("not measured alike: size_bytes");
+    edited("/size_bytes", 4104).prints("not measured alike: size in bytes 16384 to 4104");
     edited("/results/0/write_placement/watched", 4).prints("Not known on both sides:\n  out-of-order placement");
     compare("static", "absent.json", "").exits(2).complains("give two of a kind");
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::export::report::Form;
 use crate::export::report::document::{Block, Document};
+use crate::measure::fields::with_their_ends;
 use crate::measure::regression::identity::listed;
 use crate::measure::verdict::Verdict;
 use crate::tools::compare::conclusion::Conclusion;
@@ -41,7 +42,7 @@ pub fn draw(comparison: &OrderingComparison, form: Form) -> String {
         Block::list("Came", with(Conclusion::Regressed).map(sentence)),
         Block::list("Went", with(Conclusion::Improved).map(sentence)),
         Block::list("Not known on both sides", with(Conclusion::TooLittleData).map(sentence)),
-        Block::list("What changed", &comparison.changes),
+        Block::list("What changed", with_their_ends(&comparison.changes)),
         Block::list("Unchanged", with(Conclusion::Ok).map(sentence)),
     ]);
     Document { title: "Ordering before and after".into(), blocks }.draw(form)

@@ -2,7 +2,8 @@
 
 use strum::IntoEnumIterator;
 
-use super::wording::{MAX_NAMED, group, size_of_change};
+use super::wording::{MAX_NAMED, changes, first_few, group, size_of_change};
+use crate::base::text::capitalised;
 use crate::export::report::provenance::period;
 use crate::measure::regression::identity::{PairId, listed};
 use crate::measure::verdict::Verdict;
@@ -10,14 +11,35 @@ use crate::tools::compare::comparison::{Comparison, Input};
 use crate::tools::compare::conclusion::Conclusion;
 use crate::tools::compare::pair::Pair;
 
-/// What the series of a comparison are called together.
-fn kinds(comparison: &Comparison) -> &'static str {
+/// What one series of a comparison is called, and what several are called.
+fn nouns(comparison: &Comparison) -> [&'static str; 2] {
     let ids = || comparison.pairs.iter().map(|pair| &pair.id).chain(&comparison.missing).chain(&comparison.new);
     match (ids().any(PairId::is_loop), ids().all(PairId::is_loop)) {
-        (false, _) => "Pairs",
-        (true, false) => "Pairs and loops",
-        (true, true) => "Loops",
+        (false, _) => ["pair", "pairs"],
+        (true, false) => ["pair or loop", "pairs and loops"],
+        (true, true) => ["loop", "loops"],
     }
+}
+
+/// A number of the series of a comparison, such as `3 pairs`.
+fn count_of(count: usize, comparison: &Comparison) -> String {
+    let [one, several] = nouns(comparison);
+    format!("{count} {}", if count == 1 { one } else { several })
+}
+
+/// The parts of the fleet that the regressed pairs point to, and a change that they all have. One pair shares nothing.
+fn what_the_regressed_share(Comparison { pairs, suspects, changes, .. }: &Comparison) -> Option<String> {
+    let regressed = pairs.iter().filter(|pair| pair.verdict == Conclusion::Regressed).count();
+    let mut text = String::new();
+    if !suspects.is_empty() {
+        text += &format!(" The regressed pairs point to {}.", first_few(suspects.iter().map(|it| &it.name)));
+    }
+    // Of several changes that they all have, the one that the fewest other pairs have is the best lead.
+    let shared = changes.iter().filter(|it| regressed > 1 && it.regressed == regressed).min_by_key(|it| it.pairs);
+    if let Some(it) = shared {
+        text += &format!(" All that regressed share one change: {}.", it.change);
+    }
+    (!text.is_empty()).then_some(text)
 }
 
 /// The reason for the verdict, in a sentence or two.
@@ -35,14 +57,14 @@ pub fn reason(comparison: &Comparison) -> String {
         Verdict::Undecided => "a regression is neither shown nor ruled out.",
     });
     if !counts.is_empty() {
-        text += &format!(" {}: {}.", kinds(comparison), listed(&counts));
+        text += &format!(" {}: {}.", capitalised(nouns(comparison)[1]), listed(&counts));
     }
     if !comparison.unreachable.is_empty() {
         text += &format!(" Unreachable hosts: {}.", comparison.unreachable.len());
     }
     let worst: Vec<_> = with(Conclusion::Regressed).take(MAX_NAMED).map(|pair| &pair.id).collect();
     if !worst.is_empty() {
-        text += &format!(" Worst: {}.", listed(&worst));
+        text += &what_the_regressed_share(comparison).unwrap_or_else(|| format!(" Worst: {}.", listed(&worst)));
     } else if let Some(worse) = comparison.groups.iter().find(|it| it.verdict == Conclusion::Regressed) {
         text += &format!(" Judged together, {}.", group(worse));
     } else if let Some(flaw) = comparison.flaws.first() {
@@ -72,26 +94,21 @@ fn largest_change(comparison: &Comparison) -> Option<String> {
     Some(format!("{}, on {}", size_of_change(statistic, finding), pair.id))
 }
 
-fn what_changed(comparison: &Comparison) -> String {
-    let named: Vec<_> = comparison.changes.iter().take(MAX_NAMED).map(|it| &it.change).collect();
-    match comparison.changes.len() - named.len() {
-        _ if named.is_empty() => "nothing that the hosts can see, which leaves out the switches".into(),
-        0 => listed(&named),
-        more => format!("{}, and {more} more", listed(&named)),
-    }
-}
-
-fn input(Input { source, pairs, from, to }: &Input) -> String {
+fn input(Input { source, pairs, from, to }: &Input, comparison: &Comparison) -> String {
     let samples = from.zip(*to).map_or("no samples to compare".into(), |(from, to)| period(from, to));
-    format!("{source}, {pairs} series, {samples}")
+    format!("{source}, {}, {samples}", count_of(*pairs, comparison))
 }
 
 /// What stands under the conclusion, each with its name.
 pub fn facts(comparison: &Comparison) -> Vec<(&'static str, String)> {
     let change = largest_change(comparison).map(|change| ("Largest change", change));
-    let cause = (!comparison.pairs.is_empty()).then(|| ("Changed", what_changed(comparison)));
-    let inputs = [("Before", input(&comparison.before)), ("After", input(&comparison.after))];
-    change.into_iter().chain(cause).chain(comparison.provenance.facts(inputs)).collect()
+    let mut causes = changes(comparison);
+    if causes.is_empty() && !comparison.pairs.is_empty() {
+        causes.push("nothing that the hosts can see, which leaves out the switches".into());
+    }
+    let causes = causes.into_iter().take(MAX_NAMED).map(|cause| ("Changed", cause));
+    let inputs = [("Before", input(&comparison.before, comparison)), ("After", input(&comparison.after, comparison))];
+    change.into_iter().chain(causes).chain(comparison.provenance.facts(inputs)).collect()
 }
 
 /// The pairs that are shown one by one, worst first, and a line for all the others.
@@ -103,11 +120,7 @@ pub fn shown_pairs(comparison: &Comparison) -> (Vec<&Pair>, Option<String>) {
     let line = match healthy[..] {
         [] => None,
         [only] => Some(format!("{} is no worse. --all shows its figures.", only.id)),
-        _ => Some(format!(
-            "{} {} are no worse. --all shows their figures.",
-            healthy.len(),
-            if healthy.iter().any(|it| it.id.is_loop()) { "series" } else { "pairs" }
-        )),
+        _ => Some(format!("{} are no worse. --all shows their figures.", count_of(healthy.len(), comparison))),
     };
     (shown, line)
 }

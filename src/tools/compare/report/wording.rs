@@ -1,7 +1,9 @@
 //! The cells and sentences that every format shares. None is escaped yet.
 
+use crate::base::text::plural;
 use crate::base::units::Seconds;
 use crate::export::report::document::{Block, Cell};
+use crate::measure::fields::{Change, with_their_ends};
 use crate::measure::method::Fabric;
 use crate::measure::regression::contrast::Finding;
 use crate::measure::regression::estimate::{Interval, Statistic};
@@ -11,7 +13,7 @@ use crate::tools::compare::comparison::{Comparison, Difference};
 use crate::tools::compare::group::Group;
 use crate::tools::compare::pair::Pair;
 
-/// The most pairs that the conclusion names, and the most nodes that are named for one change.
+/// The most pairs, suspects or changes at the top of a report, and the most nodes that are named for one change.
 pub(super) const MAX_NAMED: usize = 3;
 
 pub const HEADER: [&str; 5] = ["statistic", "before", "after", "change", ""];
@@ -97,9 +99,13 @@ pub fn conclusion(pair: &Pair) -> String {
 
 /// How many bursts a pair's figures rest on, and what changed in its method or environment.
 pub fn background(pair: &Pair) -> String {
-    let changed = if pair.changes.is_empty() { String::new() } else { format!("; changed: {}", listed(&pair.changes)) };
-    let unit = if pair.id.is_loop() { "blocks of cycles" } else { "bursts" };
-    format!("{} {unit} before, {} after{changed}", pair.bursts_before, pair.bursts_after)
+    let changes = with_their_ends(&pair.changes);
+    let changed = if changes.is_empty() { String::new() } else { format!("; changed: {}", listed(&changes)) };
+    let before = match pair.id.is_loop() {
+        true => plural(pair.bursts_before, "block") + " of cycles",
+        false => plural(pair.bursts_before, "burst"),
+    };
+    format!("{before} before, {} after{changed}", pair.bursts_after)
 }
 
 /// How to read the figures.
@@ -112,7 +118,7 @@ pub fn legend(comparison: &Comparison) -> [String; 2] {
             "Worse means all of an interval above: medians +{median}, p99 +{p99}, jitter +{jitter}, misses +{miss_rate} of pings, \
              stalled +{stalled} of the time. \
              There is a floor too: jitter must also rise by 1% of the median, and misses and stalls must also double or rise by \
-             25 points. A pass rules out twice that."
+             25 points. A pair passes only if a rise of twice each threshold is ruled out."
         ),
     ]
 }
@@ -122,18 +128,39 @@ pub fn notices(comparison: &Comparison) -> impl Iterator<Item = &'static str> {
     comparison.fabrics.iter().filter_map(|name| Fabric::notice(serde_json::from_value(name.as_str().into()).ok()?))
 }
 
-fn difference(Difference { change, pairs, regressed, nodes }: &Difference) -> String {
-    let named = listed(&Vec::from_iter(nodes.iter().take(MAX_NAMED)));
-    let more = if nodes.len() > MAX_NAMED { format!(" and {} more", nodes.len() - MAX_NAMED) } else { String::new() };
-    format!("{change} (pairs: {pairs}, regressed: {regressed}) at {named}{more}")
+/// The first few of `names`, and how many more there are.
+pub(super) fn first_few(names: impl ExactSizeIterator<Item: ToString>) -> String {
+    let more = names.len().saturating_sub(MAX_NAMED);
+    let named = listed(&Vec::from_iter(names.take(MAX_NAMED)));
+    if more > 0 { format!("{named} and {more} more") } else { named }
+}
+
+/// What was found of the pairs that share `change`, when they were judged together. The pairs that have it at the initiator
+/// and those that have it at the peer are two groups, and the worse one speaks for both.
+fn judged_together(groups: &[Group], change: Option<&Change>) -> Option<String> {
+    let shares_it = |group: &&Group| group.change.as_ref().map(|own| own.at_its_own_end().0).as_ref() == change;
+    let Group { verdict, worse, .. } = groups.iter().filter(shares_it).max_by_key(|group| group.verdict)?;
+    Some(if worse.is_empty() { verdict.to_string() } else { format!("{verdict} in {}", listed(worse)) })
+}
+
+/// Each change once, with its nodes and with what became of its pairs.
+pub(super) fn changes(Comparison { changes, groups, .. }: &Comparison) -> Vec<String> {
+    let line = |Difference { change, pairs, regressed, nodes }: &Difference| {
+        let (nodes, pairs) = (first_few(nodes.iter()), plural(*pairs as u64, "pair"));
+        let together = judged_together(groups, Some(change)).map(|found| format!(" Judged together: {found}."));
+        format!("{change}, on {nodes}. Of its {pairs}, {regressed} regressed.{}", together.unwrap_or_default())
+    };
+    changes.iter().map(line).collect()
 }
 
 /// The lists that come before the pairs, under their titles.
-pub fn lists(comparison: &Comparison) -> [Block; 7] {
+pub fn lists(comparison: &Comparison) -> [Block; 8] {
+    let suspects = comparison.suspects.iter();
     [
         Block::list("Why there is no pass", &comparison.flaws),
-        Block::list("Pairs judged together", comparison.groups.iter().map(group)),
-        Block::list("What changed", comparison.changes.iter().map(difference)),
+        Block::list("Suspects", suspects.map(|it| format!("{}, with {} regressed pairs", it.name, it.regressed))),
+        Block::list("Further changes", changes(comparison).into_iter().skip(MAX_NAMED)),
+        Block::list("The pairs with no change, judged together", judged_together(&comparison.groups, None)),
         Block::list("Missing after", &comparison.missing),
         Block::list("New after", &comparison.new),
         Block::list("Unreachable", comparison.unreachable.iter().map(|it| format!("{}: {}", it.host, it.cause))),
@@ -142,7 +169,7 @@ pub fn lists(comparison: &Comparison) -> [Block; 7] {
 }
 
 pub(super) fn group(Group { change, pairs, verdict, worse }: &Group) -> String {
-    let shared = change.as_ref().map_or("no change".into(), ToString::to_string);
+    let shared = change.as_ref().map_or("no change".into(), |change| change.at_its_own_end().0.to_string());
     let statistics = if worse.is_empty() { String::new() } else { format!(" in {}", listed(worse)) };
     format!("{pairs} pairs with {shared}: {verdict}{statistics}")
 }
