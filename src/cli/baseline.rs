@@ -8,9 +8,9 @@ use std::time::SystemTime;
 
 use anyhow::bail;
 
-use super::fleet_flags::FleetOptions;
+use super::fleet_flags::{FleetOptions, Hosts};
 use super::fleet_results::{failures, report};
-use super::output::{Json, refuse_to_overwrite, write};
+use super::output::{Json, STDOUT, refuse_to_overwrite, write};
 use crate::base::error::Invalid;
 use crate::base::files::unused_name;
 use crate::base::text::printable;
@@ -21,7 +21,7 @@ use crate::measure::regression::estimate::MIN_P99_SAMPLES;
 use crate::measure::regression::identity::PairId;
 use crate::measure::regression::since::Since;
 use crate::measure::verdict::Verdict;
-use crate::tools::fleet::client::{Fleet, THIS_HOST};
+use crate::tools::fleet::client::Fleet;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -33,9 +33,11 @@ pub(super) enum Command {
 
 #[derive(clap::Args)]
 pub(super) struct Save {
-    /// Hosts or URLs, with ranges such as gpu-[001-128].
-    #[arg(long, value_name = "HOSTS", default_value = THIS_HOST, num_args = 1..)]
-    from: Vec<String>,
+    #[command(flatten)]
+    hosts: Hosts,
+    /// The same as HOSTS.
+    #[arg(long, value_name = "HOSTS", num_args = 1.., conflicts_with = "hosts")]
+    from: Option<Vec<String>>,
     /// The file to write, or - for stdout.
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -51,9 +53,8 @@ pub(super) struct Save {
 
 #[derive(clap::Args)]
 pub(super) struct Accept {
-    /// Hosts or URLs, with ranges such as gpu-[001-128].
-    #[arg(default_value = THIS_HOST)]
-    hosts: Vec<String>,
+    #[command(flatten)]
+    hosts: Hosts,
     /// Only the pairs with this peer.
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     peer: Option<String>,
@@ -94,9 +95,9 @@ pub(super) fn fetch_samples(fleet: &Fleet, since: Option<Since>, until: Option<S
     Ok(all)
 }
 
-fn save(Save { from, mut output, since, until, access }: Save) -> anyhow::Result<ExitCode> {
+fn save(Save { hosts, from, mut output, since, until, access }: Save) -> anyhow::Result<ExitCode> {
     refuse_to_overwrite(("--output", Some(&output)), &access.files())?;
-    let document = fetch_samples(&access.fleet(&from)?, since, until)?;
+    let document = fetch_samples(&access.fleet(&from.unwrap_or(hosts.lists))?, since, until)?;
     let (pairs, too_short) =
         (document.pairs.len(), document.pairs.iter().filter(|series| !series.is_comparable()).count());
     let mut notes = Vec::new();
@@ -104,11 +105,11 @@ fn save(Save { from, mut output, since, until, access }: Save) -> anyhow::Result
         notes.push("No host gave a pair that has connected, so nothing was saved.".to_owned());
     } else {
         let is_partial = too_short == pairs || !document.unreachable.is_empty();
-        if is_partial && output.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) && output != Path::new("-") {
+        if is_partial && output.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) && output != Path::new(STDOUT) {
             notes.push(format!("The result is incomplete, so {} is left as it was.", output.display()));
             output = unused_name(&output, "partial");
         }
-        write("--output", &output, Json::Compact(&document))?;
+        write("--output", &output, &Json::Compact(&document))?;
         notes.push(format!("Pairs saved to {}: {pairs}.", output.display()));
     }
     if too_short > 0 {
@@ -127,7 +128,7 @@ fn save(Save { from, mut output, since, until, access }: Save) -> anyhow::Result
 }
 
 fn accept(Accept { hosts, peer, probe, access }: Accept) -> anyhow::Result<ExitCode> {
-    let (fleet, query) = (access.fleet(&hosts)?, [("peer", peer), ("probe", probe)]);
+    let (fleet, query) = (access.fleet(&hosts.lists)?, [("peer", peer), ("probe", probe)]);
     let answers = fleet.each(|host| fleet.post(host, ACCEPT, &query));
     let status = report(&answers)?;
     if answers.iter().all(|(_, answer)| answer.as_ref().is_ok_and(|text| text.trim() == NO_MATCH)) {

@@ -1,34 +1,31 @@
 //! `rdmapulse bench`.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use strum::IntoEnumIterator;
 
 use super::bench_ends::{exit_after_run, progress_bar};
-use super::bench_flags::{DEFAULT_TIMEOUT, EndOptions, parse_size};
-use super::output::print;
+use super::bench_flags::{DEFAULT_TIMEOUT, EndOptions, check_report_flags, parse_size, without_short_form};
 use super::output::refuse_to_overwrite;
-use super::output::{check_writable, write};
+use super::report_flags::ReportFlags;
 use crate::base::error::Invalid;
 use crate::base::units::{keyword, parse_duration};
 use crate::config::Config;
 use crate::config::choice::Choice;
 use crate::engine::kinds::Engine;
-use crate::export::report::Form;
 use crate::measure::ping::spec::{MAX_SIZE, Op, Posting};
 use crate::tools::acceptance::demand;
 use crate::tools::bench::output::csv::SampleFile;
 use crate::tools::bench::output::document::draw;
 use crate::tools::bench::plan::Plan;
 use crate::tools::bench::schedule::Quota;
-
 use crate::tools::bench::{saved, sweep};
 
 #[derive(clap::Args)]
+#[command(mut_arg("output", without_short_form))]
 pub(super) struct Options {
     /// What a ping does.
     #[arg(long, default_value = "write", ignore_case = true)]
@@ -73,18 +70,14 @@ pub(super) struct Options {
     #[arg(long, value_name = "N", requires = "deadline")]
     max_miss_run: Option<u64>,
 
-    /// Print the report as JSON, which `compare` takes.
-    #[arg(long, help_heading = "Output")]
-    json: bool,
+    #[command(flatten)]
+    report: ReportFlags,
     /// Print a histogram of each row.
-    #[arg(short = 'H', long, aliases = ["report-histogram", "report-histogrm"], help_heading = "Output")]
+    #[arg(short = 'H', long, aliases = ["report-histogram", "report-histogrm"], help_heading = "Report")]
     histogram: bool,
     /// Write every ping to this file, as the run goes.
-    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    #[arg(long, value_name = "FILE", help_heading = "Report")]
     csv: Option<PathBuf>,
-    /// Write a self-contained report with plots to this file.
-    #[arg(long, value_name = "FILE", help_heading = "Output")]
-    html: Option<PathBuf>,
 
     #[command(flatten)]
     end: EndOptions,
@@ -157,38 +150,22 @@ impl Options {
     }
 }
 
-/// Creates the file of `--csv` before the run starts, so that a mistyped path does not waste the run.
-fn create_sample_file(path: &Path) -> anyhow::Result<SampleFile> {
-    let file =
-        File::create(path).map_err(|error| Invalid(format!("cannot write --csv {}: {error}", path.display())))?;
-    Ok(SampleFile::new(file, path.into())?)
-}
-
 pub(super) async fn bench(options: Options) -> anyhow::Result<ExitCode> {
     let config = options.end.config()?;
     let plan = options.plan(&config)?;
     let Some(server) = options.end.server() else { return options.end.serve(config).await };
-    let (csv, html) = (("--csv", options.csv.as_deref()), ("--html", options.html.as_deref()));
-    let key_file = ("--key-file", config.control.key_file.as_deref());
-    [csv, html].into_iter().try_for_each(|output| refuse_to_overwrite(output, &[key_file]))?;
-    refuse_to_overwrite(html, &[csv])?;
-    if let Some(path) = &options.html {
-        check_writable("--html", path)?;
-    }
+    let csv = options.csv.as_deref();
+    check_report_flags(&options.report, &config)?;
+    options.report.check(&[("--csv", csv)])?;
+    refuse_to_overwrite(("--csv", csv), &[("--key-file", config.control.key_file.as_deref())])?;
     let client = options.end.dial(config, server).await?;
-    let mut sample_file = options.csv.as_deref().map(create_sample_file).transpose()?;
-    // Two names of a new file can be told apart only now.
-    refuse_to_overwrite(html, &[csv])?;
+    let mut sample_file = match csv {
+        Some(path) => Some(SampleFile::new(options.report.create_csv(path)?, path.into())?),
+        None => None,
+    };
 
     let report = sweep::run(&client, &plan, &progress_bar(plan.pings()), sample_file.as_mut()).await;
     drop(client);
-    // The page comes first, since the terminal may have gone.
-    let page = options.html.as_ref().map_or(Ok(()), |path| write("--html", path, draw(&report, Form::Html, false)));
-    if options.json {
-        print(saved::json(&report, SystemTime::now())?)?;
-    } else {
-        print(draw(&report, Form::Text, options.histogram))?;
-    }
-    page?;
+    options.report.show(saved::json(&report, SystemTime::now())?, |form| draw(&report, form, options.histogram))?;
     Ok(exit_after_run(report.result, report.error.as_deref()))
 }

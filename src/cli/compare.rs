@@ -1,16 +1,14 @@
 //! `rdmapulse compare`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
-
-use serde::Serialize;
 
 use super::baseline::fetch_samples;
 use super::bench::parse_share;
 use super::fleet_flags::FleetOptions;
-use super::output::{Json, print, refuse_to_overwrite, write_report};
+use super::output::Json;
+use super::report_flags::ReportFlags;
 use crate::base::error::Invalid;
-use crate::export::report::Form;
 use crate::export::report::provenance::{Provenance, without_credentials};
 use crate::measure::regression::document::Document;
 use crate::measure::regression::settings::Thresholds;
@@ -20,27 +18,9 @@ use crate::tools::compare::conclusion::Conclusion;
 use crate::tools::compare::ordering;
 use crate::tools::compare::report;
 
-/// Endings of a file's name that promise a format which `compare` does not write.
-const FOREIGN_ENDINGS: [&str; 11] = ["pdf", "csv", "tsv", "xls", "xlsx", "doc", "docx", "xml", "yaml", "yml", "png"];
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    /// For a terminal.
-    #[value(alias = "text")]
-    Table,
-    /// For a script.
-    Json,
-    /// For a ticket.
-    #[value(alias = "md")]
-    Markdown,
-    /// One self-contained page, with percentile curves.
-    #[value(aliases = ["htm", "xhtml"])]
-    Html,
-}
-
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// A file of `baseline save`, `bench --json` or `ordering --json`; or hosts or URLs, with ranges such as gpu-[001-128].
+    /// A file of `baseline save`, `bench`, `ordering` or `probe --load`; or hosts or URLs, with ranges such as gpu-[001-128].
     before: String,
     /// The same kinds as BEFORE, from after the change.
     after: String,
@@ -53,18 +33,6 @@ pub(super) struct Options {
     /// Let the pairs that are there pass, though others are missing or hosts are unreachable.
     #[arg(long)]
     allow_missing: bool,
-    /// The form of the report. [default: by the ending of --output, else table]
-    #[arg(long, ignore_case = true)]
-    format: Option<Format>,
-    /// The same as --format json.
-    #[arg(long, conflicts_with = "format")]
-    json: bool,
-    /// Write the report to this file, and the table to stdout.
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Also write a self-contained report with plots to this file.
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
     /// Show every pair, and not only those that did not pass.
     #[arg(short, long)]
     all: bool,
@@ -75,6 +43,8 @@ pub(super) struct Options {
     confidence: f64,
     #[command(flatten, next_help_heading = "Thresholds")]
     thresholds: Thresholds,
+    #[command(flatten)]
+    report: ReportFlags,
     #[command(flatten)]
     access: FleetOptions,
 }
@@ -105,36 +75,6 @@ impl Options {
         Ok(document)
     }
 
-    fn format(&self) -> Result<Format, Invalid> {
-        let ending = self.output.as_ref().and_then(|path| path.extension()?.to_str()).unwrap_or_default();
-        match self.json.then_some(Format::Json).or(self.format).or(clap::ValueEnum::from_str(ending, true).ok()) {
-            None if FOREIGN_ENDINGS.iter().any(|foreign| foreign.eq_ignore_ascii_case(ending)) => {
-                Err(Invalid(format!(
-                    "there is no .{ending} report; end --output in .html, .md, .json or .txt. A browser prints the HTML \
-                 one to PDF"
-                )))
-            }
-            format => Ok(format.unwrap_or(Format::Table)),
-        }
-    }
-
-    /// Gives a comparison in the form that was asked for.
-    fn show<T: Serialize>(&self, found: &T, draw: fn(&T, Form) -> String) -> anyhow::Result<()> {
-        let output = self.output.as_deref().unwrap_or(Path::new("-"));
-        if output != Path::new("-") {
-            print(draw(found, Form::Text))?;
-        }
-        match self.format()? {
-            Format::Table => write_report("--output", output, draw(found, Form::Text)),
-            Format::Json => write_report("--output", output, Json::Indented(found)),
-            Format::Markdown => write_report("--output", output, draw(found, Form::Markdown)),
-            Format::Html => write_report("--output", output, draw(found, Form::Html)),
-        }?;
-        // Two names of a new file can be told apart only now.
-        refuse_to_overwrite(("--html", self.html.as_deref()), &[("--output", self.output.as_deref())])?;
-        Ok(self.html.iter().try_for_each(|path| write_report("--html", path, draw(found, Form::Html)))?)
-    }
-
     fn compare_latency(&self) -> anyhow::Result<Conclusion> {
         let Self { thresholds, confidence, allow_missing, .. } = *self;
         let (load_before, load_after) =
@@ -155,7 +95,8 @@ impl Options {
         (found.provenance, found.shows_healthy_pairs) = (Provenance::now(), self.all);
         // The process is about to end, and freeing the samples of a fleet one by one would take half a second.
         std::mem::forget((before, after));
-        self.show(&found, report::latency::draw).map(|()| found.verdict)
+        self.report.show(Json::Indented(&found), |form| report::latency::draw(&found, form))?;
+        Ok(found.verdict)
     }
 
     fn compare(&self) -> anyhow::Result<Conclusion> {
@@ -168,7 +109,8 @@ impl Options {
                 found.provenance = Provenance::now();
                 found.inputs = [(&self.before, before.provenance.date), (&self.after, after.provenance.date)]
                     .map(|(file, date)| if date.is_empty() { file.clone() } else { format!("{file}, of {date}") });
-                self.show(&found, report::ordering::draw).map(|()| found.verdict)
+                self.report.show(Json::Indented(&found), |form| report::ordering::draw(&found, form))?;
+                Ok(found.verdict)
             }
             [before, _] => {
                 let (is, is_not) =
@@ -182,9 +124,6 @@ impl Options {
 
 pub(super) fn compare(options: Options) -> anyhow::Result<ExitCode> {
     let sides = [("BEFORE", &options.before), ("AFTER", &options.after)].map(|(side, it)| (side, Some(Path::new(it))));
-    let (inputs, output) = ([sides, options.access.files()].concat(), ("--output", options.output.as_deref()));
-    refuse_to_overwrite(output, &inputs)?;
-    refuse_to_overwrite(("--html", options.html.as_deref()), &[&inputs[..], &[output]].concat())?;
-    options.format()?;
+    options.report.check(&[sides, options.access.files()].concat())?;
     Ok(options.compare()?.verdict().exit_status().into())
 }

@@ -3,21 +3,18 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::output::{Json, print};
+use super::output::Json;
+use super::report_flags::ReportFlags;
 use crate::base::error::Invalid;
 use crate::config::load::Source;
 use crate::daemon::port::hardware::Hardware;
 use crate::daemon::process::mps;
 use crate::host::Host;
-use crate::measure::verdict::Verdict;
 use crate::tools::doctor::facts::DriverFacts;
 use crate::tools::doctor::{examine, self_test};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// Print the report as JSON.
-    #[arg(long)]
-    json: bool,
     /// Also run a loopback exchange on every engine. It briefly takes a context on each NIC's GPU.
     #[arg(long, conflicts_with_all = ["sysfs_root", "procfs_root"])]
     selftest: bool,
@@ -33,6 +30,8 @@ pub(super) struct Options {
     /// Examine this copy of /proc, and open no device.
     #[arg(long, value_name = "DIR")]
     procfs_root: Option<PathBuf>,
+    #[command(flatten)]
+    report: ReportFlags,
 }
 
 /// A root that is not given reads as empty, because this host's files say nothing about a copy of another host.
@@ -45,6 +44,7 @@ fn root(flag: &str, given: Option<PathBuf>) -> Result<PathBuf, Invalid> {
 
 #[allow(unsafe_code)]
 pub(super) fn doctor(options: Options) -> anyhow::Result<ExitCode> {
+    options.report.check(&[("--config", options.config.as_deref())])?;
     let mut report = if options.sysfs_root.is_some() || options.procfs_root.is_some() {
         examine(&Host::at(root("--sysfs-root", options.sysfs_root)?, root("--procfs-root", options.procfs_root)?), None)
     } else {
@@ -61,7 +61,6 @@ pub(super) fn doctor(options: Options) -> anyhow::Result<ExitCode> {
     if options.redact {
         report.redact();
     }
-    if options.json { print(Json::Indented(&report)) } else { print(&report) }?;
-    let verdict = if report.failed() { Verdict::Fail } else { Verdict::Pass };
-    Ok(verdict.exit_status().into())
+    options.report.show(Json::Indented(&report), |form| report.draw(form))?;
+    Ok(report.verdict().exit_status().into())
 }

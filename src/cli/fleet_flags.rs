@@ -1,11 +1,20 @@
 //! The flags of every command that asks daemons.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use super::output::NamedFile;
 use crate::base::error::Invalid;
 use crate::base::units::parse_duration;
-use crate::tools::fleet::client::{Access, Fleet};
+use crate::tools::fleet::client::{Access, Fleet, THIS_HOST};
+
+/// The daemons that a command asks.
+#[derive(clap::Args)]
+pub(super) struct Hosts {
+    /// Hosts or URLs, with ranges such as gpu-[001-128] or "$SLURM_JOB_NODELIST".
+    #[arg(id = "hosts", value_name = "HOSTS", default_value = THIS_HOST, help_heading = None)]
+    pub(super) lists: Vec<String>,
+}
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reaching the daemons")]
@@ -30,7 +39,7 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 
 impl FleetOptions {
     /// The files that it reads, by their flags.
-    pub(super) fn files(&self) -> [(&str, Option<&Path>); 2] {
+    pub(super) fn files(&self) -> [NamedFile<'_>; 2] {
         [("--token-file", self.token_file.as_deref()), ("--ca-file", self.ca_file.as_deref())]
     }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::bail;
 
 use super::output::print;
+use crate::base::text::plural;
 use crate::tools::fleet::client::{Answer, excerpt};
 
 /// The hosts that failed, one to a line, for the end of an error.
@@ -19,7 +20,8 @@ pub(super) fn report(answers: &[(&str, Answer<String>)]) -> anyhow::Result<ExitC
     print(done.collect::<String>())?;
     let failed: Vec<_> = answers.iter().filter_map(|(host, answer)| Some((*host, answer.as_ref().err()?))).collect();
     if !failed.is_empty() {
-        bail!("{} of {} hosts were unreachable or refused:{}", failed.len(), answers.len(), failures(failed));
+        let asked = plural(answers.len() as u64, "host");
+        bail!("{} of {asked} refused or did not answer:{}", failed.len(), failures(failed));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -10,7 +10,6 @@ mod demo;
 mod demo_fleet;
 mod doctor;
 mod fleet_flags;
-mod fleet_report;
 mod fleet_results;
 mod keygen;
 mod logging;
@@ -21,6 +20,7 @@ mod output;
 mod pause;
 mod probe;
 mod report;
+mod report_flags;
 mod run;
 mod status;
 

@@ -13,6 +13,12 @@ use serde::Serialize;
 use crate::base::error::Invalid;
 use crate::base::files::{replace, write_buffered};
 
+/// The name of a file that stands for stdout.
+pub(super) const STDOUT: &str = "-";
+
+/// A file that a command may have been given, with what the user calls it.
+pub(super) type NamedFile<'a> = (&'a str, Option<&'a Path>);
+
 /// A result that can be written out.
 pub(super) trait Output {
     fn write_to(&self, out: impl Write) -> io::Result<()>;
@@ -42,6 +48,10 @@ impl<T: Serialize> Output for Json<'_, T> {
 
 /// Writes a result to stdout. A closed pipe, as under `head`, is no error.
 pub(super) fn print(result: impl Output) -> io::Result<()> {
+    write_to_stdout(&result)
+}
+
+fn write_to_stdout(result: &impl Output) -> io::Result<()> {
     match write_buffered(io::stdout().lock(), |out| result.write_to(out)) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
@@ -54,9 +64,9 @@ fn is_written_through(path: &Path) -> bool {
 }
 
 /// Writes the result of `flag` to a file atomically, or to stdout if the path is `-`.
-pub(super) fn write(flag: &str, path: &Path, result: impl Output) -> anyhow::Result<()> {
-    let written = if path == Path::new("-") {
-        print(result)
+pub(super) fn write(flag: &str, path: &Path, result: &impl Output) -> anyhow::Result<()> {
+    let written = if path == Path::new(STDOUT) {
+        write_to_stdout(result)
     } else if is_written_through(path) {
         File::create(path).and_then(|file| write_buffered(file, |out| result.write_to(out)))
     } else {
@@ -65,16 +75,11 @@ pub(super) fn write(flag: &str, path: &Path, result: impl Output) -> anyhow::Res
     written.with_context(|| format!("cannot write {flag} {}", path.display()))
 }
 
-/// Like [`write`], for a command whose exit status is a verdict. `Invalid` exits with status 2, which is none.
-pub(super) fn write_report(flag: &str, path: &Path, result: impl Output) -> Result<(), Invalid> {
-    write(flag, path, result).map_err(|error| Invalid(format!("{error:#}")))
-}
-
 /// Refuses a path that [`write`] could not replace, and leaves any file there as it is.
 pub(super) fn check_writable(flag: &str, path: &Path) -> Result<(), Invalid> {
     let tried = if path.is_dir() {
         Err(io::ErrorKind::IsADirectory.into())
-    } else if is_written_through(path) {
+    } else if path == Path::new(STDOUT) || is_written_through(path) {
         Ok(())
     } else {
         AtomicWriteFile::open(path).and_then(AtomicWriteFile::discard)
@@ -82,11 +87,8 @@ pub(super) fn check_writable(flag: &str, path: &Path) -> Result<(), Invalid> {
     tried.map_err(|error| Invalid(format!("cannot write {flag} {}: {error}", path.display())))
 }
 
-/// Refuses an output that is one of the command's other files, under any name. Each comes with what the user calls it.
-pub(super) fn refuse_to_overwrite(
-    output: (&str, Option<&Path>),
-    others: &[(&str, Option<&Path>)],
-) -> Result<(), Invalid> {
+/// Refuses an output that is one of the command's other files, under any name.
+pub(super) fn refuse_to_overwrite(output: NamedFile, others: &[NamedFile]) -> Result<(), Invalid> {
     let identity = |path: Option<&Path>| path?.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
     match others.iter().find(|other| identity(other.1).is_some_and(|it| Some(it) == identity(output.1))) {
         Some((other, _)) => Err(Invalid(format!("{} is the same file as {other}; give another name", output.0))),

@@ -3,17 +3,16 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::fleet_flags::FleetOptions;
+use super::fleet_flags::{FleetOptions, Hosts};
 use super::fleet_results::report;
 use crate::daemon::state::pauses::parse_length;
 use crate::host::gpus::Selector;
-use crate::tools::fleet::client::{Answer, THIS_HOST};
+use crate::tools::fleet::client::Answer;
 
 #[derive(clap::Args)]
 pub(super) struct Scope {
-    /// Hosts or URLs, with ranges such as gpu-[001-128].
-    #[arg(default_value = THIS_HOST)]
-    hosts: Vec<String>,
+    #[command(flatten)]
+    hosts: Hosts,
     /// Only these GPUs, by index, UUID or PCI address. [default: the whole node]
     #[arg(long, value_name = "GPU", value_delimiter = ',')]
     gpu: Vec<Selector>,
@@ -37,7 +36,7 @@ pub(super) struct Options {
 impl Scope {
     /// Posts to `path` of every host, once for each GPU. A refused request does not stop the others.
     fn post_to_all(&self, path: &str, length: Option<String>) -> anyhow::Result<ExitCode> {
-        let fleet = self.access.fleet(&self.hosts)?;
+        let fleet = self.access.fleet(&self.hosts.lists)?;
         let post = |host: &str, gpu: Option<String>| {
             fleet.post(host, path, &[("for", length.clone()), ("gpu", gpu), ("owner", self.owner.clone())])
         };

@@ -6,9 +6,11 @@ use std::time::{Duration, SystemTime};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::bench_flags::parse_load;
-use super::fleet_flags::FleetOptions;
-use super::fleet_report::ReportOptions;
+use super::fleet_flags::{FleetOptions, Hosts};
+use super::report_flags::ReportFlags;
+use super::status::show;
 use crate::base::error::Invalid;
+use crate::base::text::plural;
 use crate::base::units::parse_duration;
 use crate::daemon::node::on_demand::request::{LENGTHS, Step};
 use crate::tools::fleet::probe::{Length, Probing, steps, survey_usual_peers};
@@ -17,9 +19,8 @@ use crate::tools::status::report::Report;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// Hosts or URLs, with ranges such as gpu-[001-128] or "$SLURM_JOB_NODELIST".
-    #[arg(required = true)]
-    hosts: Vec<String>,
+    #[command(flatten)]
+    hosts: Hosts,
     /// Probe each of HOSTS against these known good ones, and not against each other.
     #[arg(long, value_name = "HOSTS", num_args = 1..)]
     against: Vec<String>,
@@ -41,7 +42,7 @@ pub(super) struct Options {
     #[arg(long, value_name = "GBPS", value_parser = parse_load)]
     load: Option<f64>,
     #[command(flatten)]
-    report: ReportOptions,
+    report: ReportFlags,
     #[command(flatten)]
     access: FleetOptions,
 }
@@ -62,8 +63,9 @@ fn spinner(message: String) -> ProgressBar {
 }
 
 pub(super) fn probe(options: Options) -> anyhow::Result<ExitCode> {
-    options.report.check(&options.access)?;
-    let fleet = options.access.fleet(&options.hosts)?;
+    let flags = options.report.with_page_as_usual_file();
+    flags.check(&options.access.files())?;
+    let fleet = options.access.fleet(&options.hosts.lists)?;
     if fleet.hosts().len() < 2 && options.against.is_empty() && !options.against_peers {
         return Err(Invalid(
             "one host has no pair; give two or more, or add --against HOSTS or --against-peers".into(),
@@ -87,7 +89,7 @@ pub(super) fn probe(options: Options) -> anyhow::Result<ExitCode> {
             Step::Quiet => "measuring quiet paths",
             Step::Loaded(_) => "measuring loaded paths",
         };
-        let _progress = spinner(format!("{doing} among {} nodes", probing.requests(step).len()));
+        let _progress = spinner(format!("{doing} among {}", plural(probing.requests(step).len() as u64, "node")));
         probing.add(step, probing.ask(&fleet, length, step));
     }
 
@@ -97,5 +99,5 @@ pub(super) fn probe(options: Options) -> anyhow::Result<ExitCode> {
     if options.own_faults {
         report.judge_only(&checked, &survey, options.beside_job);
     }
-    options.report.show(&report, &survey)
+    show(&flags, &report, &survey)
 }

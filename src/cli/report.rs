@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use super::bench::{parse_length, parse_share};
 use super::bench_ends::exit_after_run;
-use super::output::{Json, check_writable, print, refuse_to_overwrite, write};
+use super::output::{Json, refuse_to_overwrite};
+use super::report_flags::ReportFlags;
 use crate::base::error::Invalid;
 use crate::base::text::escaped;
 use crate::base::units::parse_duration;
 use crate::config::load::Source;
 use crate::daemon::process::signals::termination_or_hangup;
-use crate::export::report::Form;
 use crate::tools::cycles::document::draw;
 use crate::tools::cycles::heading::{Choice, Unit};
 use crate::tools::cycles::report::{Report, Request};
@@ -46,33 +46,23 @@ pub(super) struct Options {
     #[arg(long, value_name = "N")]
     max_miss_run: Option<u64>,
 
-    /// Print the report as JSON.
-    #[arg(long, help_heading = "Output")]
-    json: bool,
+    #[command(flatten)]
+    report: ReportFlags,
     /// Print a histogram.
-    #[arg(short = 'H', long, help_heading = "Output")]
+    #[arg(short = 'H', long, help_heading = "Report")]
     histogram: bool,
     /// Write every cycle to this file, as the run goes.
-    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    #[arg(long, value_name = "FILE", help_heading = "Report")]
     csv: Option<PathBuf>,
-    /// Write a self-contained report with plots to this file.
-    #[arg(long, value_name = "FILE", help_heading = "Output")]
-    html: Option<PathBuf>,
 }
 
 impl Options {
     fn request(&self) -> Result<Request, Invalid> {
-        let (csv, html) = (("--csv", self.csv.as_deref()), ("--html", self.html.as_deref()));
+        let csv = ("--csv", self.csv.as_deref());
         let input = ("the input", self.duration.is_none().then_some(self.source.as_path()));
         refuse_to_overwrite(csv, &[input])?;
-        refuse_to_overwrite(html, &[input, csv])?;
-        self.html.iter().try_for_each(|path| check_writable("--html", path))?;
-        let create = |path: &PathBuf| {
-            File::create(path).map_err(|error| Invalid(format!("cannot write --csv {}: {error}", path.display())))
-        };
-        let samples = self.csv.as_ref().map(create).transpose()?;
-        // Two names of a new file can be told apart only now.
-        refuse_to_overwrite(html, &[csv])?;
+        self.report.check(&[input, csv])?;
+        let samples = self.csv.as_deref().map(|path| self.report.create_csv(path)).transpose()?;
         let share = self.objective.unwrap_or(DEFAULT_SHARE);
         Ok(Request { deadline: self.deadline, share, max_miss_run: self.max_miss_run, samples })
     }
@@ -101,13 +91,6 @@ pub(super) async fn report(options: Options) -> anyhow::Result<ExitCode> {
         Some(length) => options.watch_loop(&name, length).await?,
         None => options.read_file(&name)?,
     };
-    // The page comes first, since the terminal may have gone.
-    let page = options.html.as_ref().map_or(Ok(()), |path| write("--html", path, draw(&report, Form::Html, false)));
-    if options.json {
-        print(Json::Compact(&report))?;
-    } else {
-        print(draw(&report, Form::Text, options.histogram))?;
-    }
-    page?;
+    options.report.show(Json::Compact(&report), |form| draw(&report, form, options.histogram))?;
     Ok(exit_after_run(report.result, report.error.as_deref()))
 }

@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use super::fleet_flags::FleetOptions;
-use super::fleet_report::ReportOptions;
-use super::output::print;
+use super::fleet_flags::{FleetOptions, Hosts};
+use super::output::{Json, print};
+use super::report_flags::ReportFlags;
 use crate::base::address::parse_listen;
 use crate::base::clock::Moment;
 use crate::base::error::Invalid;
@@ -15,8 +15,8 @@ use crate::export::http::server;
 use crate::export::report::provenance::date;
 use crate::measure::journal::entry::Span;
 use crate::measure::regression::since::Since;
-use crate::tools::fleet::client::THIS_HOST;
 use crate::tools::fleet::survey::Survey;
+use crate::tools::status::document::draw;
 use crate::tools::status::history::HistoryReport;
 use crate::tools::status::report::Report;
 use crate::tools::status::server::FleetPage;
@@ -26,16 +26,15 @@ const AROUND_SECONDS: f64 = 30.0;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// Hosts or URLs, with ranges such as gpu-[001-128].
-    #[arg(default_value = THIS_HOST)]
-    hosts: Vec<String>,
+    #[command(flatten)]
+    hosts: Hosts,
     /// Serve a live fleet page here, such as 127.0.0.1:9786. With --token-file, the page needs that token too.
-    #[arg(long, value_name = "ADDR", value_parser = parse_listen, conflicts_with_all = ["json", "output", "at", "since", "until"])]
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen, conflicts_with_all = ["format", "json", "output", "html", "at", "since", "until"])]
     listen: Option<SocketAddr>,
     #[command(flatten)]
     when: When,
     #[command(flatten)]
-    report: ReportOptions,
+    report: ReportFlags,
     #[command(flatten)]
     access: FleetOptions,
 }
@@ -82,18 +81,26 @@ impl When {
     }
 }
 
+/// Gives the report of `status` or of `probe`, and returns its exit status.
+pub(super) fn show(flags: &ReportFlags, report: &Report, survey: &Survey) -> anyhow::Result<ExitCode> {
+    flags.show(Json::Indented(report), |form| draw(report, survey, form))?;
+    Ok(report.verdict.exit_status().into())
+}
+
 pub(super) async fn status(Options { hosts, listen, when, report, access }: Options) -> anyhow::Result<ExitCode> {
-    report.check(&access)?;
-    if let Some(span) = when.span(Moment::now().unix_seconds())? {
-        let history = HistoryReport::of(&access.fleet(&hosts)?, span);
-        report.write(&history, |form| history.draw(form))?;
+    let flags = report.with_page_as_usual_file();
+    flags.check(&access.files())?;
+    let span = when.span(Moment::now().unix_seconds())?;
+    let fleet = access.fleet(&hosts.lists)?;
+    if let Some(span) = span {
+        let history = HistoryReport::of(&fleet, span);
+        flags.show(Json::Indented(&history), |form| history.draw(form))?;
         return Ok(history.verdict.exit_status().into());
     }
     let Some(address) = listen else {
-        let survey = Survey::of(&access.fleet(&hosts)?);
-        return report.show(&Report::new(&survey, SystemTime::now()), &survey);
+        let survey = Survey::of(&fleet);
+        return show(&flags, &Report::new(&survey, SystemTime::now()), &survey);
     };
-    let fleet = access.fleet(&hosts)?;
     if fleet.token().is_some() && fleet.wants_tls() && !address.ip().to_canonical().is_loopback() {
         return Err(Invalid(format!(
             "the fleet page has no TLS, so at {address} the token would cross the network in the clear; \

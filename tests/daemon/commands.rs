@@ -31,7 +31,7 @@ fn check_prints_the_cost_and_needs_no_device() {
         probes = [{ interval = '10ms', burst = 50, size = '4KiB' }]";
     let setup = NodeSetup::new("a").with(config).probing(&["gpu-002", "gpu-003"]);
     let text = finish(&mut setup.command(&[], "check")).success();
-    assert_mentions(&text, &["2 peer(s)", "50 pings of 4096 B every 10ms", "10000 pings/s", "over gpu.budget"]);
+    assert_mentions(&text, &["2 peers and", "50 pings of 4096 B every 10ms", "10000 pings/s", "over gpu.budget"]);
 }
 
 #[test]
@@ -97,4 +97,40 @@ fn the_demo_ends_on_time_and_says_what_is_emulated() {
 #[test]
 fn the_shipped_unit_lifts_the_limit_on_locked_memory() {
     assert!(include_str!("../../deploy/systemd/rdmapulse.service").lines().any(|line| line == "LimitMEMLOCK=infinity"));
+}
+
+#[test]
+fn check_asks_for_a_name_if_a_probe_would_be_labelled_with_another_operation() {
+    let check = |probe| finish(&mut NodeSetup::new("a").with_probes(probe).command(&[], "check")).success();
+    assert_mentions(&check("op = 'read'"), &["warning: probes[0]", "such as name = \"read\"", "The config is valid."]);
+    assert!(!check("op = 'read'\nname = 'mine'").contains("warning") && !check("op = 'write'").contains("warning"));
+}
+
+#[test]
+fn every_command_with_a_report_writes_it_in_each_format() {
+    let _alone = crate::common::alone();
+    let (a, b) = crate::pair("");
+    a.until_gains(crate::OK, 8);
+    let (hosts, server) = (format!("{},{}", a.http, b.http), format!("{} -d emulated --engine cpu", b.address()));
+    std::fs::write(a.setup.path("cycles.csv"), "latency_us\n4\n5\n").unwrap();
+    let commands = [
+        format!("status {hosts}"),
+        format!("status {hosts} --since 1m"),
+        format!("probe {hosts} --duration 5s"),
+        format!("compare {hosts} {hosts}"),
+        format!("bench {server} -n 10"),
+        format!("ordering {server} -n 20"),
+        "report cycles.csv".into(),
+        "doctor --sysfs-root .".into(),
+    ];
+    for command in commands {
+        let mut run = rdmapulse(&Vec::from_iter(command.split(' ')));
+        run.args(["--json", "--output", "report.md", "--html", "page"]).current_dir(a.setup.path(""));
+        let finished = finish(&mut run);
+        assert!(serde_json::from_str::<serde_json::Value>(&finished.stdout).is_ok(), "{command}: {finished:?}");
+        for (file, start) in [("report.md", "# "), ("page", "<!DOCTYPE html>")] {
+            assert!(std::fs::read_to_string(a.setup.path(file)).unwrap().starts_with(start), "{command}");
+            std::fs::remove_file(a.setup.path(file)).unwrap();
+        }
+    }
 }

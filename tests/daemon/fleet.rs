@@ -58,6 +58,10 @@ fn status_reaches_daemons_over_http_and_writes_their_names_as_text() {
     let healthy =
         eventually("a pass", || Some(finish(&mut rdmapulse(&["status", &hosts]))).filter(|it| it.code == Some(0)));
     assert!(healthy.stdout.starts_with("PASS: every objective is met on 3 pairs of 3 nodes."), "{healthy:?}");
+    assert_mentions(
+        &healthy.stdout,
+        &["P99.9", "write, slowest pair", "would meet a deadline of", "for 99% of its pings"],
+    );
     let (code, away) =
         report(&["status", &hosts, &format!("localhost:{}", all[0].http.port()), &all[0].address().to_string()]);
     assert_eq!((code, &away["nodes"], away["unreachable"].as_array().unwrap().len()), (3, &json!(3), 1), "{away}");
@@ -80,6 +84,7 @@ fn probe_covers_all_pairs_needs_the_token_and_leaves_nothing_behind() {
     let (hosts, token) = (hosts(&all), all[0].setup.path("token").display().to_string());
     let (code, refused) = report(&["probe", &hosts]);
     assert!(code == 3 && refused["unreachable"][3]["cause"].to_string().contains("admin_token_file"), "{refused}");
+    assert!(!refused["gaps"].to_string().contains("no pair is being probed"), "{refused}");
     let is_as_before = || {
         all.iter().for_each(|it| assert_eq!(it.until_is("control_connections", 1).select("pair_up").len(), 1));
     };

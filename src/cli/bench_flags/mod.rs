@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use perftest::{ONLY_RC, PerftestFlags};
+use perftest::{ONLY_RC, OTHER_FIGURES, OUTPUT_VALUES, PerftestFlags};
 
+use super::report_flags::ReportFlags;
 use crate::base::address::PeerAddress;
 use crate::base::error::Invalid;
 use crate::base::names::DeviceName;
@@ -130,6 +131,19 @@ pub(super) fn parse_load(text: &str) -> Result<f64, String> {
 pub(super) fn parse_size(text: &str) -> Result<u32, String> {
     let bytes = parse_bytes(text).and_then(|bytes| bytes.try_into().ok());
     bytes.ok_or_else(|| "give a size from 1 B to 1 MiB, like 8 or 4KiB".into())
+}
+
+/// `--output` has no short form here, since `-o` is one of perftest's flags.
+pub(super) fn without_short_form(output: clap::Arg) -> clap::Arg {
+    output.short(None)
+}
+
+/// Checks the files of a report, and refuses perftest's own use of `--output`.
+pub(super) fn check_report_flags(flags: &ReportFlags, config: &Config) -> Result<(), Invalid> {
+    if flags.output.as_ref().is_some_and(|path| OUTPUT_VALUES.iter().any(|value| path.as_os_str() == *value)) {
+        return Err(Invalid(format!("perftest's --output cannot be used: {OTHER_FIGURES}")));
+    }
+    flags.check(&[("--key-file", config.control.key_file.as_deref())])
 }
 
 impl EndOptions {

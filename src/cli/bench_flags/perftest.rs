@@ -21,6 +21,10 @@ enum Treatment {
 use Treatment::{Ignored, Only, Refused, Sets};
 
 pub(super) const ONLY_RC: &str = "rdmapulse measures RC queue pairs only; use perftest for other transports";
+pub(super) const OTHER_FIGURES: &str =
+    "the figures have other names here, and are round trips; use --json, or give --output the name of a file";
+/// What perftest's `--output` takes. Here that flag takes a file.
+pub(super) const OUTPUT_VALUES: [&str; 3] = ["latency", "bandwidth", "message_rate"];
 
 /// Flags as `LONG` or `LONG/SHORT`, with `=` after those that take a value.
 const FLAGS: &[(&str, Treatment)] = &[
@@ -37,13 +41,14 @@ const FLAGS: &[(&str, Treatment)] = &[
         Ignored("it concerns bandwidth, and bench reports times"),
     ),
     (
-        "tx-depth/t= rx-depth/r= cq-mod/Q= outs/o= cqe_poll= disable_dynamic_polling mr_per_qp no_lock use_old_post_send",
+        "tx-depth/t= rx-depth/r= cq-mod/Q= cqe_poll= disable_dynamic_polling mr_per_qp no_lock use_old_post_send",
         Ignored("one ping is in flight at a time, and the engine sizes and polls its own queues"),
     ),
     (
         "rdma_cm/R comm_rdma_cm/z com_rdma_cm",
         Ignored("the ends connect over their own TCP channel, and -d picks the NIC"),
     ),
+    ("outs/o=", Ignored("one ping is in flight at a time. To write the report to a file, give --output")),
     ("perform_warm_up margin/f=", Ignored("every run warms up first")),
     ("cpu_util", Ignored("each end polls with one whole core")),
     ("use_hugepages", Ignored("the buffers are small, and stay registered")),
@@ -58,10 +63,7 @@ const FLAGS: &[(&str, Treatment)] = &[
         "report-cycles/C",
         Refused("a GPU's cycles are not a CPU's, so all figures are times; --csv FILE has nanoseconds"),
     ),
-    (
-        "out_json out_json_file= output=",
-        Refused("the figures have other names here, and are round trips; use --json > FILE, or --html FILE"),
-    ),
+    ("out_json out_json_file=", Refused(OTHER_FIGURES)),
     ("report-counters/W=", Refused("bench reads no counters; `rdmapulse run` exports them on /metrics")),
     (
         "latency_gap= rate_limit= rate_limit_type= rate_units= burst_size= typical_pkt_size=",

@@ -1,4 +1,4 @@
-//! Who may use which route. `docs/security.md` says the same in words.
+//! Who may use which route. `docs/reference/http.md` says the same in words.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -12,6 +12,10 @@ use base64::prelude::BASE64_STANDARD;
 
 use crate::daemon::control::secrets::{Secrets, Token};
 use crate::daemon::node::Node;
+
+/// What a browser shows to a reader who has not given the token.
+pub const ENTER_THE_TOKEN: &str =
+    "This page needs the daemons' token. Reload it, and enter the token as the password. Any user name will do.\n";
 
 /// What a route does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +43,10 @@ pub fn is_cross_site(headers: &HeaderMap) -> bool {
     text("sec-fetch-site").map_or(text("origin").is_some_and(|origin| !is_same(origin)), |site| site != "same-origin")
 }
 
+fn asks_for_a_page(headers: &HeaderMap) -> bool {
+    headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()).is_some_and(|kinds| kinds.contains("text/html"))
+}
+
 /// Why a request may not go on, if it may not.
 fn objection(
     permission: Permission,
@@ -50,6 +58,7 @@ fn objection(
     let offered = offered(headers).unwrap_or_default();
     let has = |token: &Option<Token>| token.as_ref().is_some_and(|token| token.is(&offered));
     let (is_admin, is_local) = (has(&secrets.admin_token), from.ip().to_canonical().is_loopback());
+    let lacks_token = secrets.token.is_some() && !has(&secrets.token);
     let (unauthorized, forbidden) = (StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN);
     Some(match permission {
         Permission::Change if headers.contains_key(header::ORIGIN) => {
@@ -61,7 +70,8 @@ fn objection(
             unauthorized,
             "this needs the token in http.admin_token_file; pass --token-file, or send it as a bearer token\n",
         ),
-        _ if secrets.token.is_some() && !has(&secrets.token) => {
+        _ if lacks_token && asks_for_a_page(headers) => (unauthorized, ENTER_THE_TOKEN),
+        _ if lacks_token => {
             (unauthorized, "this needs the token in http.token_file; pass --token-file, or send it as a bearer token\n")
         }
         Permission::Change if !is_local && !remote_admin => {
@@ -123,6 +133,18 @@ mod tests {
                 .map(|permission| status(permission, from, &[("authorization", offered)], tokens));
             assert_eq!(statuses, [read, change], "{tokens} {from} {offered}");
         }
+    }
+
+    #[test]
+    fn a_browser_is_told_of_the_password_and_a_program_of_the_flag() {
+        let token = Token::parse(&"r".repeat(16));
+        let secrets = Secrets { keys: Keyring::NONE, token, admin_token: None, tls: None };
+        let [browser, program] = ["text/html,*/*;q=0.8", "*/*"].map(|kinds| {
+            let headers = HeaderMap::from_iter([(header::ACCEPT, kinds.parse().unwrap())]);
+            objection(Permission::Read, HERE.parse().unwrap(), &headers, &secrets, false).unwrap().1
+        });
+        assert!(browser.contains("as the password") && !browser.contains("--token-file"));
+        assert!(program.contains("--token-file"));
     }
 
     #[test]

@@ -11,6 +11,7 @@ use ts_rs::TS;
 
 use super::service::{HttpError, Service};
 use crate::base::blocking;
+use crate::base::text::plural;
 use crate::daemon::demo::injection::InjectorState;
 use crate::daemon::node::Node;
 use crate::daemon::node::snapshot::Snapshot;
@@ -76,7 +77,7 @@ pub(super) async fn page() -> Response {
     asset(Path("index.html".into())).await
 }
 
-pub(super) async fn asset(Path(name): Path<String>) -> Response {
+pub(crate) async fn asset(Path(name): Path<String>) -> Response {
     let Some(&(_, text)) = PAGE.iter().find(|(own, _)| *own == name) else {
         return StatusCode::NOT_FOUND.into_response();
     };
@@ -106,7 +107,8 @@ pub(super) async fn health(State(service): State<Service>) -> (StatusCode, Strin
         }
         0 => (StatusCode::OK, "ok\n".into()),
         stuck => {
-            (StatusCode::SERVICE_UNAVAILABLE, format!("{stuck} worker(s) stuck in a driver or on a disk; see dmesg\n"))
+            let workers = plural(stuck as u64, "worker");
+            (StatusCode::SERVICE_UNAVAILABLE, format!("{workers} stuck in a driver or on a disk; see dmesg\n"))
         }
     }
 }

@@ -181,7 +181,7 @@ function baseline({ baseline }) {
             .map(([key, name]) => [name, ratio(ratios[key])]),
         ),
       ),
-    (reason || meaning) && note(prose(capital(reason?.replaceAll("_", " ") ?? meaning))),
+    (reason || meaning) && note(prose(capital(reason ?? meaning))),
     suspects.length > 0 && [
       h("h4", {}, "Suspects"),
       h(
@@ -318,7 +318,7 @@ export function detail(snapshot, state, actions) {
   return card(
     "pair",
     title,
-    [badge(tone, label), ...about],
+    [state.outage ? badge("idle", "Stale") : badge(tone, label), ...about],
     series.concerns.map(({ what, advice }, index) =>
       notice(`concern ${index}`, index === 0 && tone !== "good" ? tone : "warn", `It ${what}.`, advice),
     ),

@@ -2,7 +2,7 @@
 
 /**
  * @import { Figure } from "./api.js"
- * @import { Quantiles } from "./types.js"
+ * @import { Quantiles, SlowPing } from "./types.js"
  */
 
 export const DASH = "–";
@@ -32,6 +32,10 @@ export function duration(seconds, round = false) {
 
 /** A time that may be only a lower bound. @type {(seconds: Figure, isLowerBound: boolean) => string} */
 export const atLeast = (seconds, isLowerBound) => `${isLowerBound ? "≥\u00a0" : ""}${duration(seconds)}`;
+
+/** The time of a slow ping or cycle. @param {Pick<SlowPing, "rtt_seconds" | "at_least" | "estimated">} ping */
+export const slowTime = ({ rtt_seconds, at_least, estimated }) =>
+  estimated ? `about\u00a0${duration(rtt_seconds)}` : atLeast(rtt_seconds, at_least);
 
 /** @type {(seconds: Figure, of: Quantiles) => boolean} */
 export const isLowerBound = (seconds, { at_least_from }) =>
@@ -79,14 +83,14 @@ export function span(seconds) {
 }
 
 /**
- * A time of day in the reader's zone, with its date unless that is the date of `now`.
+ * A time of day, with its date unless that is the date of `now`. It is in UTC, as the times in the daemon's own sentences are.
  * @param {number} time
  */
 export function clock(time, now = time) {
   const [date, today] = [time, now].map((seconds) => new Date(seconds * 1000));
-  const digits = date.toTimeString().slice(0, 8);
-  if (date.toDateString() === today.toDateString()) return digits;
-  return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${digits}`;
+  const [day, digits] = date.toISOString().split(/[T.]/);
+  if (today.toISOString().startsWith(day)) return digits;
+  return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone: "UTC" })} ${digits}`;
 }
 
 /** One of the daemon's identifiers as words. @param {string} identifier */

@@ -1,7 +1,7 @@
 // What has happened: the slowest pings, and the incidents, errors and changes.
 
 import { h } from "./dom.js";
-import { atLeast, capital, clock, duration, portName } from "./format.js";
+import { capital, clock, duration, portName, slowTime } from "./format.js";
 import { lately } from "./leads.js";
 import { badge, card, empty, linkToPair, note, prose, scroller } from "./widgets.js";
 
@@ -24,7 +24,7 @@ export function slowest(snapshot, { show }) {
       h(
         "td.number",
         {},
-        h(ping.outcome === "ok" ? "span" : "span.over", {}, atLeast(ping.rtt_seconds, ping.at_least)),
+        h(ping.outcome === "ok" ? "span" : "span.over", {}, slowTime(ping)),
         h("small", {}, remarks.join(", ")),
       ),
       [ping.post_seconds, ping.transit_seconds, ping.turnaround_seconds].map((seconds) =>

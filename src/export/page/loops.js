@@ -1,6 +1,6 @@
 // Control loops: their table, and what a selected one shows that a pair does not.
 
-import { DASH, atLeast, capital, clock, count, duration, exactClock, known, plural } from "./format.js";
+import { DASH, capital, clock, count, duration, exactClock, known, plural, slowTime } from "./format.js";
 import { isLoop } from "./health.js";
 import { lately } from "./leads.js";
 import { FIGURES, STATUS, greatestFirst, table, timeAgainst } from "./table.js";
@@ -68,10 +68,10 @@ export const cycles = ({ cycles, skipped, backwards, timer_step_seconds, last_cy
 export function slowestCycles(loop, snapshot) {
   const rows = loop.slowest
     .slice(0, SLOWEST)
-    .map(({ time, outcome, rtt_seconds, at_least }) => [
-      exactClock(time, snapshot.time),
-      timeAgainst(rtt_seconds, atLeast(rtt_seconds, at_least), loop),
-      outcome === "ok" ? "in time" : outcome,
+    .map((cycle) => [
+      exactClock(cycle.time, snapshot.time),
+      timeAgainst(cycle.rtt_seconds, slowTime(cycle), loop),
+      cycle.outcome === "ok" ? "in time" : cycle.outcome,
     ]);
   return panel(
     "slowest-cycles",

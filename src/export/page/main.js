@@ -10,7 +10,7 @@ import { doctor, ports } from "./host.js";
 import { events, slowest } from "./log.js";
 import { loops } from "./loops.js";
 import { pairs } from "./pairs.js";
-import { answer, faults, masthead, notices, silence, verdictOf } from "./summary.js";
+import { answer, faults, masthead, notices, silence, staleWarning, verdictOf } from "./summary.js";
 import { choicesOf, hashOf } from "./view.js";
 import { SHAPES } from "./widgets.js";
 
@@ -27,6 +27,8 @@ const PERIOD = { few: 1, many: 3, hidden: 60, doctor: 300 };
 const MANY_PAIRS = 32;
 /** After this many seconds with no answer to a poll, the page is no longer live. */
 const LATE = 2;
+/** A card is in sight if this many pixels of it are. */
+const LEAST_IN_SIGHT = 120;
 
 const state = {
   snapshot: /** @type {Snapshot | null} */ (null),
@@ -74,6 +76,7 @@ function favicon(tone) {
 function draw() {
   const { snapshot, series, outage } = state;
   patch(element("masthead"), masthead(state, actions));
+  patch(element("stale"), [staleWarning(state)]);
   const said = silence(state, now()) ?? (snapshot && verdictOf(snapshot));
   if (!said) return;
   document.title = printable(`${said.title} · ${snapshot?.node ?? "rdmapulse"}`);
@@ -187,6 +190,12 @@ const actions = {
   show(id) {
     actions.select(id);
     goToSelection();
+  },
+  /** Selects the row that was tapped. Its card may be far below, where nothing would seem to happen. @param {string} id */
+  tap(id) {
+    actions.select(id);
+    const card = document.getElementById("pair")?.getBoundingClientRect();
+    if (card && card.top > innerHeight - LEAST_IN_SIGHT) goToSelection();
   },
   /** @param {Partial<Choices>} change */
   rearrange(change) {

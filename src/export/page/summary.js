@@ -38,6 +38,7 @@ const FAULTS = {
   none: "Break the emulated link, and watch this page find it.",
   "tail-spike": "A few pings are slow. The median holds, and the tail crosses the deadline.",
   "dead-link": "Nothing gets through. Pings time out, and then the pair goes down.",
+  "slow-node": "Every ping is slower, and still in time. Only the baseline shows it.",
   "adaptive-routing": "Pieces land out of order, and atomics wait for the WRITEs before them.",
   congestion: "While large WRITEs load the port, one small request in five waits 2 ms.",
 };
@@ -61,7 +62,7 @@ export function masthead(state, { freeze }) {
     h("h1", {}, h("span.product", {}, "rdmapulse "), snapshot?.node),
     snapshot?.zone && h("span.chip", { key: "zone" }, `zone ${snapshot.zone}`),
     snapshot && h("span.version", { key: "version" }, `v${snapshot.version}`),
-    h(`span.feed.${tone}`, { id: "feed" }, feed, snapshot && h("time", {}, clock(snapshot.time))),
+    h(`span.feed.${tone}`, { id: "feed" }, feed, snapshot && h("time", {}, `${clock(snapshot.time)} UTC`)),
     h("button", { id: "freeze", type: "button", onclick: freeze }, frozen ? "Go live" : "Freeze"),
   ];
 }
@@ -158,7 +159,7 @@ export const verdictOf = ({ verdict }) => ({ ...verdict, title: `${verdict.resul
 
 /** What stands in for the daemon's verdict while none arrives. @type {(state: State, now: number) => Answer | null} */
 export function silence({ outage, unauthorized, late, frozen, snapshot, heard }, now) {
-  const age = snapshot ? ` The figures below are from ${clock(snapshot.time)}, ${span(now - heard)} ago.` : "";
+  const age = snapshot ? ` The figures below are from ${clock(snapshot.time)} UTC, ${span(now - heard)} ago.` : "";
   const advice = "On its host, check that rdmapulse runs, and read its log.";
   if (unauthorized) {
     const text = `The daemon answers, but no longer takes this browser's token.${age}`;
@@ -177,6 +178,12 @@ export function silence({ outage, unauthorized, late, frozen, snapshot, heard },
     ? { tone: "warn", title: "The daemon is slow to answer", text: `Still waiting.${age}`, advice }
     : null;
 }
+
+/** It stays in sight wherever the reader has scrolled to. @param {State} state */
+export const staleWarning = ({ outage, snapshot }) =>
+  outage &&
+  snapshot &&
+  notice("stale", "bad", "These figures are stale.", `The daemon last gave any at ${clock(snapshot.time)} UTC.`);
 
 /** @type {(answer: Answer, state: State, actions: Actions) => View} */
 export function answer({ tone, title, text, advice }, state, actions) {

@@ -115,9 +115,11 @@ export function table(all, columns, { choices, selected }, actions) {
   const lines = rows.map((row) => {
     const link = (/** @type {string} */ name) =>
       h("a", { href: pairLink(row.id), tabindex: row === tabStop ? 0 : -1 }, name);
+    // A click that has no count comes from the keyboard, whose user keeps the place in the table.
+    const onclick = plainClick(({ detail }) => (detail > 0 ? actions.tap : actions.select)(row.id));
     return h(
       "tr",
-      { key: row.id, "aria-current": row.id === selected || null, onclick: plainClick(() => actions.select(row.id)) },
+      { key: row.id, "aria-current": row.id === selected || null, onclick },
       columns.map(({ title, classes, cell }) => h(`td.${classes}`, { "data-title": title }, cell(row, link))),
     );
   });

@@ -121,9 +121,9 @@ export const pairLink = (id) => hashOf({ ...choicesOf(location.hash), pair: id }
 /** A link that selects a pair and goes to it. @type {(id: string, text: Child[], show: (id: string) => void) => View} */
 export const linkToPair = (id, text, show) => h("a", { href: pairLink(id), onclick: plainClick(() => show(id)) }, text);
 
-/** Leaves a click that opens a new tab to the browser. @param {() => void} act */
+/** Leaves a click that opens a new tab to the browser. @param {(event: MouseEvent) => void} act */
 export const plainClick = (act) => (/** @type {MouseEvent} */ event) => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  act();
+  act(event);
 };

@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::document::{Block, Cell, Document, Section, Table, headline};
+use super::document::{Block, Cell, Document, Layout, Section, Table, headline};
 use crate::base::text::escaped;
 
 fn cell(Cell { text, detail, is_bad }: &Cell, column: Option<&String>) -> Markup {
@@ -15,10 +15,10 @@ fn cell(Cell { text, detail, is_bad }: &Cell, column: Option<&String>) -> Markup
     }
 }
 
-fn table(Table { title, class, header, rows, .. }: &Table) -> Markup {
+fn table(Table { title, class, layout, header, rows }: &Table) -> Markup {
     html! {
         @if let Some(title) = title { h2 { (escaped(title)) } }
-        div.scroll tabindex="0" { table class=(class) {
+        div.scroll tabindex="0" { table.(class).sentences[*layout == Layout::Sentences] {
             thead { tr { @for name in header { th { (name) } } } }
             tbody { @for row in rows { tr { @for (index, one) in row.iter().enumerate() { (cell(one, header.get(index))) } } } }
         } }
@@ -69,6 +69,7 @@ pub(super) fn draw(document: &Document) -> String {
             body {
                 h1 { (title) }
                 main { @for (index, block) in document.blocks.iter().enumerate() { (markup_of(block, index == 0)) } }
+                footer.legend { "Dates and times of day are in UTC, which a Z marks." }
             }
         }
     };

@@ -26,8 +26,10 @@ fn row(cells: impl Iterator<Item = String>) -> String {
 
 fn table(Table { title, header, rows, .. }: &Table) -> String {
     let mut text = title.as_ref().map(|title| format!("## {}\n\n", escape(title))).unwrap_or_default();
-    text += &row(header.iter().cloned());
-    text += &format!("{}|\n", "|---".repeat(header.len()));
+    // Markdown has no table without a header, so that may be blank.
+    let width = header.len().max(rows[0].len());
+    text += &row((0..width).map(|column| header.get(column).cloned().unwrap_or_default()));
+    text += &format!("{}|\n", "|---".repeat(width));
     text.extend(rows.iter().map(|cells| row(cells.iter().map(|cell| cell.line()))));
     text
 }

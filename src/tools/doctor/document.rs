@@ -1,32 +1,43 @@
 //! Describes a report for people.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::Display;
 
 use super::report::{Check, PortReport, Report, Status};
+use crate::base::text::plural;
 use crate::export::report::Form;
 use crate::export::report::document::{Block, Document, Layout, Table};
 
-impl Display for Report {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut blocks = vec![
-            Block::Paragraph(format!("Host {}", or_unknown(&self.host))),
-            Block::Table(Table::new(["Device", "PCI", "NUMA", "Model", "Firmware"], self.device_rows())),
-            Block::Table(Table::new(
-                ["Port", "State", "Link", "Gb/s", "MTU", "GID", "Address", "Interface"],
-                self.port_rows(),
-            )),
-            Block::Table(Table::new(
-                ["GPU", "PCI", "NUMA", "Model", "Capability", "Mode", "MIG", "UUID"],
-                self.gpu_rows(),
-            )),
-        ];
-        blocks.extend(self.distances());
-        blocks.extend(self.findings());
-        f.write_str(&Document { blocks, ..Document::default() }.draw(Form::Text))
-    }
+fn hardware_table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Block {
+    Block::Table(Table { class: "cards", ..Table::new(header, rows) })
 }
 
 impl Report {
+    pub fn draw(&self, form: Form) -> String {
+        let host = or_unknown(&self.host);
+        let mut blocks = vec![
+            Block::Verdict(self.verdict(), self.reason()),
+            Block::Paragraph(format!("Host {host}")),
+            hardware_table(&["Device", "PCI", "NUMA", "Model", "Firmware"], self.device_rows()),
+            hardware_table(&["Port", "State", "Link", "Gb/s", "MTU", "GID", "Address", "Interface"], self.port_rows()),
+            hardware_table(&["GPU", "PCI", "NUMA", "Model", "Capability", "Mode", "MIG", "UUID"], self.gpu_rows()),
+        ];
+        blocks.extend(self.distances());
+        blocks.extend(self.findings());
+        Document { title: format!("Checks of {host}"), blocks }.draw(form)
+    }
+
+    fn count(&self, status: Status) -> u64 {
+        self.checks.iter().filter(|check| check.status == status).count() as u64
+    }
+
+    fn reason(&self) -> String {
+        match (self.count(Status::Fail), self.count(Status::Warn)) {
+            (0, 0) => "this host can measure, and no check has a warning.".into(),
+            (0, warnings) => format!("this host can measure, but read {} below.", plural(warnings, "warning")),
+            (failures, _) => format!("{} failed. Each finding below has its fix.", plural(failures, "check")),
+        }
+    }
+
     fn device_rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.devices.iter().map(|device| {
             let model = if device.software { "Soft-RoCE".into() } else { or_unknown(&device.model) };
@@ -85,7 +96,8 @@ impl Report {
 
     fn findings(&self) -> [Block; 2] {
         let mut rows = Vec::new();
-        for Check { id, status, detail, fix } in &self.checks {
+        let (shown, left_out): (Vec<_>, Vec<_>) = self.checks.iter().partition(|check| check.applies());
+        for Check { id, status, detail, fix } in &shown {
             let mut status =
                 if *status >= Status::Warn { status.to_string().to_uppercase() } else { status.to_string() };
             let mut id = id.clone();
@@ -93,8 +105,11 @@ impl Report {
                 rows.push([std::mem::take(&mut status), std::mem::take(&mut id), line]);
             }
         }
-        let count = |status| format!("{} {status}", self.checks.iter().filter(|check| check.status == status).count());
-        let counts = [Status::Pass, Status::Warn, Status::Fail, Status::Unknown].map(count).join(", ");
+        let count = |status| format!("{} {status}", shown.iter().filter(|check| check.status == status).count());
+        let mut counts = [Status::Pass, Status::Warn, Status::Fail, Status::Unknown].map(count).join(", ");
+        if !left_out.is_empty() {
+            counts += &format!(", {} not applicable", left_out.len());
+        }
         [Block::Table(Table { layout: Layout::Sentences, ..Table::new([""; 0], rows) }), Block::Legend(counts)]
     }
 }

@@ -8,6 +8,11 @@ use crate::base::names::PortName;
 use crate::host::distance::Distance;
 use crate::host::gpus::ComputeMode;
 use crate::host::port::{LinkLayer, PortState};
+use crate::measure::verdict::Verdict;
+
+/// What a check finds if the host lacks what it examines.
+pub(super) const NO_GPU: &str = "no GPU";
+pub(super) const NO_USABLE_PORT: &str = "no usable port";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -22,8 +27,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn failed(&self) -> bool {
-        self.checks.iter().any(|check| check.status == Status::Fail)
+    pub fn verdict(&self) -> Verdict {
+        if self.checks.iter().any(|check| check.status == Status::Fail) { Verdict::Fail } else { Verdict::Pass }
     }
 
     /// Every port of every device.
@@ -100,13 +105,13 @@ pub struct PortReport {
     pub netdev_mtu: Option<u32>,
     /// The class that the host gives every verbs queue pair.
     pub forced_traffic_class: Option<u8>,
-    /// The GID that the probe would pick.
+    /// The GID that the daemon would pick.
     pub gid_index: Option<u8>,
     /// The GID table without its holes.
     pub gids: Option<Vec<GidReport>>,
     /// The P_Key table by index. Holes are 0.
     pub pkeys: Option<Vec<u16>>,
-    /// Whether the probe would use it.
+    /// Whether the daemon would use it.
     pub usable: bool,
     /// Why the port is not usable, with the fix.
     pub problem: Option<Problem>,
@@ -174,9 +179,9 @@ pub enum Status {
     Pass,
     /// It could not be found out, or does not apply.
     Unknown,
-    /// The probe runs, but falls back or measures less than it could.
+    /// The daemon runs, but falls back or measures less than it could.
     Warn,
-    /// The probe cannot run.
+    /// The daemon cannot run.
     Fail,
 }
 
@@ -189,4 +194,11 @@ pub struct Check {
     pub detail: String,
     /// What to change, or how to find out. Empty if there is nothing to do.
     pub fix: String,
+}
+
+impl Check {
+    /// It does not if the host lacks what it examines. The checks `gpu` and `rdma-ports` say that once.
+    pub(super) fn applies(&self) -> bool {
+        ![NO_GPU, NO_USABLE_PORT].contains(&self.detail.as_str())
+    }
 }

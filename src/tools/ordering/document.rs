@@ -3,9 +3,10 @@
 use super::answers::{Answer, Completions, Finding, Placement};
 use super::penalty::Penalty;
 use super::report::{PathReport, Report};
+use crate::base::text::plural;
 use crate::base::units::Seconds;
 use crate::export::report::Form;
-use crate::export::report::document::{Block, Document, Section, Table};
+use crate::export::report::document::{Block, Document, Layout, Section, Table};
 use crate::measure::verdict::Verdict;
 use crate::tools::bench::ends::Ends;
 
@@ -45,8 +46,9 @@ fn placement(it: &Placement, loaded: bool) -> String {
     let Placement { watched, displaced, farthest_pieces, .. } = *it;
     match it.answer {
         Answer::Yes => format!(
-            "YES: in {displaced} of {watched} messages ({:.2}%). At most, a piece overtook {farthest_pieces} others.",
-            100.0 * displaced as f64 / watched as f64
+            "YES: in {displaced} of {watched} messages ({:.2}%). At most, a piece overtook {}.",
+            100.0 * displaced as f64 / watched as f64,
+            plural(farthest_pieces, "other")
         ),
         Answer::NotSeen if loaded => format!("Not seen in {watched} messages."),
         Answer::NotSeen => format!("Not seen in {watched} messages. An idle fabric may never reorder; try --load."),
@@ -58,7 +60,9 @@ fn completions(it: &Completions) -> String {
     let Completions { completions, misordered, torn, .. } = *it;
     match it.answer {
         Answer::Yes => format!("YES, in all of {completions} completions."),
-        Answer::No => format!("NO: of {completions} completions, {misordered} were out of order and {torn} torn."),
+        Answer::No => format!(
+            "NO: of {completions} completions, {misordered} came out of order and {torn} came before the data was whole."
+        ),
         _ => NOTHING_ARRIVED.into(),
     }
 }
@@ -71,7 +75,8 @@ fn claims(answers: &PathReport) -> Block {
             rows.push([end.into(), name.replace('_', " "), claim.state.to_string(), how.join(": ")]);
         }
     }
-    Block::Table(Table { title: Some("What the NICs say of themselves".into()), ..Table::new([""; 0], rows) })
+    let title = Some("What the NICs say of themselves".into());
+    Block::Table(Table { title, layout: Layout::Sentences, ..Table::new([""; 0], rows) })
 }
 
 fn question(title: String, answer: Block) -> Block {
@@ -108,9 +113,9 @@ fn of_path(answers: &PathReport, size: u32) -> Block {
     Block::Section(Section { title, blocks, ..Section::default() })
 }
 
-pub fn draw(report: &Report) -> String {
+pub fn draw(report: &Report, form: Form) -> String {
     let reason = match (&report.error, report.verdict()) {
-        _ if report.corrupt() > 0 => format!("{} messages arrived corrupt.", report.corrupt()),
+        _ if report.corrupt() > 0 => format!("{} arrived corrupt.", plural(report.corrupt(), "message")),
         (Some(error), _) => format!("the run broke off: {error}."),
         (None, Verdict::Pass) => "every question has its answer, and no message was corrupt.".into(),
         (None, _) => "an answer is unclear.".into(),
@@ -120,5 +125,5 @@ pub fn draw(report: &Report) -> String {
     blocks.push(Block::Facts(report.provenance.facts(report.ends.iter().flat_map(Ends::facts))));
     blocks.extend(report.results.iter().map(|answers| of_path(answers, report.size_bytes)));
     blocks.push(Block::list("Warnings", &report.warnings));
-    Document { blocks, ..Document::default() }.draw(Form::Text)
+    Document { title: "Ordering of RDMA requests".into(), blocks }.draw(form)
 }

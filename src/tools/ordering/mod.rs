@@ -1,4 +1,4 @@
-//! What a fabric does to the order of things, found by measurement. `docs/adaptive-routing.md` is the manual.
+//! What a fabric does to the order of things, found by measurement. `docs/guides/adaptive-routing.md` is the manual.
 
 pub mod answers;
 pub mod document;

@@ -4,13 +4,13 @@ use maud::{Markup, PreEscaped, html};
 
 use super::incident::ReportedIncident;
 use super::matrix::matrices;
-use super::report::{Report, WorstPair};
+use super::report::{Report, WorstPair, label};
 use super::suspect::Suspect;
-use super::under_load;
+use super::{latency, under_load};
 use crate::base::units::Seconds;
 use crate::daemon::node::snapshot::Snapshot;
 use crate::export::report::Form;
-use crate::export::report::document::{Block, Document, Layout, Section, Table};
+use crate::export::report::document::{Block, Cell, Document, Layout, Section, Table};
 use crate::measure::regression::document::Unreachable;
 use crate::measure::verdict::Verdict;
 use crate::tools::fleet::overlap::FleetIncident;
@@ -23,22 +23,26 @@ const MAX_IN_A_TERMINAL: usize = 10;
 const MAX_SUSPECTS_ON_A_PAGE: usize = 100;
 const MAX_RECENT_INCIDENTS: usize = 5;
 
-fn cells(pair: &WorstPair) -> [String; 7] {
+fn cells(pair: &WorstPair) -> [Cell; 7] {
     // Rounded up, so that a miss never reads as none.
     let missed = if pair.miss_ratio.is_nan() {
         "-".into()
     } else {
         format!("{:.2}%", (pair.miss_ratio * 1e4 - 1e-6).ceil().abs() / 100.0)
     };
-    [
+    let mut cells = [
         format!("{} {}:{} > {}", pair.node, pair.device, pair.port, pair.peer),
         pair.probe.clone(),
-        pair.state.label(),
+        label(pair.state, pair.slower_than_peers),
         pair.rtt.show(pair.median_seconds),
         pair.rtt.show(pair.p99_seconds),
         Seconds(pair.deadline_seconds).to_string(),
         missed,
     ]
+    .map(Cell::from);
+    let [_, _, status, ..] = &mut cells;
+    status.is_bad = pair.slower_than_peers || pair.state.verdict() == Some(Verdict::Fail);
+    cells
 }
 
 /// What is known of a suspect, each line with its label.
@@ -68,7 +72,11 @@ pub(super) fn list(title: &str, items: &[String], form: Form) -> Block {
 }
 
 pub(super) fn not_reached(hosts: &[Unreachable], form: Form) -> Block {
-    list("Not reached", &Vec::from_iter(hosts.iter().map(|it| format!("{}: {}", it.host, it.cause))), form)
+    list(
+        "Hosts that gave no result",
+        &Vec::from_iter(hosts.iter().map(|it| format!("{}: {}", it.host, it.cause))),
+        form,
+    )
 }
 
 /// The latest incidents of all nodes, newest first.
@@ -111,7 +119,15 @@ pub(super) fn describe(report: &Report, survey: &Survey, form: Form, controls: O
         MAX_IN_A_TERMINAL
     };
     let worst = Table::new(HEADER, report.worst_pairs.iter().take(most_pairs).map(cells));
-    blocks.push(Block::Table(Table { class: "worst", ..worst }));
+    let worst = Block::Table(Table { class: "pairs cards", ..worst });
+    // After a pass, the reader's next question is how fast the fleet is. Otherwise it is which pairs are at fault.
+    if report.verdict == Verdict::Pass {
+        blocks.extend(latency::describe(&report.latency));
+        blocks.push(worst);
+    } else {
+        blocks.push(worst);
+        blocks.extend(latency::describe(&report.latency));
+    }
 
     if is_page {
         blocks.push(Block::Table(recent_incidents(survey)));
@@ -130,7 +146,7 @@ pub(super) fn describe(report: &Report, survey: &Survey, form: Form, controls: O
     }
     blocks.push(list("Notes", &report.notes, form));
     if is_page {
-        blocks.push(Block::PageOnly(matrices(survey)));
+        blocks.push(Block::PageOnly(matrices(survey, &report.suspects)));
     }
     Document { title: "Fleet status".into(), blocks }
 }

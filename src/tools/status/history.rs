@@ -39,7 +39,7 @@ pub struct SeenChange {
     pub what: String,
 }
 
-/// `docs/incidents.md` describes each field.
+/// `docs/reference/json.md` describes each field.
 #[derive(Clone, Debug, Serialize)]
 pub struct HistoryReport {
     #[serde(serialize_with = "serialize_verdict")]
@@ -143,7 +143,8 @@ impl HistoryReport {
         let probed = nodes.iter().flat_map(|it| it.pairs.iter().map(|labels| (it.node.as_str(), labels)));
         let incidents = ReportedIncident::all(incidents, probed, &urls);
         let in_part = nodes.iter().filter(|it| it.history.watched.iter().any(|watched| watched.is_partial));
-        let note = counted("some pairs were paused or not judged for a while", in_part.map(|it| &it.node), "");
+        let note =
+            counted("nodes on which some pairs were paused or not judged for a while", in_part.map(|it| &it.node), "");
         Self {
             verdict: match (incidents.is_empty(), gaps.is_empty() && unreachable.is_empty()) {
                 (false, _) => Verdict::Fail,
@@ -170,7 +171,7 @@ impl HistoryReport {
             (Verdict::Pass, _) => format!("no incident {when}, and all {} daemons were watching.", self.nodes),
             (Verdict::Undecided, []) => format!("no incident is known {when}, but one could have gone unseen."),
             (Verdict::Undecided, hosts) => {
-                format!("no incident is known {when}, but {} could not be reached.", plural(hosts.len() as u64, "host"))
+                format!("no incident is known {when}, but {} gave no result.", plural(hosts.len() as u64, "host"))
             }
         }
     }

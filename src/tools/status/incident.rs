@@ -38,7 +38,7 @@ pub struct Sighting {
     pub cycles: Option<String>,
 }
 
-/// `docs/incidents.md` describes each field.
+/// `docs/reference/json.md` describes each field.
 #[derive(Clone, Debug, Serialize)]
 pub struct ReportedIncident {
     #[serde(flatten)]

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use serde::{Serialize, Serializer};
 
 use super::advice::Symptom;
+use super::latency::{self, ProbeLatency};
 use super::suspect::{Suspect, suspects};
 use super::under_load::{self, LoadedPath};
 use crate::base::text::{grouped, plural};
@@ -31,6 +32,7 @@ pub struct WorstPair {
     pub peer: String,
     pub probe: String,
     pub state: Health,
+    pub slower_than_peers: bool,
     pub median_seconds: f64,
     pub p99_seconds: f64,
     pub deadline_seconds: f64,
@@ -39,7 +41,7 @@ pub struct WorstPair {
     pub rtt: Quantiles,
 }
 
-/// `docs/fleet.md` describes each field.
+/// `docs/reference/json.md` describes each field.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     #[serde(serialize_with = "serialize_verdict")]
@@ -53,6 +55,7 @@ pub struct Report {
     pub loops: usize,
     pub fabrics: BTreeSet<Fabric>,
     pub suspects: Vec<Suspect>,
+    pub latency: Vec<ProbeLatency>,
     pub worst_pairs: Vec<WorstPair>,
     pub unreachable: Vec<Unreachable>,
     /// What is undecided, and why. There is no pass while this lists anything.
@@ -73,25 +76,51 @@ pub(super) fn serialize_verdict<S: Serializer>(verdict: &Verdict, to: S) -> Resu
     })
 }
 
-/// Greater is worse.
-pub(super) fn severity(pair: &FleetPair) -> impl Ord + use<> {
-    let health = pair.health();
-    let missed = if health == Health::Ok { 0.0 } else { pair.pair.figures.window.miss_ratio() };
-    let share = pair.pair.share_of_deadline().unwrap_or(0.0);
-    // A NaN becomes 0.
-    (health.verdict(), Reverse(health), (1e6 * missed) as u64, (1e6 * share) as u64)
+/// A pair as the whole fleet sees it.
+#[derive(Clone, Copy)]
+pub(super) struct RankedPair<'a> {
+    pub(super) pair: FleetPair<'a>,
+    /// Whether one of its ends is slower than its peers, which its own daemon cannot know.
+    pub(super) is_slower: bool,
 }
 
-fn worst_pairs(mut pairs: Vec<FleetPair>) -> Vec<WorstPair> {
-    pairs.retain(|pair| pair.health().verdict().is_some());
-    pairs.sort_by_cached_key(|pair| Reverse(severity(pair)));
-    let worst = |&FleetPair { node, pair }: &FleetPair| WorstPair {
+impl<'a> RankedPair<'a> {
+    pub(super) fn all(pairs: Vec<FleetPair<'a>>, suspects: &[Suspect]) -> Vec<Self> {
+        let slower = Vec::from_iter(suspects.iter().filter(|suspect| suspect.symptom == Symptom::Slower));
+        let ranked = |pair: FleetPair<'a>| {
+            let has_slower_end = slower.iter().any(|it| pair.ends().into_iter().any(|end| it.is_slower_at(end)));
+            Self { pair, is_slower: has_slower_end && pair.health().verdict().is_some() }
+        };
+        pairs.into_iter().map(ranked).collect()
+    }
+
+    /// Greater is worse.
+    pub(super) fn severity(&self) -> impl Ord + use<> {
+        let (health, pair) = (self.pair.health(), self.pair.pair);
+        let verdict = if self.is_slower { Some(Verdict::Fail) } else { health.verdict() };
+        let missed = if health == Health::Ok { 0.0 } else { pair.figures.window.miss_ratio() };
+        let share = pair.share_of_deadline().unwrap_or(0.0);
+        // A NaN becomes 0.
+        (verdict, Reverse(health), (1e6 * missed) as u64, (1e6 * share) as u64)
+    }
+}
+
+/// The status of a pair in words. A fault that its own daemon has found goes before its being slower than its peers.
+pub(super) fn label(health: Health, is_slower: bool) -> String {
+    if is_slower && health.verdict() != Some(Verdict::Fail) { "Fail: slower NIC".into() } else { health.label() }
+}
+
+fn worst_pairs(mut pairs: Vec<RankedPair>) -> Vec<WorstPair> {
+    pairs.retain(|it| it.pair.health().verdict().is_some());
+    pairs.sort_by_cached_key(|it| Reverse(it.severity()));
+    let worst = |&RankedPair { pair: FleetPair { node, pair }, is_slower }: &RankedPair| WorstPair {
         node: node.node.clone(),
         device: pair.labels.device.clone(),
         port: pair.labels.port.clone(),
         peer: pair.labels.peer.clone(),
         probe: pair.labels.probe.clone(),
         state: pair.status.health,
+        slower_than_peers: is_slower,
         median_seconds: pair.figures.rtt_seconds.median,
         p99_seconds: pair.figures.rtt_seconds.p99,
         deadline_seconds: pair.deadline_seconds,
@@ -132,27 +161,38 @@ fn by_state(nodes: &[Snapshot], pairs: &[FleetPair], is_wanted: fn(Health) -> bo
     found.into_values().map(line).collect()
 }
 
-fn gaps(nodes: &[Snapshot], pairs: &[FleetPair]) -> Vec<String> {
-    let mut gaps = by_state(nodes, pairs, |health| health.verdict() == Some(Verdict::Undecided));
+/// Says which nodes have nothing that is judged. A paused node prevents a pass only if no other node is judged.
+fn unjudged_nodes(nodes: &[Snapshot], pairs: &[FleetPair]) -> Option<String> {
+    let judged = pairs.iter().filter(|pair| pair.health().verdict().is_some());
+    let mut covered = BTreeSet::from_iter(judged.flat_map(|pair| pair.ends().map(|(node, _)| node)));
+    // A node that has no peers can still be judged by its loops.
+    let has_only_loops = |node: &&Snapshot| node.members <= 1 && node.listed_loops().next().is_some();
+    covered.extend(nodes.iter().filter(has_only_loops).map(|node| node.node.as_str()));
+    let (paused, running): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.paused_until.is_some());
+    if covered.is_empty() && running.is_empty() && !paused.is_empty() {
+        return Some("every node is paused; `rdmapulse resume` ends the pause".into());
+    }
+    let left_out = running.iter().map(|it| it.node.as_str()).filter(|name| !covered.contains(name));
+    counted("no pair is being probed", left_out, "; check its [peers], and whether those are paused")
+}
+
+fn gaps(survey: &Survey, pairs: &[FleetPair], loaded_paths: &[LoadedPath]) -> Vec<String> {
+    let nodes = &survey.nodes;
+    let mut gaps = survey.gaps.clone();
+    gaps.extend(by_state(nodes, pairs, |health| health.verdict() == Some(Verdict::Undecided)));
     let is_starting = |node: &&Snapshot| node.ports.iter().any(|port| port.state == Readiness::Starting);
     gaps.extend(counted(
         "a port is still starting",
         nodes.iter().filter(is_starting).map(|it| &it.node),
         "; try again in a few seconds",
     ));
-
-    let judged = pairs.iter().filter(|pair| pair.health().verdict().is_some());
-    let mut covered = BTreeSet::from_iter(judged.flat_map(|pair| pair.ends().map(|(node, _)| node)));
-    // A node that has no peers can still be judged by its loops.
-    let has_only_loops = |node: &&Snapshot| node.members <= 1 && node.listed_loops().next().is_some();
-    covered.extend(nodes.iter().filter(has_only_loops).map(|node| node.node.as_str()));
-    let is_left_out =
-        |node: &&Snapshot| !covered.contains(&*node.node) && (node.paused_until.is_none() || covered.is_empty());
-    gaps.extend(counted(
-        "no pair is being probed",
-        nodes.iter().filter(is_left_out).map(|it| &it.node),
-        "; check [peers] and its pauses",
-    ));
+    // If hosts have refused to probe, that explains why there are no pairs.
+    if !pairs.is_empty() || survey.unreachable.is_empty() {
+        gaps.extend(unjudged_nodes(nodes, pairs));
+    }
+    let shortfalls =
+        loaded_paths.iter().filter_map(|path| Some(format!("{} ({})", path.name(), path.load.shortfall()?)));
+    gaps.extend(counted("too little load", shortfalls, "; ask for less with --load"));
     gaps
 }
 
@@ -167,7 +207,8 @@ impl Report {
     pub fn new(survey: &Survey, now: SystemTime) -> Self {
         let Survey { nodes, unreachable, .. } = survey;
         let pairs = FleetPair::all(nodes);
-        let gaps = [survey.gaps.clone(), gaps(nodes, &pairs)].concat();
+        let loaded_paths = under_load::paths(&pairs);
+        let gaps = gaps(survey, &pairs, &loaded_paths);
         let suspects = suspects(nodes, pairs.clone());
 
         // Each daemon judges its own ports, pairs and loops. Only the fleet can show that a NIC is slower than its like.
@@ -178,11 +219,7 @@ impl Report {
         if !gaps.is_empty() || !unreachable.is_empty() {
             verdict = verdict.max(Verdict::Undecided);
         }
-        let loaded_paths = under_load::paths(&pairs);
-        let shortfalls =
-            loaded_paths.iter().filter_map(|path| Some(format!("{} ({})", path.name(), path.load.shortfall()?)));
-        let mut notes = [survey.notes.clone(), notes(nodes, &pairs)].concat();
-        notes.extend(counted("too little load", shortfalls, ""));
+        let notes = [survey.notes.clone(), notes(nodes, &pairs)].concat();
         let mut samples = Document::new(survey.samples.clone(), now);
         samples.unreachable.clone_from(unreachable);
         Self {
@@ -193,13 +230,14 @@ impl Report {
             paused: pairs.iter().filter(|pair| pair.health() == Health::Paused).count(),
             loops: nodes.iter().flat_map(Snapshot::listed_loops).count(),
             fabrics: pairs.iter().filter_map(|pair| Some(pair.pair.method.as_ref()?.fabric)).collect(),
-            suspects,
+            latency: latency::by_probe(&pairs),
             unreachable: unreachable.clone(),
             gaps,
             notes,
             loaded_paths,
             samples: (!samples.pairs.is_empty()).then_some(samples),
-            worst_pairs: worst_pairs(pairs),
+            worst_pairs: worst_pairs(RankedPair::all(pairs, &suspects)),
+            suspects,
         }
     }
 
@@ -246,7 +284,7 @@ impl Report {
             (_, [_, ..], Some(gap)) => gap.trim_end_matches('.').into(),
             _ if !self.unreachable.is_empty() => {
                 let Unreachable { host, cause } = &self.unreachable[0];
-                format!("{} could not be reached ({host}: {cause})", plural(self.unreachable.len() as u64, "host"))
+                format!("{} gave no result ({host}: {cause})", plural(self.unreachable.len() as u64, "host"))
             }
             (_, _, Some(gap)) => gap.trim_end_matches('.').into(),
             _ => format!("see the pages of the {}", plural(self.nodes as u64, "node")),

@@ -22,14 +22,12 @@ use super::document::describe;
 use super::report::Report;
 use crate::daemon::demo::fleet_injection::FleetInjector;
 use crate::daemon::demo::injection::InjectedFault;
-use crate::export::http::authorization::{is_cross_site, offered};
-use crate::export::http::server;
+use crate::export::http::authorization::{ENTER_THE_TOKEN, is_cross_site, offered};
+use crate::export::http::{reads, server};
 use crate::export::report::Form;
 use crate::tools::fleet::client::Fleet;
 use crate::tools::fleet::survey::Survey;
 
-/// What keeps the page up to date.
-const SCRIPT: &str = include_str!("live.js");
 const FRESH_FOR: Duration = Duration::from_secs(2);
 /// A host that hangs must not hold the page up for longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -53,7 +51,7 @@ async fn authorize(State(state): State<FleetPage>, request: Request, next: Next)
         return next.run(request).await;
     }
     let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"rdmapulse\"")];
-    (StatusCode::UNAUTHORIZED, challenge, "this needs the token of --token-file, as the password\n").into_response()
+    (StatusCode::UNAUTHORIZED, challenge, ENTER_THE_TOKEN).into_response()
 }
 
 async fn show(State(state): State<FleetPage>) -> Response {
@@ -95,8 +93,8 @@ impl FleetPage {
         let survey = Survey::of(&self.fleet);
         let in_force = self.injector.as_ref().map(FleetInjector::in_force);
         let controls = html! {
-            p.banner.fail #stale hidden { "This page has lost its server, and shows what it last had. It keeps trying." }
-            script src="live.js" defer {}
+            p.banner.fail #stale hidden { "These figures are stale, because the page has lost its server. It keeps trying." }
+            script type="module" src="page/fleet.js" {}
             @if in_force.is_some() {
                 form method="post" {
                     "Inject a fault: "
@@ -113,7 +111,7 @@ impl FleetPage {
     pub(crate) async fn serve(self, listener: TcpListener) {
         let routes = Router::new()
             .route("/", get(show))
-            .route("/live.js", get(async || ([(header::CONTENT_TYPE, "text/javascript")], SCRIPT)))
+            .route("/page/{name}", get(reads::asset))
             .route("/-/inject", post(inject))
             .route_layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
             .route_layer(from_fn_with_state(self.clone(), authorize));

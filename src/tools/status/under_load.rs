@@ -11,7 +11,7 @@ use crate::tools::fleet::pair::FleetPair;
 
 const HEADER: [&str; 7] = ["PATH", "QUIET MEDIAN", "QUIET P99", "LOADED MEDIAN", "LOADED P99", "LOADED MAX", "CARRIED"];
 
-/// `docs/fleet.md` describes each field.
+/// `docs/reference/json.md` describes each field.
 #[derive(Clone, Debug, Serialize)]
 pub struct LoadedPath {
     pub node: String,
@@ -67,5 +67,9 @@ pub(super) fn table(paths: &[LoadedPath]) -> Table {
             format!("{:.2} Gb/s", path.load.carried_gbps),
         ]
     };
-    Table { title: Some("READs, quiet and under load".into()), ..Table::new(HEADER, paths.iter().map(row)) }
+    Table {
+        title: Some("READs, quiet and under load".into()),
+        class: "pairs cards",
+        ..Table::new(HEADER, paths.iter().map(row))
+    }
 }

@@ -83,12 +83,14 @@ impl Fleet {
         )
     }
 
+    /// What the hosts answer to `probe --load GBPS`.
+    pub async fn survey_under_load(&self, gbps: f64) -> Survey {
+        self.run(Probing::plan(survey(&self.daemons), None, Length::default()), Some(gbps)).await
+    }
+
     /// What `probe --load GBPS` runs.
     pub async fn probe_under_load(&self, gbps: f64) -> Report {
-        Report::new(
-            &self.run(Probing::plan(survey(&self.daemons), None, Length::default()), Some(gbps)).await,
-            SystemTime::now(),
-        )
+        Report::new(&self.survey_under_load(gbps).await, SystemTime::now())
     }
 
     /// What `node-check` runs: `probe HOST --against OTHERS --own-faults`.

@@ -37,8 +37,9 @@ fn a_fleet_that_has_just_started_is_undecided_and_says_how_many_pings_it_lacks()
         assert_eq!(fleet.probe().await.verdict, Verdict::Pass);
         wait(90).await;
         let text = fleet.status_text();
+        assert_mentions(&text, &["write, slowest pair  4.00 ms", "would meet a deadline of 4.10 ms"]);
         assert!(
-            text.starts_with("PASS: every objective is met on 6 pairs of 3 nodes.\n") && text.lines().count() < 12,
+            text.starts_with("PASS: every objective is met on 6 pairs of 3 nodes.\n") && text.lines().count() == 12,
             "{text}"
         );
     });
@@ -95,6 +96,12 @@ fn a_fleet_passes_beside_a_paused_node_and_says_how_many_pairs_are_paused() {
         assert_mentions(&probed.gaps.concat(), &["n1 is paused"]);
         wait(110).await;
         assert_eq!((fleet.status().verdict, fleet.status().paused), (Verdict::Pass, 0));
+
+        for daemon in &fleet.daemons {
+            daemon.pause(200).await;
+        }
+        wait(5).await;
+        assert_mentions(&fleet.status_text(), &["UNDECIDED: every node is paused; `rdmapulse resume`"]);
     });
 }
 

@@ -1,6 +1,6 @@
 //! `probe --load` before and after a change of routing, and the large READs of any `probe`.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rdmapulse::measure::regression::document::Document;
 use rdmapulse::measure::verdict::Verdict;
@@ -67,6 +67,21 @@ fn a_load_over_the_cap_of_either_end_is_undecided_and_names_the_cap() {
         let gaps = report.gaps.join("\n");
         assert_mentions(&gaps, &["n0: emulated:1 has no load to n1: at the peer", "n1: emulated:1 has no load to n0"]);
         assert_mentions(&gaps, &["a load of 0.01 Gb/s is over bench.max_load"]);
+    });
+}
+
+#[test]
+fn a_load_that_reached_under_half_of_its_rate_gives_no_pass() {
+    simulate(async |fleet| {
+        fleet.start(2, |_| config(GBPS)).await;
+        wait(2).await;
+        let mut survey = fleet.survey_under_load(GBPS).await;
+        assert_eq!(Report::new(&survey, SystemTime::now()).verdict, Verdict::Pass);
+        let load = survey.nodes[0].pairs.iter_mut().find_map(|pair| pair.load.as_mut()).unwrap();
+        load.carried_gbps = GBPS / 10.0;
+        let report = Report::new(&survey, SystemTime::now());
+        assert_eq!(report.verdict, Verdict::Undecided);
+        assert_mentions(&report.reason(), &["too little load: n0 emulated:1 > n1", "0.001 of 0.01 Gb/s"]);
     });
 }
 

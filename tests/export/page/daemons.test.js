@@ -5,7 +5,7 @@ import { writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 
 import { assertFits, launch, nudge, says, withPage } from "./browser.js";
-import { deafAddress, eventually, node, temporaryFile, temporaryFolder } from "./daemon.js";
+import { deafAddress, demo, eventually, node, temporaryFile, temporaryFolder } from "./daemon.js";
 
 const browser = await launch();
 after(() => browser.close());
@@ -77,7 +77,9 @@ test("it works behind a token, and a changed one is no outage", async (t) => {
   const password = "0123456789abcdef0123456789abcdef";
   const file = temporaryFile(password);
   const daemon = await running(t, "guarded", { HTTP__TOKEN_FILE: file });
-  assert.equal((await fetch(daemon.url)).status, 401);
+  const refused = await fetch(daemon.url, { headers: { accept: "text/html" } });
+  assert.equal(refused.status, 401);
+  assert.match(await refused.text(), /enter the token as the password/);
   const options = { httpCredentials: { username: "any", password }, expected: /401/ };
   await withPage(browser, daemon.url, options, async (page) => {
     await says(page, "h1", "guarded");
@@ -120,7 +122,7 @@ test("missed deadlines get the same verdict and advice on the page, in the text 
   assert.deepEqual([verdict.tone, verdict.title, pairs[0].health], ["bad", "Missing deadlines", "missing"]);
   assert.match(
     await (await fetch(`${daemon.url}status.txt`)).text(),
-    /Missing deadlines\. .*\nNext: .*Fail: missing SLO/s,
+    /Missing deadlines\. .*\nNext: .*Fail: under objective/s,
   );
   assert.match(daemon.log(), /answers with this node's own name/);
 });
@@ -146,5 +148,31 @@ test("a hidden page polls once a minute, and a frozen one never", async (t) => {
     await page.evaluate("delete document.hidden");
     await nudge(page);
     assert.equal(await page.evaluate("polls"), 2);
+  });
+});
+
+test("on a phone a tap shows a loop's card, which says so once its figures are stale", async (t) => {
+  const daemon = await demo();
+  t.after(() => daemon.stop());
+  const phone = { viewport: { width: 390, height: 700 }, hasTouch: true, timezoneId: "Asia/Tokyo" };
+  await withPage(browser, daemon.url, { ...phone, expected: /net::ERR_/ }, async (page) => {
+    const isInSight = (/** @type {string} */ selector) =>
+      page.locator(selector).evaluate((it) => {
+        const { top, bottom } = it.getBoundingClientRect();
+        return top >= 0 && bottom <= innerHeight;
+      });
+    await page.locator("#loops td.median").tap();
+    await says(page, "#pair-title", "Control loop demo");
+    assert.ok(await isInSight("#pair-title"));
+
+    await page.reload();
+    await says(page, "#pair-title:focus", "Control loop demo");
+    await daemon.stop();
+    await says(page, "#stale", /These figures are stale\. .* UTC\./);
+    await says(page, "#pair .card-head .badge", "Stale");
+    assert.ok(await isInSight("#stale"));
+    const [, shown] = /at (\S+) UTC/.exec(await page.innerText("#stale")) ?? [];
+    const secondsOfDay = (Date.now() - Date.parse(`1970-01-01T${shown}Z`)) / 1000;
+    assert.ok(secondsOfDay % 86400 < 600, `${shown} is not the time in UTC`);
   });
 });

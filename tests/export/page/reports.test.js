@@ -67,7 +67,7 @@ test("a sweep with every column", () =>
 test("an acceptance test", () =>
   assertReadable(
     [...bench, "--pace", "1ms", "--duration", "1s", "--objective", "100%", "--max-miss-run", "2", "-s", "8"],
-    ["slots of 1.00 ms were judged", "Round trip over time", "Slowest cycles"],
+    ["slots of 1.00 ms (", "Round trip over time", "Slowest cycles"],
   ));
 
 test("a comparison with long lists", () => {
@@ -79,5 +79,5 @@ test("a comparison with long lists", () => {
     writeFileSync(join(folder, `${side}.json`), JSON.stringify(saved));
     return join(folder, `${side}.json`);
   });
-  return assertReadable(["compare", ...files], ["Largest change", "field_39 before to after", "worse"]);
+  return assertReadable(["compare", ...files], ["Largest change", "field 39 before to after", "worse"]);
 });

@@ -1,4 +1,4 @@
-// Takes docs/status-page.png: the demo as it comes, then a tail spike. It needs optipng and an idle machine.
+// Takes docs/images/status-page.png: the demo as it comes, then a tail spike. It needs optipng and an idle machine.
 
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { launch, says, withPage } from "./browser.js";
 import { demo } from "./daemon.js";
 
-const path = join(import.meta.dirname, "../../../docs/status-page.png");
+const path = join(import.meta.dirname, "../../../docs/images/status-page.png");
 const daemon = await demo({});
 // The browser would take the demo's cores, so it comes last.
 await sleep(60_000);

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use rdmapulse::base::names::PortName;
+use rdmapulse::export::report::Form;
 use rdmapulse::host::counters::Counters;
 use rdmapulse::tools::doctor::examine;
 
@@ -67,7 +68,8 @@ pub fn check(input: &[u8]) -> bool {
         write(tree, index, value);
         let (host, pci) = (rdmapulse::host::Host::at(&tree.sys.0, &tree.proc.0), "0000:10:00.0");
         let mut report = examine(&host, None);
-        assert!(report.to_string().contains("mlx5_0") && !report.to_string().contains('\u{1b}'));
+        let text = report.draw(Form::Text);
+        assert!(text.contains("mlx5_0") && !text.contains('\u{1b}'));
         report.redact();
         serde_json::to_string(&report).unwrap();
         Counters::default().update(&host.counters(&port, &mut BTreeSet::new()));

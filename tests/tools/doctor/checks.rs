@@ -1,7 +1,9 @@
 //! The verdict of each check.
 
 use rdmapulse::base::names::PortName;
+use rdmapulse::export::report::Form;
 use rdmapulse::host::gpus::{ComputeMode, Inventory};
+use rdmapulse::measure::verdict::Verdict;
 use rdmapulse::tools::doctor::examine;
 use rdmapulse::tools::doctor::facts::DriverFacts;
 use rdmapulse::tools::doctor::report::Status::{self, Fail, Pass, Unknown, Warn};
@@ -16,7 +18,7 @@ fn assert_check_live(tree: &Tree, live: Option<&DriverFacts>, id: &str, status: 
     assert_eq!(check.status, status, "{check:?}");
     assert!(status < Warn || !check.fix.is_empty(), "no fix: {check:?}");
     assert!(status != Pass || check.fix.is_empty(), "a fix for nothing: {check:?}");
-    assert!(status != Fail || report.failed());
+    assert!(status != Fail || report.verdict() == Verdict::Fail);
     assert_mentions(&format!("{}\n{}", check.detail, check.fix), words);
 }
 
@@ -35,7 +37,7 @@ fn with_inventory(tree: &Tree, change: impl FnOnce(&mut Inventory)) -> DriverFac
 fn a_healthy_host_passes_every_check() {
     let tree = Tree::healthy();
     let report = examine(&tree.host, Some(&tree.live()));
-    assert!(report.checks.iter().all(|check| check.status == Pass), "{report}");
+    assert!(report.checks.iter().all(|check| check.status == Pass), "{}", report.draw(Form::Text));
 }
 
 #[test]
@@ -47,7 +49,7 @@ fn an_empty_host_fails_for_its_ports_alone_and_lists_every_check() {
     assert_eq!(report.checks.iter().filter(|check| check.status == Fail).count(), 1);
     assert!(report.checks.iter().map(|it| &it.id).eq(examine(&healthy.host, None).checks.iter().map(|it| &it.id)));
     tree.infiniband("mlx5_0");
-    assert!(!examine(&tree.host, None).failed(), "the cpu engine needs no GPU");
+    assert_eq!(examine(&tree.host, None).verdict(), Verdict::Pass, "the cpu engine needs no GPU");
 }
 
 #[test]

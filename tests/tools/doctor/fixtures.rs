@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
+use rdmapulse::export::report::Form;
+use rdmapulse::measure::verdict::Verdict;
 use rdmapulse::tools::doctor::examine;
 use rdmapulse::tools::doctor::report::{Report, Status};
 
@@ -14,7 +16,7 @@ fn unpack(archive: &str) -> (Tree, Report) {
     let (tree, archive) = (Tree::new(), Path::new(&folder).join(archive));
     assert!(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(&tree.sys.0).status().unwrap().success());
     let report = examine(&tree.host, None);
-    assert!(!report.failed(), "{report}");
+    assert_eq!(report.verdict(), Verdict::Pass, "{}", report.draw(Form::Text));
     (tree, report)
 }
 

@@ -1,5 +1,6 @@
 //! The report as JSON, as text, and redacted.
 
+use rdmapulse::export::report::Form;
 use rdmapulse::tools::doctor::examine;
 use rdmapulse::tools::doctor::report::{Check, Report, Status};
 use serde_json::{Value, json};
@@ -42,7 +43,7 @@ fn text_shows_the_matrix_with_the_chosen_gpu_marked() {
     tree.gpu("80 80:01.0 81:00.0", 1);
     tree.nic("mlx5_1", "c0 c0:01.0 c1:00.0", 1);
     tree.roce("rxe0").usual_gids(0);
-    let text = examine(&tree.host, Some(&tree.live())).to_string();
+    let text = examine(&tree.host, Some(&tree.live())).draw(Form::Text);
     let matrix = "Distance  GPU0  GPU1   NUMA\n\
                   mlx5_0    PIX*  SYS    0\n\
                   mlx5_1    SYS   NODE*  1\n\
@@ -61,7 +62,7 @@ fn redaction_leaves_nothing_that_names_the_host() {
     let mut report = with_check(&tree, "selftest-rocex02005efffe005301", "gpu-001 cannot reach 192.0.2.12");
     let ids: Vec<_> = report.checks.iter().map(|check| check.id.clone()).collect();
     report.redact();
-    for shown in [report.to_string(), to_json(&report).to_string()] {
+    for shown in [report.draw(Form::Text), to_json(&report).to_string()] {
         for secret in ["gpu-001", "example", "192.0.2", "fe80", "5301", "5302", "8f6c"] {
             assert!(!shown.contains(secret), "{secret} is in: {shown}");
         }
@@ -97,4 +98,13 @@ fn redaction_finds_addresses_in_any_spelling_and_spares_the_rest() {
     }
     let harmless = "mlx5_0:1 00000000:0A:00.0 gpu-assisted 17.5 µs 12:30:45 0x8001 107374182400 std::io é";
     assert_eq!(redacted(harmless), harmless);
+}
+
+#[test]
+fn a_host_with_no_gpu_is_told_so_once() {
+    let tree = Tree::new();
+    tree.roce("rxe0").usual_gids(0);
+    let text = examine(&tree.host, None).draw(Form::Text);
+    assert_mentions(&text, &["no NVIDIA GPU was found", "9 not applicable"]);
+    assert!(!text.contains("no GPU") && !text.contains("gpu-driver"), "{text}");
 }

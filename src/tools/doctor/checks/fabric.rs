@@ -4,14 +4,14 @@ use super::finding::{Finding, check_uniform};
 use super::placement::pcie_links;
 use crate::host::port::{LinkLayer, PortState};
 use crate::tools::doctor::facts::Facts;
-use crate::tools::doctor::report::{PortReport, Status};
+use crate::tools::doctor::report::{NO_USABLE_PORT, PortReport, Status};
 
 const FULL_MEMBER: u16 = 0x8000;
 /// What Linux sets aside for RoCE's headers in an Ethernet frame.
 const ROCE_HEADERS: u32 = 96;
 
 fn no_port() -> Finding {
-    Finding::unknown("no usable port")
+    Finding::unknown(NO_USABLE_PORT)
 }
 
 /// An unusable port is a warning while another port is usable, and otherwise a failure.

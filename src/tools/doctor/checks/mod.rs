@@ -10,7 +10,7 @@ mod system;
 use finding::Finding;
 
 use super::facts::Facts;
-use super::report::Check;
+use super::report::{Check, NO_GPU};
 
 type Judge = fn(&Facts) -> Finding;
 
@@ -45,8 +45,7 @@ const GPU_CHECKS: [(&str, Judge); 9] = [
 pub(super) fn all(facts: &Facts) -> Vec<Check> {
     let host_findings = HOST_CHECKS.map(|(id, judge)| (id, judge(facts)));
     let no_gpu = facts.report.gpus.is_empty();
-    let gpu_findings =
-        GPU_CHECKS.map(|(id, judge)| (id, if no_gpu { Finding::unknown("no GPU") } else { judge(facts) }));
+    let gpu_findings = GPU_CHECKS.map(|(id, judge)| (id, if no_gpu { Finding::unknown(NO_GPU) } else { judge(facts) }));
     let check = |(id, Finding { status, detail, fix }): (&str, _)| Check { id: id.into(), status, detail, fix };
     host_findings.into_iter().chain(gpu_findings).map(check).collect()
 }
