@@ -8,6 +8,17 @@ from .panels import PLAIN, Steps, instant, override, panel, thresholds, when_abs
 
 NARROW = {"port": 56, "device": 100}
 """Widths in pixels. Other columns share the rest."""
+LEAST_WIDTHS = {
+    "node": 90,
+    "peer": 90,
+    "probe": 90,
+    "severity": 75,
+    "statistic": 70,
+    "change": 200,
+    "since": 115,
+    "when": 115,
+}
+"""On a phone a table scrolls sideways, and these keep the text of its cells whole."""
 DOWN = 1e6
 """In a matrix, the value of a pair that is down."""
 NEAR_DEADLINE = 0.8
@@ -91,6 +102,8 @@ def table(
     ]
     properties: dict[str, Json] = {it: {"custom.width": NARROW[it]} for it in names if it in NARROW}
     properties |= {name: column.properties() for name, column in columns.items()}
+    for name in (it for it in [*names, *columns] if it in LEAST_WIDTHS):
+        properties[name] = properties.get(name, {}) | {"custom.minWidth": LEAST_WIDTHS[name]}
     for name, style in (styles or {}).items():
         properties[name] = properties.get(name, {}) | style
     drawn["fieldConfig"]["overrides"] = [

@@ -43,7 +43,7 @@ def test_the_chart_passes_lint_and_has_the_version_of_the_crate():
 
 
 def test_the_manual_names_every_example_and_value():
-    manual = (ROOT / "docs/deploy.md").read_text()
+    manual = (ROOT / "docs/guides/kubernetes.md").read_text()
     names = [it.name for it in EXAMPLES.iterdir()]
     names += [f"`{key}" for key in yaml.safe_load((CHART / "values.yaml").read_text())]
     assert [name for name in names if name not in manual] == []

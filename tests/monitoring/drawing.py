@@ -10,6 +10,8 @@ from grafana_packages import HOME
 
 from dashboards.generator.grafana import COLUMNS
 
+DESKTOP_WIDTH, PHONE_WIDTH = 1440, 390
+
 
 class Cell(NamedTuple):
     text: str
@@ -55,9 +57,11 @@ class Browser:
     def __exit__(self, *_):
         self.process.communicate()
 
-    def draw(self, view, picture=None, until=None):
+    def draw(self, view, picture=None, until=None, on_phone=False):
         """Each panel by its title. With `until`, the dashboard ends above that panel."""
         panels = list(_placed(view, until))
+        if on_phone:
+            _stack(panels)
         variables = [
             (it["label"], view.shown(it["name"]))
             for it in view.board["templating"]["list"]
@@ -66,10 +70,19 @@ class Browser:
         rows = max(it["panel"]["gridPos"]["y"] + it["panel"]["gridPos"]["h"] for it in panels)
         board = {"title": view.board["title"], "variables": variables, "panels": panels}
         board |= view.span | {"picture": picture and str(picture), "rows": rows}
+        board["width"] = PHONE_WIDTH if on_phone else DESKTOP_WIDTH
         print(json.dumps(board), file=self.process.stdin, flush=True)
         answer = json.loads(self.process.stdout.readline())
         assert answer["errors"] == [], "\n".join(answer["errors"])
         return {it["title"]: Seen(**it) for it in answer["panels"]}
+
+
+def _stack(panels):
+    """On a narrow screen Grafana puts each panel below the last, at the full width."""
+    top = 0
+    for panel in (it["panel"] for it in panels):
+        panel["gridPos"] |= {"x": 0, "y": top, "w": COLUMNS}
+        top += panel["gridPos"]["h"]
 
 
 def _placed(view, until):

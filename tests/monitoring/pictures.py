@@ -30,7 +30,7 @@ FLEETS = {
 } | {name: scenario.fleet() for name, scenario in SCENARIOS.items()}
 MANUAL = {
     "slo": ("a bad night", "Pairs"),
-    "fleet": ("a slow NIC", "The probe itself"),
+    "fleet": ("a slow NIC", "The daemon itself"),
     "pair": ("a slow NIC", "The slowest path"),
 }
 """For each dashboard in the manual, its fleet and the panel above which the picture ends."""
@@ -53,6 +53,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("fleets", nargs="*", metavar="scenario", help=", ".join(FLEETS))
     parser.add_argument("--manual", action="store_true", help="draw the manual's pictures")
+    parser.add_argument("--phone", action="store_true", help="draw at the width of a phone")
     options = parser.parse_args()
     if unknown := set(options.fleets) - FLEETS.keys():
         parser.error(f"no scenario is called {unknown.pop()!r}; --help lists them")
@@ -67,7 +68,8 @@ def main():
                 for board, until in ends.items():
                     suspect = board == "pair" and FLEETS[name].nodes > 5
                     picture = options.folder.absolute() / f"{prefix}-{board}.png"
-                    browser.draw(view(board, **{"node": "n5"} if suspect else {}), picture, until)
+                    chosen = view(board, **{"node": "n5"} if suspect else {})
+                    browser.draw(chosen, picture, until, options.phone)
                     print(picture)
 
 

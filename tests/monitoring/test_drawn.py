@@ -13,7 +13,7 @@ from viewer import BOARDS, queried
 
 NAMES = [name.removeprefix("rdmapulse-") for name in BOARDS]
 BY_NODE = "p99 as a share of the deadline, node by peer"
-BY_ZONE = "p99 as a share of the deadline, zone by zone: "
+BY_ZONE = "p99 against the deadline, by zone: "
 ALL_IS_WELL = {
     "Firing alerts": "No alert of the rule file is firing",
     "Suspects": "The rule file suspects nothing",

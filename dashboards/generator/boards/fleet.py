@@ -84,7 +84,7 @@ def _by_zone() -> Json:
     for label in ("zone", "peer_zone"):
         zones = default(zones, label, "(no zone)")
     return matrix(
-        "p99 as a share of the deadline, zone by zone: $device",
+        "p99 against the deadline, by zone: $device",
         f"{WORST} A red row and column is a bad zone; a red matrix is a bad rail.",
         by("max", "zone, peer_zone", zones),
         "zone",
@@ -116,20 +116,20 @@ def _cost() -> list[Json]:
     busy = of_nodes("max", "rate(rdmapulse_gpu_busy_seconds_total[$__rate_interval])")
     panels = [
         graph(
-            "The probe's GPU time",
+            "The daemon's GPU time",
             f"The share that it takes from a tenant. At the budget, coverage falls. {ALL_ZONES}",
             "percentunit",
             {"busiest GPU": busy},
             limits={"budget": of_nodes("max", "rdmapulse_gpu_budget_ratio")},
         ),
         graph(
-            "The probe's CPU time",
+            "The daemon's CPU time",
             f"Of one core, for each daemon. {ALL_ZONES}",
             "percentunit",
             spread("rate(rdmapulse_process_cpu_seconds_total[$__rate_interval])"),
         ),
         graph(
-            "The probe's memory",
+            "The daemon's memory",
             f"Resident, for each daemon. It should be flat. {ALL_ZONES}",
             "bytes",
             spread("rdmapulse_process_resident_bytes"),
@@ -168,7 +168,7 @@ def board() -> Json:
     variables = narrowing("probe", "zone", "node", "device", "port", "peer_zone")
     return dashboard(
         "fleet",
-        "Which zone, rail or node is slow, and what does the probe cost?",
+        "Which zone, rail or node is slow, and what does the daemon cost?",
         [*variables, rules_gate("zone", "node")],
         [changes(PORTS), incidents(PORTS)],
         [
@@ -178,7 +178,7 @@ def board() -> Json:
             (7, [_by_zone()]),
             (8, rails),
             (14, [_by_node()]),
-            section("The probe itself"),
+            section("The daemon itself"),
             (7, _cost()),
             (5, [_engines()]),
         ],

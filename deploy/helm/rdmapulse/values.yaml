@@ -7,7 +7,7 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# The daemon's config, with the keys of docs/configuration.md. The chart sets the node's name, the listen
+# The daemon's config, with the keys of docs/reference/configuration.md. The chart sets the node's name, the listen
 # addresses, and the paths of the key, the tokens, the state and the loops.
 # A change restarts the pods, a few at a time.
 config:

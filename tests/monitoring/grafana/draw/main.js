@@ -12,7 +12,7 @@ import { chromium } from "playwright-core";
 const here = dirname(fileURLToPath(import.meta.url));
 /** The page's requests are answered from memory, and none leaves the browser. */
 const ORIGIN = "http://grafana.test";
-const [WIDTH, HEADER, ROW] = [1440, 60, 38];
+const [HEADER, ROW] = [60, 38];
 
 /** Two of the library's imports need what the app's own bundler does. */
 const STAND_INS = {
@@ -62,9 +62,9 @@ await page.route("**", (route) => {
 await page.goto(ORIGIN);
 
 for await (const line of createInterface({ input: process.stdin })) {
-  const { picture, rows } = JSON.parse(line);
+  const { picture, rows, width } = JSON.parse(line);
   // A table is drawn only while it is in view.
-  await page.setViewportSize({ width: WIDTH, height: HEADER + rows * ROW });
+  await page.setViewportSize({ width, height: HEADER + rows * ROW });
   const panels = await page.evaluate((text) => window.draw(JSON.parse(text)), line).catch(keep);
   if (picture) await page.screenshot({ path: picture });
   console.log(JSON.stringify({ panels, errors: errors.splice(0) }));
