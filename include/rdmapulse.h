@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0
  *
  * Lets a control loop report each of its cycles to the rdmapulse daemon on the same host.
- * It is for C, C++ and CUDA on Linux, and there is nothing to link. docs/control-loop.md is its manual.
+ * It is for C, C++ and CUDA on Linux, and there is nothing to link. docs/guides/control-loop.md is its manual.
  *
  *   rdmapulse_loop loop;
  *   rdmapulse_open(&loop, "mirror", period_ns, deadline_ns);     // or rdmapulse_open_cuda

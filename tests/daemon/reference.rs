@@ -33,8 +33,9 @@ fn quoted(text: &str) -> impl Iterator<Item = &str> {
 
 /// What the manual's tables give: the names in a row's first cell, its type, and its labels at one level of detail.
 fn documented(detail: Detail) -> Families {
-    let rows =
-        include_str!("../../docs/metrics.md").lines().map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
+    let rows = include_str!("../../docs/reference/metrics.md")
+        .lines()
+        .map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
     let rows: Vec<_> = rows.filter(|cells| cells.len() > 3).collect();
     let labels = |cell: &str| -> BTreeSet<_> {
         let groups = rows.iter().filter(|row| row.len() == 4 && cell.split([' ', ',']).any(|word| word == row[1]));
