@@ -9,12 +9,12 @@ from .panels import PLAIN, Steps, instant, override, panel, thresholds, when_abs
 NARROW = {"port": 56, "device": 100}
 """Widths in pixels. Other columns share the rest."""
 LEAST_WIDTHS = {
-    "node": 90,
-    "peer": 90,
-    "probe": 90,
+    "node": 70,
+    "peer": 70,
+    "probe": 70,
     "severity": 75,
     "statistic": 70,
-    "change": 200,
+    "change": 130,
     "since": 115,
     "when": 115,
 }

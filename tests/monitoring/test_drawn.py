@@ -105,7 +105,7 @@ def test_axes_keep_noise_small_and_show_the_limits(calm):
 def test_only_limits_are_dashed(calm):
     assert "budget" in calm["pair"]["Pings not sent"].legend
     assert calm["pair"]["Pings not sent"].dashed is False
-    assert calm["fleet"]["The probe's GPU time"].dashed is True
+    assert calm["fleet"]["The daemon's GPU time"].dashed is True
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
